@@ -1,0 +1,66 @@
+//! A contract as people and plugins write it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+/// A file that a turn must deliver.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Contract {
+    /// Unique within a turn.
+    pub id: String,
+    /// Relative to the workspace.
+    pub path: String,
+    /// An optional file is checked if it is there, and never fails the turn.
+    #[serde(default = "required_by_default")]
+    pub required: bool,
+    /// Validators to run besides those that the extension selects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub validator_ids: Vec<String>,
+    /// If any are given, the path must end in one of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expected_extensions: Vec<String>,
+    /// `allowExisting`, and whatever the validators read.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub options: Map<String, Value>,
+}
+
+fn required_by_default() -> bool {
+    true
+}
+
+impl Contract {
+    /// A required file, with its path as its id.
+    pub fn new(path: impl Into<String>) -> Self {
+        let path = path.into();
+        Self {
+            id: path.clone(),
+            path,
+            required: true,
+            validator_ids: Vec::new(),
+            expected_extensions: Vec::new(),
+            options: Map::new(),
+        }
+    }
+
+    /// Sets one option.
+    #[must_use]
+    pub fn with_option(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.options.insert(name.into(), value.into());
+        self
+    }
+
+    /// Adds a validator.
+    #[must_use]
+    pub fn with_validator(mut self, id: impl Into<String>) -> Self {
+        self.validator_ids.push(id.into());
+        self
+    }
+
+    /// The path's extension, in lower case and without the dot.
+    pub fn extension(&self) -> Option<String> {
+        let extension = std::path::Path::new(&self.path).extension()?;
+        Some(extension.to_string_lossy().to_lowercase())
+    }
+}

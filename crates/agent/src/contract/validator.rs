@@ -1,0 +1,156 @@
+//! Validators and their verdicts.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use super::Contract;
+
+/// Judges the content of a delivered file.
+#[async_trait]
+pub trait Validator: Send + Sync {
+    /// The name that a contract's `validatorIds` uses.
+    fn id(&self) -> &str;
+
+    /// Whether it runs for this contract without being named, as a format's validator does for its
+    /// extension.
+    fn applies_to(&self, _contract: &Contract) -> bool {
+        false
+    }
+
+    /// The contract options that it reads. `None` means any: otherwise an option that none of a
+    /// contract's validators reads is refused, so that a misspelt one cannot go unchecked.
+    fn option_names(&self) -> Option<&[&str]> {
+        None
+    }
+
+    /// Refuses options that no file could meet, before any model is called.
+    fn check_options(&self, _contract: &Contract) -> Result<(), Issue> {
+        Ok(())
+    }
+
+    /// Judges the file. It runs on a thread of its own, so it may block; a panic or a time-out is an
+    /// error of this validator alone.
+    async fn validate(&self, artifact: &Artifact) -> Verdict;
+}
+
+/// A delivered file: regular, not empty and inside the workspace.
+#[derive(Clone, Debug)]
+pub struct Artifact {
+    contract: Contract,
+    workspace: PathBuf,
+    bytes: Arc<Vec<u8>>,
+}
+
+impl Artifact {
+    /// The file that `contract` names in `workspace`, with these contents.
+    pub fn new(contract: Contract, workspace: impl Into<PathBuf>, bytes: Vec<u8>) -> Self {
+        Self { contract, workspace: workspace.into(), bytes: Arc::new(bytes) }
+    }
+
+    /// The contract that it has to meet.
+    pub fn contract(&self) -> &Contract {
+        &self.contract
+    }
+
+    /// The session's folder.
+    pub fn workspace(&self) -> &Path {
+        &self.workspace
+    }
+
+    /// The contents: exactly the bytes whose SHA-256 the outcome reports.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+/// How a validation ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// The file is acceptable.
+    Passed,
+    /// The file is not, and the model can mend it.
+    Failed,
+    /// There was nothing to judge.
+    Skipped,
+    /// The validator itself broke. This is never a pass.
+    Error,
+}
+
+/// How much an issue matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Severity {
+    /// It fails the file.
+    Error,
+    /// It is reported only.
+    Warning,
+}
+
+/// One thing that is wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct Issue {
+    /// A stable name for the kind of fault, such as `missing_column`.
+    pub code: String,
+    /// Whether it fails the file.
+    pub severity: Severity,
+    /// What is wrong and where, in words that let the model mend it.
+    pub message: String,
+}
+
+impl Issue {
+    /// An issue that fails the file.
+    pub fn error(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { code: code.into(), severity: Severity::Error, message: message.into() }
+    }
+
+    /// An issue that is only reported.
+    pub fn warning(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { code: code.into(), severity: Severity::Warning, message: message.into() }
+    }
+}
+
+/// One validator's answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Verdict {
+    /// How it ended.
+    pub status: Status,
+    /// What it found.
+    pub issues: Vec<Issue>,
+}
+
+impl Verdict {
+    /// Nothing is wrong.
+    pub fn passed() -> Self {
+        Self::from_issues(Vec::new())
+    }
+
+    /// Failed if any issue is an error, else passed.
+    pub fn from_issues(issues: Vec<Issue>) -> Self {
+        let failed = issues.iter().any(|issue| issue.severity == Severity::Error);
+        Self { status: if failed { Status::Failed } else { Status::Passed }, issues }
+    }
+
+    /// Failed for one reason.
+    pub fn failed(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self::from_issues(vec![Issue::error(code, message)])
+    }
+
+    /// There was nothing to judge.
+    pub fn skipped(reason: impl Into<String>) -> Self {
+        Self { status: Status::Skipped, issues: vec![Issue::warning("skipped", reason)] }
+    }
+
+    /// The validator could not do its job.
+    pub fn error(code: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { status: Status::Error, issues: vec![Issue::error(code, message)] }
+    }
+}

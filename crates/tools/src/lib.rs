@@ -1,0 +1,3 @@
+//! The built-in tools, their permissions and the shell sandbox.
+//!
+//! Internal to Bowline: only the `bowline` crate has a stable API.
