@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// Tokens billed. The three input counts never overlap, whatever the dialect reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Usage {
     /// Input that was neither read from the prompt cache nor written to it.
     pub input: u64,

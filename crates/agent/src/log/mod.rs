@@ -1,0 +1,67 @@
+//! A session's append-only log. Everything else that is known about a session is derived from it.
+
+mod open_turn;
+mod record;
+
+use jiff::Timestamp;
+
+pub use open_turn::OpenTurn;
+pub use record::{Binding, CallStatus, Entry, NoteKind, Origin, Record, ReplyRecord, ResultRecord};
+
+use crate::store::{LogWriter, Store, StoreError};
+
+/// Entries fetched from a store at a time.
+const PAGE: usize = 4096;
+
+/// A session's whole log, read without becoming its writer.
+pub async fn read_log(store: &dyn Store, id: &str) -> Result<Vec<Entry>, StoreError> {
+    let mut entries: Vec<Entry> = Vec::new();
+    loop {
+        let page = store.read(id, entries.last().map_or(0, |entry| entry.seq), PAGE).await?;
+        let is_last = page.len() < PAGE;
+        entries.extend(page);
+        if is_last {
+            return Ok(entries);
+        }
+    }
+}
+
+/// The log as its one writer holds it. Memory never runs ahead of the store.
+pub struct Log {
+    writer: Box<dyn LogWriter>,
+    entries: Vec<Entry>,
+    open_turn: Option<OpenTurn>,
+}
+
+impl Log {
+    pub async fn open(store: &dyn Store, id: &str) -> Result<Self, StoreError> {
+        let writer = store.lock(id).await?;
+        let entries = read_log(store, id).await?;
+        Ok(Self { writer, open_turn: OpenTurn::of(&entries), entries })
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The turn that has started and not finished.
+    pub fn open_turn(&self) -> Option<&OpenTurn> {
+        self.open_turn.as_ref()
+    }
+
+    /// Stores the records, all or none, and returns them as entries.
+    pub async fn append(&mut self, records: Vec<Record>) -> Result<&[Entry], StoreError> {
+        let start = self.entries.len();
+        let (first, at) = (self.entries.last().map_or(1, |entry| entry.seq + 1), Timestamp::now());
+        let added: Vec<Entry> =
+            (first..).zip(records).map(|(seq, record)| Entry { seq, at, record }).collect();
+        if !added.is_empty() {
+            self.writer.append(&added).await?;
+        }
+        for entry in &added {
+            OpenTurn::advance(&mut self.open_turn, entry);
+        }
+        self.entries.extend(added);
+        Ok(&self.entries[start..])
+    }
+}

@@ -1,0 +1,99 @@
+//! The state of an unfinished turn. It is the same whether the turn is live or was found after a crash.
+
+use bowline_wire::{StopReason, ToolCall, Usage};
+use jiff::Timestamp;
+
+use super::{Entry, NoteKind, Record};
+use crate::contract::Obligations;
+
+#[derive(Clone, Debug)]
+pub struct OpenTurn {
+    pub id: String,
+    pub started_at: Timestamp,
+    pub obligations: Obligations,
+    pub steps: u32,
+    pub corrections: u32,
+    /// Continuations asked for since the model last ended a reply by itself.
+    pub continuations: u32,
+    pub usage: Usage,
+    /// `None` once any part of the bill is unknown.
+    pub cost_usd: Option<f64>,
+    /// The model that replied last.
+    pub model: Option<String>,
+    pub answer: String,
+    /// Calls of the last reply that have no result yet.
+    pub unanswered: Vec<ToolCall>,
+    /// Set while the last word is a reply without calls: why the model stopped.
+    pub stopped: Option<StopReason>,
+}
+
+impl OpenTurn {
+    pub fn of(entries: &[Entry]) -> Option<Self> {
+        let start = entries.iter().rposition(|entry| matches!(entry.record, Record::TurnStarted { .. }))?;
+        let mut turn = None;
+        entries[start..].iter().for_each(|entry| Self::advance(&mut turn, entry));
+        turn
+    }
+
+    pub(super) fn advance(turn: &mut Option<Self>, entry: &Entry) {
+        match (&entry.record, turn.as_mut()) {
+            (Record::TurnStarted { turn: id, .. }, _) => *turn = Some(Self::new(id.clone(), entry.at)),
+            (Record::TurnFinished(_), _) => *turn = None,
+            (record, Some(turn)) => turn.apply(record),
+            (_, None) => {}
+        }
+    }
+
+    pub(crate) fn new(id: String, started_at: Timestamp) -> Self {
+        Self {
+            id,
+            started_at,
+            obligations: Obligations::default(),
+            steps: 0,
+            corrections: 0,
+            continuations: 0,
+            usage: Usage::default(),
+            cost_usd: Some(0.0),
+            model: None,
+            answer: String::new(),
+            unanswered: Vec::new(),
+            stopped: None,
+        }
+    }
+
+    fn apply(&mut self, record: &Record) {
+        match record {
+            Record::TurnResumed { prompt: Some(_) } => self.stopped = None,
+            Record::Obligations(added) => self.obligations.extend(added.clone()),
+            Record::Note { kind, .. } => {
+                self.stopped = None;
+                self.corrections += u32::from(*kind == NoteKind::Correction);
+                self.continuations = if *kind == NoteKind::Continuation { self.continuations + 1 } else { 0 };
+            }
+            Record::Reply(reply) => {
+                self.steps += 1;
+                self.spend(reply.usage.unwrap_or_default(), reply.cost_usd);
+                self.model = Some(reply.model.clone());
+                if self.continuations == 0 {
+                    self.answer.clear();
+                }
+                self.answer.push_str(&reply.text());
+                self.unanswered = reply.calls().cloned().collect();
+                self.stopped = self.unanswered.is_empty().then_some(reply.stop);
+            }
+            Record::ToolResult(result) => {
+                self.continuations = 0;
+                if let Some(position) = self.unanswered.iter().position(|call| call.id == result.call_id) {
+                    self.unanswered.remove(position);
+                }
+            }
+            Record::Spend { usage, cost_usd, .. } => self.spend(*usage, *cost_usd),
+            _ => {}
+        }
+    }
+
+    fn spend(&mut self, usage: Usage, cost_usd: Option<f64>) {
+        self.usage += usage;
+        self.cost_usd = self.cost_usd.zip(cost_usd).map(|(before, more)| before + more);
+    }
+}

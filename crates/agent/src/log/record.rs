@@ -1,0 +1,155 @@
+//! The stored format: what a log's entries say. Add to it; never change what a field means.
+
+use bowline_wire::{Image, Part, StopReason, ToolCall, ToolSpec, Usage};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::contract::{Obligations, Verification};
+use crate::report::TurnReport;
+
+/// One record and its place in a log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Counts from 1, without gaps.
+    pub seq: u64,
+    pub at: Timestamp,
+    #[serde(flatten)]
+    pub record: Record,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+pub enum Record {
+    /// What every request from here on starts with.
+    Setup {
+        system: String,
+        tools: Vec<ToolSpec>,
+    },
+    TurnStarted {
+        turn: String,
+        origin: Origin,
+        prompt: String,
+    },
+    /// A turn whose writer died goes on, perhaps with more words from the person.
+    TurnResumed {
+        prompt: Option<String>,
+    },
+    /// What the open turn must deliver, added to what it had to before.
+    Obligations(Obligations),
+    /// Words from the runtime that only the model sees.
+    Note {
+        kind: NoteKind,
+        text: String,
+    },
+    Reply(ReplyRecord),
+    ToolResult(ResultRecord),
+    /// Tokens that were billed for no reply in the log.
+    Spend {
+        model: String,
+        usage: Usage,
+        cost_usd: Option<f64>,
+    },
+    /// A verdict that did not end the turn.
+    Verified(Verification),
+    /// Words from the runtime that only people see.
+    Notice {
+        text: String,
+    },
+    TurnFinished(Box<TurnReport>),
+}
+
+/// Who started a turn.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Origin {
+    /// A person, or a program acting for one.
+    User,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoteKind {
+    Contracts,
+    Correction,
+    /// Asks for the rest of a reply that ran out of output tokens.
+    Continuation,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ReplyRecord {
+    /// As `provider/name`.
+    pub model: String,
+    pub parts: Vec<Part>,
+    pub stop: StopReason,
+    pub usage: Option<Usage>,
+    pub cost_usd: Option<f64>,
+    pub binding: Binding,
+}
+
+impl ReplyRecord {
+    pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    pub fn text(&self) -> String {
+        let texts = self.parts.iter().filter_map(|part| match part {
+            Part::Text { text, .. } => Some(text.as_str()),
+            _ => None,
+        });
+        texts.collect()
+    }
+
+    pub fn has_reasoning(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Reasoning(_)))
+    }
+}
+
+/// What a reply's reasoning was made under, which decides whether it may be sent back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    /// A fingerprint of everything before the reply; `None` if no later request can start the same way.
+    pub prefix: Option<u64>,
+    /// The newest entry whose reasoning the request carried.
+    pub follows: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ResultRecord {
+    pub call_id: String,
+    pub tool: String,
+    pub status: CallStatus,
+    pub text: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<Image>,
+    pub duration_ms: u64,
+}
+
+impl ResultRecord {
+    pub fn new(call: &ToolCall, status: CallStatus, text: impl Into<String>) -> Self {
+        let (call_id, tool) = (call.id.clone(), call.name.clone());
+        Self { call_id, tool, status, text: text.into(), images: Vec::new(), duration_ms: 0 }
+    }
+}
+
+/// How a tool call ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CallStatus {
+    /// It ran and succeeded.
+    Succeeded,
+    /// It ran and failed, or could not be understood.
+    Failed,
+    /// A permission or a person stopped it.
+    Denied,
+    /// The turn ended before it started.
+    NotRun,
+    /// It was cut short, and may have had its effect.
+    Interrupted,
+}

@@ -1,0 +1,80 @@
+//! How a turn ended.
+
+use std::fmt;
+
+use bowline_wire::Usage;
+use serde::{Deserialize, Serialize};
+
+use crate::contract::{ArtifactReport, CheckReport};
+
+/// The one way in which a turn ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Outcome {
+    /// The model stopped, and every required contract and check passed.
+    Completed,
+    /// A provider or the runtime failed.
+    Failed,
+    /// A required contract or a check did not pass, and corrections did not help.
+    ArtifactsFailed,
+    /// A hook stopped the turn.
+    Blocked,
+    /// The turn used up its steps, its budget or its time.
+    LimitReached,
+    /// A person stopped the turn.
+    Aborted,
+}
+
+impl Outcome {
+    /// The status that `bowline run` exits with.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Completed => 0,
+            Self::Failed => 1,
+            Self::ArtifactsFailed => 3,
+            Self::Blocked => 4,
+            Self::LimitReached => 5,
+            Self::Aborted => 130,
+        }
+    }
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(formatter)
+    }
+}
+
+/// Everything that a finished turn has to say.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct TurnReport {
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Why, unless it completed.
+    pub reason: Option<String>,
+    /// The session's id.
+    pub session: String,
+    /// The turn's id.
+    pub turn: String,
+    /// The model's last words.
+    pub answer: String,
+    /// The verdict on each contract.
+    pub artifacts: Vec<ArtifactReport>,
+    /// The verdict of each check.
+    pub checks: Vec<CheckReport>,
+    /// Replies from the model.
+    pub steps: u32,
+    /// Times that the model was sent back to its deliverables.
+    pub corrections: u32,
+    /// The model that replied last, as `provider/name`.
+    pub model: Option<String>,
+    /// Tokens billed, as the providers reported them.
+    pub usage: Usage,
+    /// `None` if a price or a token count is unknown.
+    pub cost_usd: Option<f64>,
+    /// Time since the turn started or was last resumed.
+    pub duration_ms: u64,
+}

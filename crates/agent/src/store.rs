@@ -1,0 +1,112 @@
+//! Where session logs are kept.
+
+use std::path::PathBuf;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::log::Entry;
+
+/// The longest session name, in bytes.
+pub const MAX_NAME_BYTES: usize = 128;
+
+/// Keeps sessions. Many processes may share one store.
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Adds a session whose log starts with `entries`, all or nothing. A name that is already
+    /// another session's name or id is [`StoreError::NameTaken`].
+    async fn create(&self, session: &SessionInfo, entries: &[Entry]) -> Result<(), StoreError>;
+
+    /// The session with this id or, failing that, this name.
+    async fn find(&self, id_or_name: &str) -> Result<Option<SessionInfo>, StoreError>;
+
+    /// Every session, the most recently updated first.
+    async fn list(&self) -> Result<Vec<SessionInfo>, StoreError>;
+
+    /// Up to `limit` entries that follow `after`, in order. The first entry is number 1.
+    async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Entry>, StoreError>;
+
+    /// Becomes the session's one writer until the result is dropped or this process dies.
+    async fn lock(&self, id: &str) -> Result<Box<dyn LogWriter>, StoreError>;
+
+    /// Whether a live process is the session's writer.
+    async fn is_locked(&self, id: &str) -> Result<bool, StoreError>;
+
+    /// Removes a session and its log, unless it has a writer.
+    async fn delete(&self, id: &str) -> Result<(), StoreError>;
+}
+
+/// The right to append to one session's log.
+#[async_trait]
+pub trait LogWriter: Send + Sync {
+    /// Stores all of the entries durably or none, and makes the last one's time the session's
+    /// `updated_at`. Their numbers must continue the log.
+    async fn append(&mut self, entries: &[Entry]) -> Result<(), StoreError>;
+}
+
+/// What identifies a session.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SessionInfo {
+    /// Generated, and never reused.
+    pub id: String,
+    /// Chosen by a person, and unique in its store.
+    pub name: Option<String>,
+    /// The folder that it works in.
+    pub workspace: PathBuf,
+    /// When it was made.
+    pub created_at: Timestamp,
+    /// When its log last grew.
+    pub updated_at: Timestamp,
+}
+
+impl SessionInfo {
+    /// A session that is not stored yet, with a fresh id.
+    pub fn new(name: Option<String>, workspace: impl Into<PathBuf>) -> Result<Self, StoreError> {
+        if let Some(name) = &name
+            && (name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control))
+        {
+            return Err(StoreError::InvalidName(name.clone()));
+        }
+        let now = Timestamp::now();
+        Ok(Self { id: fresh_id(), name, workspace: workspace.into(), created_at: now, updated_at: now })
+    }
+
+    /// Its name, or its id if it has none.
+    pub fn label(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.id)
+    }
+}
+
+/// Short enough to type, and free of letters that look like digits.
+pub fn fresh_id() -> String {
+    const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
+    (0..12).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())])).collect()
+}
+
+/// Why a store could not do what was asked. `place` is its path, or its address without credentials.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message is its variant's documentation")]
+pub enum StoreError {
+    #[error("there is no session {0:?}; `bowline sessions list` shows them")]
+    NotFound(String),
+    #[error("a session named {0:?} exists already")]
+    NameTaken(String),
+    #[error("{0:?} cannot name a session: use 1 to {MAX_NAME_BYTES} bytes, without control characters")]
+    InvalidName(String),
+    #[error("session {0} is in use by another run; wait for it, or work on a copy (`bowline sessions fork`)")]
+    Busy(String),
+    #[error("the disk that holds {place} is full; free some space and resume the session")]
+    Full { place: String },
+    #[error("{place} is locked by another program; close it and try again")]
+    Locked { place: String },
+    #[error("{place} has format {found}, and this Bowline reads up to format {supported}; upgrade Bowline")]
+    TooNew { place: String, found: u32, supported: u32 },
+    #[error("entry {seq} of session {session} cannot be read: {cause}")]
+    BadEntry { session: String, seq: u64, cause: String },
+    #[error("{place} cannot be used: {cause}")]
+    Unavailable { place: String, cause: String },
+}
