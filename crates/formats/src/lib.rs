@@ -1,3 +1,13 @@
 //! Reads users' files: text encodings, documents as text, and format validators.
 //!
 //! Internal to Bowline: only the `bowline` crate has a stable API.
+
+mod describe;
+mod document;
+mod text;
+mod validate;
+
+pub use describe::{describe, excerpt};
+pub use document::{DocumentError, Format};
+pub use text::{Encoding, Text, TextReader, decode_text, text_of};
+pub use validate::validators;

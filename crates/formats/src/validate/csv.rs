@@ -1,0 +1,109 @@
+//! CSV and TSV, as spreadsheets save them.
+
+use bowline_agent::{Artifact, Issue};
+use serde_json::Value;
+
+use super::delimited::{Record, Records};
+use super::table::{Table, missing_columns, width};
+use super::{Issues, Options, no_content, text_with_lf};
+use crate::document::xlsx::Row;
+use crate::excerpt;
+
+/// A lone heading of more words than this is taken for a sentence.
+const MAX_HEADING_WORDS: usize = 5;
+
+pub(super) fn check(artifact: &Artifact, options: &Options, issues: &mut Issues) -> Result<(), Issue> {
+    let text = text_with_lf(artifact.bytes())?;
+    if let Some(kind) = other_format(&text) {
+        return Err(not_a_table(kind));
+    }
+    let is_tsv = artifact.contract().extension().is_some_and(|extension| extension == "tsv");
+    let records = Records::new(&text, if is_tsv { '\t' } else { ',' });
+    let mut table = Table::default();
+    for record in records.clone() {
+        let Record { line, fields } = record?;
+        let cells: Vec<_> =
+            fields.into_iter().enumerate().filter(|(_, field)| !field.trim().is_empty()).collect();
+        if !cells.is_empty() {
+            table.push(Row { number: line, cells });
+        }
+    }
+    let header = table.head.get(table.header(options)).ok_or_else(|| no_content("rows"))?;
+    let is_named = !options.columns.is_empty() && missing_columns(header, options).is_empty();
+    if !is_named && is_prose(header, &table) {
+        let start = excerpt(text.trim_start().lines().next().unwrap_or_default(), 60);
+        return Err(not_a_table(&format!("prose ({start:?})")));
+    }
+    issues.extend(table.shortfalls("the file", options));
+    check_widths(records, header, issues);
+    if table.data_rows(options) == 0 && options.min_rows.is_none() {
+        issues.push(Issue::warning("no_rows", "the file has a header and no data rows"));
+    }
+    Ok(())
+}
+
+fn not_a_table(kind: &str) -> Issue {
+    Issue::error(
+        "wrong_format",
+        format!("the file is {kind}, not a table; write only a header row and data rows"),
+    )
+}
+
+fn other_format(text: &str) -> Option<&'static str> {
+    let text = text.trim();
+    let is_rule =
+        |line: &str| line.contains("--") && line.contains('|') && line.chars().all(|it| "|-: ".contains(it));
+    let is_json = |text| serde_json::from_str::<Value>(text).is_ok();
+    if text.starts_with("%PDF-") {
+        Some("a PDF")
+    } else if text.starts_with('<') && text.ends_with('>') && text.contains("</") {
+        Some("HTML or XML")
+    } else if text.starts_with("```") || text.lines().take(5).any(is_rule) {
+        Some("Markdown")
+    } else if text.starts_with(['{', '[']) && (is_json(text) || text.lines().all(is_json)) {
+        Some("JSON")
+    } else {
+        None
+    }
+}
+
+/// Any text parses as a table of one column, so the header has to look like one.
+fn is_prose(header: &Row, table: &Table) -> bool {
+    let words = |cell: &str| cell.split_whitespace().count();
+    let ends_sentence = |cell: &str| cell.trim_end().ends_with(['.', '!', ':']);
+    match header.cells.as_slice() {
+        [(_, only)] => {
+            table.rows == 1
+                || words(only) > MAX_HEADING_WORDS
+                || words(only) > 2 && ends_sentence(only)
+                || only.starts_with("# ")
+        }
+        // In a sentence a space follows each comma.
+        [_, rest @ ..] => {
+            let count: usize = header.cells.iter().map(|(_, cell)| words(cell)).sum();
+            rest.iter().all(|(_, cell)| cell.starts_with(' '))
+                && rest.last().is_some_and(|(_, cell)| {
+                    ends_sentence(cell) && count > header.cells.len() + 1 || count > header.cells.len() * 4
+                })
+        }
+        [] => false,
+    }
+}
+
+/// Empty fields at the end of a row or of the header do not count: spreadsheets pad with them.
+fn check_widths(records: Records, header: &Row, issues: &mut Issues) {
+    let separator = records.separator;
+    let mut rows = records.flatten().filter(|record| record.line >= header.number && !record.is_blank());
+    let (least, most) = (width(header), rows.next().map_or(0, |header| header.fields.len()));
+    for Record { line, fields } in rows {
+        if fields.len() < least || fields.iter().skip(most).any(|field| !field.trim().is_empty()) {
+            let message = format!(
+                "line {line} has {} fields, but the header on line {} has {most}; give every row the same \
+                 fields, and quote values that contain {separator:?}",
+                fields.len(),
+                header.number,
+            );
+            issues.push(Issue::error("ragged_row", message));
+        }
+    }
+}

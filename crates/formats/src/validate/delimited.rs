@@ -1,0 +1,105 @@
+//! Splits delimited text into records. The `csv` crate is not used because it accepts broken quoting,
+//! which is one of the faults to report.
+
+use bowline_agent::Issue;
+
+use super::table::{HEAD_ROWS, usual_width};
+
+/// One record, blank or not.
+pub(super) struct Record {
+    /// The line on which it starts.
+    pub line: usize,
+    pub fields: Vec<String>,
+}
+
+impl Record {
+    pub fn is_blank(&self) -> bool {
+        self.fields.iter().all(|field| field.trim().is_empty())
+    }
+}
+
+/// The records of text whose lines end in LF. It ends after an error.
+#[derive(Clone)]
+pub(super) struct Records<'a> {
+    rest: &'a str,
+    line: usize,
+    pub separator: char,
+}
+
+impl<'a> Records<'a> {
+    /// Takes the separator from a `sep=` line, else the one that splits the first rows most evenly.
+    pub fn new(text: &'a str, usual: char) -> Self {
+        let (first, rest) = text.split_once('\n').unwrap_or((text, ""));
+        let declared = first.trim_start_matches('"').to_lowercase();
+        if let Some(separator) = declared.strip_prefix("sep=").and_then(|it| it.chars().next()) {
+            return Self { rest, line: 2, separator };
+        }
+        let with = |separator| Self { rest: text, line: 1, separator };
+        let candidates = ['|', ',', ';', '\t', usual].map(with).into_iter();
+        candidates.max_by_key(|records| records.clone().evenness()).unwrap_or(with(usual))
+    }
+
+    /// How many of the first rows split into the same number of fields, and that number.
+    fn evenness(self) -> (usize, usize) {
+        let rows = self.map_while(Result::ok).filter(|record| !record.is_blank()).take(HEAD_ROWS);
+        let all: Vec<_> = rows.map(|record| record.fields.len()).collect();
+        let split: Vec<_> = all.iter().copied().filter(|&width| width > 1).collect();
+        // A mark in a few values of a single column is not a separator.
+        let is_table =
+            all.first() > Some(&1) || split.len() > 1 && all.ends_with(&split) || split.len() * 2 > all.len();
+        usual_width(&split).filter(|_| is_table).map_or((0, 0), |(width, count)| (count, width))
+    }
+
+    fn field(&mut self) -> Result<String, Issue> {
+        let ends = [self.separator, '\n'];
+        if let Some(quoted) = self.rest.trim_start_matches(' ').strip_prefix('"') {
+            match closing_quote(quoted).map(|end| (&quoted[..end], quoted[end + 1..].trim_start_matches(' ')))
+            {
+                Some((value, rest)) if rest.is_empty() || rest.starts_with(ends) => {
+                    self.rest = rest;
+                    self.line += value.matches('\n').count();
+                    return Ok(value.replace("\"\"", "\""));
+                }
+                // Tab-separated files are often written with no quoting at all.
+                Some((value, _)) if self.separator == '\t' && !value.contains(ends) => {}
+                _ => {
+                    self.rest = "";
+                    let advice = "end the field with a quote, and double any quote inside it";
+                    let message =
+                        format!("a quoted field on line {} is not closed properly; {advice}", self.line);
+                    return Err(Issue::error("unclosed_quote", message));
+                }
+            }
+        }
+        let (value, rest) = self.rest.split_at(self.rest.find(ends).unwrap_or(self.rest.len()));
+        self.rest = rest;
+        Ok(value.to_owned())
+    }
+
+    fn record(&mut self) -> Result<Record, Issue> {
+        let mut record = Record { line: self.line, fields: vec![self.field()?] };
+        while let Some(rest) = self.rest.strip_prefix(self.separator) {
+            self.rest = rest;
+            record.fields.push(self.field()?);
+        }
+        self.rest = self.rest.strip_prefix('\n').unwrap_or(self.rest);
+        self.line += 1;
+        Ok(record)
+    }
+}
+
+fn closing_quote(text: &str) -> Option<usize> {
+    let mut at = text.find('"')?;
+    while text[at + 1..].starts_with('"') {
+        at += 2 + text[at + 2..].find('"')?;
+    }
+    Some(at)
+}
+
+impl Iterator for Records<'_> {
+    type Item = Result<Record, Issue>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        (!self.rest.is_empty()).then(|| self.record())
+    }
+}
