@@ -1,3 +1,19 @@
-//! Talks to model providers: transport, retry, failover, limits and prices.
+//! Talks to model providers: transport, retry, limits and prices.
 //!
 //! Internal to Bowline: only the `bowline` crate has a stable API.
+
+mod catalog;
+mod client;
+mod endpoint;
+mod error;
+mod model;
+mod retry;
+mod transport;
+
+pub use catalog::{Catalog, CatalogConfig, CatalogError, ModelConfig, ProviderConfig};
+pub use client::{Client, Progress};
+pub use endpoint::Endpoint;
+pub use error::{ErrorKind, ModelError};
+pub use model::{LongContext, Model, ModelInfo, Prices};
+pub use retry::{InvalidRetryPolicy, RetryPolicy};
+pub use transport::{Response, Transport, TransportError};

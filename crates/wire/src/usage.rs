@@ -1,6 +1,9 @@
 //! Token counts, in one form for every dialect.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::Dialect;
 
 /// Tokens billed. The three input counts never overlap, whatever the dialect reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,5 +32,38 @@ impl std::ops::AddAssign for Usage {
         self.cache_read = self.cache_read.saturating_add(other.cache_read);
         self.cache_write = self.cache_write.saturating_add(other.cache_write);
         self.output = self.output.saturating_add(other.output);
+    }
+}
+
+impl Usage {
+    /// Takes the counts in a dialect's `usage` object. Messages reports them in instalments, so a count
+    /// that is absent keeps its value.
+    pub fn update(&mut self, dialect: Dialect, usage: &Value) {
+        let count = |key: &str| usage[key].as_u64();
+        let (input, details, output) = match dialect {
+            Dialect::Chat => ("prompt_tokens", "prompt_tokens_details", "completion_tokens"),
+            Dialect::Responses => ("input_tokens", "input_tokens_details", "output_tokens"),
+            Dialect::Messages => {
+                for (ours, key) in [
+                    (&mut self.input, "input_tokens"),
+                    (&mut self.cache_read, "cache_read_input_tokens"),
+                    (&mut self.cache_write, "cache_creation_input_tokens"),
+                    (&mut self.output, "output_tokens"),
+                ] {
+                    *ours = count(key).filter(|count| *count > 0).unwrap_or(*ours);
+                }
+                return;
+            }
+        };
+        let total = count(input).unwrap_or(0);
+        let cached = usage[details]["cached_tokens"].as_u64().or(count("prompt_cache_hit_tokens"));
+        self.cache_read = cached.unwrap_or(0).min(total);
+        self.cache_write =
+            usage[details]["cache_write_tokens"].as_u64().unwrap_or(0).min(total - self.cache_read);
+        self.input = total - self.cache_read - self.cache_write;
+        // Gemini counts reasoning in the total only.
+        let beyond_input =
+            count("total_tokens").zip(count(input)).map(|(all, input)| all.saturating_sub(input));
+        self.output = count(output).max(beyond_input).unwrap_or(0);
     }
 }

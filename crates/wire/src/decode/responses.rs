@@ -1,0 +1,126 @@
+//! Responses events.
+//!
+//! Deltas are only shown. The parts come from finished items, which alone are sure to be complete.
+
+use serde_json::{Map, Value};
+
+use super::{
+    Assembler, DecodeError, Delta, MAX_REPLY_BYTES, Show, State, arguments, elements, push_part, text,
+};
+use crate::{Fault, Part, Reasoning, StopReason, ToolCall};
+
+#[derive(Default)]
+pub(super) struct Responses {
+    /// Finished items, each with its place in the output if the server gave one.
+    items: Vec<(Option<u64>, Value)>,
+    announced: usize,
+    delta_bytes: usize,
+    text_shown: bool,
+}
+
+impl Assembler for Responses {
+    fn event(
+        &mut self,
+        kind: &str,
+        event: &Value,
+        state: &mut State,
+        show: Show<'_>,
+    ) -> Result<(), DecodeError> {
+        let delta = text(&event["delta"]);
+        self.delta_bytes += delta.len();
+        if self.delta_bytes > MAX_REPLY_BYTES {
+            return Err(DecodeError::TooLarge);
+        }
+        match kind.strip_prefix("response.").unwrap_or_default() {
+            "output_text.delta" | "refusal.delta" if !delta.is_empty() => {
+                self.text_shown = true;
+                show(Delta::Text(delta));
+            }
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => show(Delta::Reasoning(delta)),
+            "output_item.added" => self.announced += 1,
+            "output_item.done" => {
+                push_part(&mut self.items, (event["output_index"].as_u64(), state.keep(&event["item"])?))?;
+            }
+            status @ ("completed" | "incomplete" | "failed") => {
+                self.end(status, &event["response"], state, show)?
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn whole(&mut self, response: &Value, state: &mut State, show: Show<'_>) -> Result<(), DecodeError> {
+        self.end("completed", response, state, show)
+    }
+
+    fn take_parts(&mut self) -> Vec<Part> {
+        self.items.sort_by_key(|(index, _)| *index);
+        self.items.drain(..).filter_map(|(_, item)| part(item)).collect()
+    }
+}
+
+impl Responses {
+    fn end(
+        &mut self,
+        status: &str,
+        response: &Value,
+        state: &mut State,
+        show: Show<'_>,
+    ) -> Result<(), DecodeError> {
+        state.note(response);
+        let output = elements(&response["output"]);
+        if output.len() > self.items.len() {
+            self.items.clear();
+            state.bytes = 0;
+            for item in output {
+                push_part(&mut self.items, (None, state.keep(item)?))?;
+            }
+        }
+        let content = || self.items.iter().flat_map(|(_, item)| elements(&item["content"]));
+        let filtered = response["incomplete_details"]["reason"] == "content_filter";
+        state.stop = Some(match response["status"].as_str().unwrap_or(status) {
+            "failed" | "cancelled" => {
+                let said = Value::from("the response failed");
+                let error = response.get("error").filter(|error| !error.is_null()).unwrap_or(&said);
+                return Err(DecodeError::Provider(Fault::from_json(None, error)));
+            }
+            _ if filtered || content().any(|block| block["type"] == "refusal") => StopReason::Refused,
+            "incomplete" => StopReason::OutputLimit,
+            "queued" | "in_progress" => return Err(DecodeError::Cut),
+            _ if self.items.len() < self.announced => return Err(DecodeError::Cut),
+            _ => StopReason::Finished,
+        });
+        state.ended = true;
+        if !self.text_shown {
+            let messages = self.items.iter().filter(|(_, item)| item["type"] == "message");
+            messages.for_each(|(_, item)| show(Delta::Text(&joined(&item["content"], ""))));
+        }
+        Ok(())
+    }
+}
+
+fn joined(blocks: &Value, separator: &str) -> String {
+    let texts =
+        elements(blocks).iter().filter_map(|block| block["text"].as_str().or(block["refusal"].as_str()));
+    texts.collect::<Vec<_>>().join(separator)
+}
+
+fn part(item: Value) -> Option<Part> {
+    let field = |key: &str| Some((key.to_owned(), item[key].as_str()?.into()));
+    let native: Map<_, _> = ["id", "phase"].into_iter().filter_map(field).collect();
+    let native = (!native.is_empty()).then_some(Value::Object(native));
+    Some(match item["type"].as_str()? {
+        "message" => Part::Text { text: joined(&item["content"], ""), native },
+        "function_call" => Part::Call(ToolCall {
+            id: item["call_id"].as_str().unwrap_or(text(&item["id"])).to_owned(),
+            name: text(&item["name"]).to_owned(),
+            arguments: arguments(&item["arguments"]).into_owned(),
+            native,
+        }),
+        "reasoning" => {
+            let readable = if elements(&item["summary"]).is_empty() { "content" } else { "summary" };
+            Part::Reasoning(Reasoning { text: joined(&item[readable], "\n\n"), native: item })
+        }
+        _ => return None,
+    })
+}

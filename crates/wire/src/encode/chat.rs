@@ -1,0 +1,125 @@
+//! The prompt of a Chat Completions request.
+
+use super::history::{Call, History, Outcome, Piece, non_blank};
+use super::tool_fields;
+use super::writer::Writer;
+use crate::{Quirk, Reasoning, Request, Target};
+
+/// What Gemini documents for calls that it did not make itself.
+const PLACEHOLDER_SIGNATURE: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
+
+pub(super) fn write(out: &mut Writer, request: &Request<'_>, history: &History<'_>, target: &Target) {
+    if !request.tools.is_empty() {
+        out.key("tools").array(|out| {
+            for tool in request.tools {
+                out.typed("function", |out| {
+                    out.key("function").object(|out| tool_fields(out, tool, "parameters"))
+                });
+            }
+        });
+    }
+    out.key("messages").array(|out| {
+        if let Some(system) = non_blank(request.system) {
+            out.message("system", |out| content(out, system, target.has(Quirk::CacheMarkers)));
+        }
+        for exchange in &history.exchanges {
+            for (outcome, marked) in exchange.marked_results() {
+                out.message("tool", |out| {
+                    content(out.field("tool_call_id", &outcome.id), &outcome.text, marked)
+                });
+            }
+            images(out, &exchange.results);
+            for (text, marked) in exchange.marked_texts() {
+                out.message("user", |out| content(out, text, marked));
+            }
+            if !exchange.output.is_empty() {
+                out.message("assistant", |out| assistant(out, &exchange.output, target));
+            }
+        }
+        if let Some(trailing) = history.trailing {
+            out.message("user", |out| content(out, trailing, false));
+        }
+    });
+}
+
+fn content(out: &mut Writer, text: &str, marked: bool) {
+    if marked {
+        out.key("content").array(|out| out.text_block(text, true));
+    } else {
+        out.field("content", text);
+    }
+}
+
+/// A tool message holds only text, so the images of a round follow its last result.
+fn images(out: &mut Writer, results: &[Outcome<'_>]) {
+    let mut with_images = results.iter().filter(|outcome| !outcome.images.is_empty()).peekable();
+    if with_images.peek().is_none() {
+        return;
+    }
+    out.message("user", |out| {
+        out.key("content").array(|out| {
+            for outcome in with_images {
+                out.text_block(&format!("Images returned by tool call {}:", outcome.id), false);
+                for image in outcome.images {
+                    out.typed("image_url", |out| {
+                        out.key("image_url").object(|out| out.key("url").data_url(image))
+                    });
+                }
+            }
+        });
+    });
+}
+
+fn assistant(out: &mut Writer, pieces: &[Piece<'_>], target: &Target) {
+    let (mut texts, mut calls, mut thought) = (Vec::new(), Vec::new(), None);
+    for piece in pieces {
+        match piece {
+            Piece::Text { text, .. } => texts.push(*text),
+            Piece::Call(call) => calls.push(call),
+            Piece::Reasoning(reasoning) => thought = Some(*reasoning),
+        }
+    }
+    match texts[..] {
+        [] => out.field("content", &()),
+        [text] => out.field("content", text),
+        _ => out.field("content", &texts.join("\n\n")),
+    };
+    reasoning(out, thought, target);
+    if !calls.is_empty() {
+        out.key("tool_calls").array(|out| {
+            for (index, call) in calls.iter().enumerate() {
+                tool_call(out, call, index == 0 && target.has(Quirk::ThoughtSignatures));
+            }
+        });
+    }
+}
+
+/// Reasoning goes back in the field that it came in.
+fn reasoning(out: &mut Writer, reasoning: Option<&Reasoning>, target: &Target) {
+    let details = reasoning.and_then(|reasoning| reasoning.native.get("reasoning_details"));
+    let text = reasoning.map_or("", |reasoning| &reasoning.text);
+    if let Some(details) = details {
+        out.field("reasoning_details", details);
+    }
+    if target.has(Quirk::ReasoningContent) {
+        out.field("reasoning_content", text);
+    } else if details.is_none()
+        && let Some(field @ ("reasoning" | "reasoning_content")) =
+            reasoning.and_then(|r| r.native["field"].as_str())
+    {
+        out.field(field, text);
+    }
+}
+
+fn tool_call(out: &mut Writer, call: &Call<'_>, needs_signature: bool) {
+    out.typed("function", |out| {
+        out.field("id", &call.id).key("function").object(|out| {
+            out.field("name", &call.name).field("arguments", &call.arguments);
+        });
+        match call.native.and_then(|native| native.get("extra_content")) {
+            Some(extra) => out.key("extra_content").value(extra),
+            None if needs_signature => out.key("extra_content").raw(PLACEHOLDER_SIGNATURE),
+            None => {}
+        }
+    });
+}
