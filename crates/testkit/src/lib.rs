@@ -1,3 +1,39 @@
 //! A scripted model provider on loopback that refuses what real providers refuse.
 //!
+//! It speaks Chat Completions, Responses and Messages, streaming and not, and shares no code with the
+//! crates that it checks.
+//!
+//! ```text
+//! let provider = Provider::start([Reply::call("Read", json!({"path": "a.txt"})), Reply::text("Done.")])?;
+//! run_the_client_against(provider.url());
+//! assert_eq!(provider.refusals(), [""; 0]);
+//! assert_eq!(provider.requests()[1].last_result().unwrap().text, "hello");
+//! ```
+//!
+//! A script is a list of [`Reply`] values or a closure, `|request: &Received| Reply::text("…")`.
+//!
 //! Internal to Bowline: only the `bowline` crate has a stable API.
+
+mod delivery;
+mod dialect;
+mod gate;
+mod generation;
+mod options;
+mod provider;
+mod read;
+mod received;
+mod refusal;
+mod render;
+mod reply;
+mod rules;
+mod script;
+mod server;
+mod signature;
+
+pub use dialect::{Dialect, Endpoint};
+pub use gate::Gate;
+pub use options::Builder;
+pub use provider::Provider;
+pub use received::{Block, CacheTtl, Call, Content, Image, Received, Role, Thinking, Tool, ToolResult};
+pub use reply::{Reply, Usage};
+pub use script::Script;

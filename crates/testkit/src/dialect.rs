@@ -1,0 +1,55 @@
+//! The three APIs and their routes.
+
+/// The API that a request speaks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dialect {
+    Chat,
+    Responses,
+    Messages,
+}
+
+impl Dialect {
+    pub const ALL: [Self; 3] = [Self::Chat, Self::Responses, Self::Messages];
+
+    /// `chat`, `responses` or `messages`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Responses => "responses",
+            Self::Messages => "messages",
+        }
+    }
+
+    /// The route that generates, below the base URL.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "/chat/completions",
+            Self::Responses => "/responses",
+            Self::Messages => "/messages",
+        }
+    }
+}
+
+/// What a request asks for. Only `Generate` takes a reply from the script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Endpoint {
+    Generate,
+    CountTokens,
+    Compact,
+    Models,
+    Unknown,
+}
+
+/// The endpoint at this address, and its dialect where the address tells.
+pub(crate) fn route(method: &str, path: &str) -> (Endpoint, Option<Dialect>) {
+    match (method, path) {
+        ("POST", "/v1/chat/completions") => (Endpoint::Generate, Some(Dialect::Chat)),
+        ("POST", "/v1/responses") => (Endpoint::Generate, Some(Dialect::Responses)),
+        ("POST", "/v1/responses/compact") => (Endpoint::Compact, Some(Dialect::Responses)),
+        ("POST", "/v1/responses/input_tokens") => (Endpoint::CountTokens, Some(Dialect::Responses)),
+        ("POST", "/v1/messages") => (Endpoint::Generate, Some(Dialect::Messages)),
+        ("POST", "/v1/messages/count_tokens") => (Endpoint::CountTokens, Some(Dialect::Messages)),
+        ("GET", "/v1/models") => (Endpoint::Models, None),
+        _ => (Endpoint::Unknown, None),
+    }
+}

@@ -1,0 +1,98 @@
+//! Which kind of provider to imitate.
+
+use std::{io, time::Duration};
+
+use crate::{Provider, Script};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Options {
+    pub seed: u64,
+    pub whole_chunks: bool,
+    pub crlf: bool,
+    pub unrecorded: bool,
+    pub key: Option<String>,
+    pub context_window: Option<u64>,
+    pub bound_thinking: bool,
+    pub deepseek: bool,
+    pub gemini: bool,
+    pub loose: bool,
+    pub pace: Option<Duration>,
+}
+
+/// Options for a [`Provider`].
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Builder(Options);
+
+impl Builder {
+    /// Chooses where bodies are split into chunks. The default is 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.0.seed = seed;
+        self
+    }
+
+    /// Whether bodies are split anywhere, even inside a character or a line ending. On by default.
+    pub fn split_chunks(mut self, split: bool) -> Self {
+        self.0.whole_chunks = !split;
+        self
+    }
+
+    /// Ends the lines of event streams with CRLF.
+    pub fn crlf(mut self) -> Self {
+        self.0.crlf = true;
+        self
+    }
+
+    /// Whether requests are kept for [`Provider::requests`]. On by default; they are counted either way.
+    pub fn record(mut self, record: bool) -> Self {
+        self.0.unrecorded = !record;
+        self
+    }
+
+    /// Refuses requests that lack this key.
+    pub fn key(mut self, key: impl Into<String>) -> Self {
+        self.0.key = Some(key.into());
+        self
+    }
+
+    /// Refuses requests whose [`input_tokens`](crate::Received::input_tokens) exceed this.
+    pub fn context_window(mut self, tokens: u64) -> Self {
+        self.0.context_window = Some(tokens);
+        self
+    }
+
+    /// On Messages, refuses thinking whose prefix has changed or whose chain has a gap.
+    pub fn bind_thinking(mut self) -> Self {
+        self.0.bound_thinking = true;
+        self
+    }
+
+    /// On Chat, demands `reasoning_content` on every assistant message of a request that has tools.
+    pub fn deepseek(mut self) -> Self {
+        self.0.deepseek = true;
+        self
+    }
+
+    /// On Chat, signs the first call of each reply and demands the signature back during that turn.
+    pub fn gemini(mut self) -> Self {
+        self.0.gemini = true;
+        self
+    }
+
+    /// Leaves out the fields that llama-server leaves out, and words an overflow as it does.
+    pub fn llama_server(mut self) -> Self {
+        self.0.loose = true;
+        self
+    }
+
+    /// Streams text word by word, with this pause before each.
+    pub fn pace(mut self, per_word: Duration) -> Self {
+        self.0.pace = Some(per_word);
+        self
+    }
+
+    /// Starts the provider on a free loopback port.
+    pub fn start(self, script: impl Into<Script>) -> io::Result<Provider> {
+        Provider::launch(self.0, script.into())
+    }
+}

@@ -1,0 +1,9 @@
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod client;
+mod conversation;
+mod faults;
+mod refusals;
+mod replay;
+mod replies;
+mod requests;
