@@ -1,3 +1,7 @@
 //! The built-in tools, their permissions and the shell sandbox.
 //!
 //! Internal to Bowline: only the `bowline` crate has a stable API.
+
+mod policy;
+
+pub use policy::{Access, Mode, Policy, PolicyError, PolicyOptions, UnknownMode};

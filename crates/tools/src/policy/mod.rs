@@ -1,0 +1,185 @@
+//! What a session's tools may read and write.
+
+mod mode;
+mod options;
+pub(crate) mod paths;
+pub(crate) mod places;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+pub use mode::{Mode, UnknownMode};
+pub use options::{PolicyError, PolicyOptions};
+use paths::{follow_links, innermost, same_name, within};
+
+/// Whether a path may be used. Each reason names the flag that would allow it, if there is one.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Access {
+    Allow,
+    /// Only if a person agrees.
+    Ask(String),
+    Deny(String),
+}
+
+/// The permissions of one session.
+#[derive(Debug)]
+pub struct Policy {
+    /// With every path absolute and resolved.
+    pub(crate) options: PolicyOptions,
+    pub(crate) credentials: Vec<PathBuf>,
+}
+
+impl Policy {
+    /// Checks the settings and resolves their paths. Nothing is created.
+    pub fn new(mut options: PolicyOptions) -> Result<Self, PolicyError> {
+        if options.mode == Mode::ReadOnly && !options.allow_write.is_empty() {
+            return Err(PolicyError::WriteInReadOnly);
+        }
+        options.workspace = existing_folder("the workspace", &options.workspace)?;
+        let workspace = options.workspace.clone();
+        let home = options.home.as_ref().map(|home| follow_links(&workspace.join(home)));
+        let resolve = |path: &Path| follow_links(&absolute(path, &workspace, home.as_deref()));
+        for folder in &mut options.allow_write {
+            *folder = existing_folder("the --allow-write folder", &resolve(folder))?;
+        }
+        if let Some(root) = &mut options.read_root {
+            *root = existing_folder("the root", &resolve(root))?;
+        }
+        let lists = [&mut options.private, &mut options.readable, &mut options.extra_path];
+        for path in lists.into_iter().flatten().chain([&mut options.cache_dir]) {
+            *path = resolve(path);
+        }
+        let base = home.as_deref().unwrap_or(Path::new("/"));
+        let credentials = places::CREDENTIALS.iter().map(|name| follow_links(&base.join(name))).collect();
+        options.home = home;
+        let policy = Self { options, credentials };
+        if let Some(root) = policy.roots().find(|root| innermost(root, &policy.options.private).is_some()) {
+            return Err(PolicyError::Private(root.clone()));
+        }
+        Ok(policy)
+    }
+
+    /// The session's folder, absolute and with symlinks resolved.
+    pub fn workspace(&self) -> &Path {
+        &self.options.workspace
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.options.mode
+    }
+
+    /// The file that a path from the model means: absolute, with `~` expanded and symlinks followed.
+    pub fn resolve(&self, path: &str) -> PathBuf {
+        follow_links(&self.absolute(Path::new(path)))
+    }
+
+    /// Whether a file tool may read this path.
+    pub fn may_read(&self, path: &Path) -> Access {
+        self.unreadable(&follow_links(&self.absolute(path))).map_or(Access::Allow, Access::Deny)
+    }
+
+    /// Whether a file tool may create or change this path.
+    pub fn may_write(&self, path: &Path) -> Access {
+        let path = follow_links(&self.absolute(path));
+        let shown = path.display();
+        if innermost(&path, &self.options.private).is_some() {
+            return Access::Deny(private_reason(&path));
+        }
+        if let Some(reason) = self.unreadable(&path) {
+            return Access::Deny(reason);
+        }
+        match self.mode() {
+            Mode::Full => Access::Allow,
+            Mode::ReadOnly => Access::Deny(format!(
+                "{shown} cannot be written in a read-only session; --permissions workspace allows changes"
+            )),
+            _ if self.is_protected(&path) => Access::Ask(format!(
+                "{shown} is protected, because it can make programs run outside the sandbox; \
+                 --permissions full allows writing it"
+            )),
+            _ if innermost(&path, self.roots()).is_none() => {
+                let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(&path).display();
+                Access::Ask(format!(
+                    "{shown} is outside the workspace; --allow-write {folder} allows writing there"
+                ))
+            }
+            Mode::Ask => Access::Ask(
+                "every change needs approval in this session; --permissions workspace allows it unasked"
+                    .into(),
+            ),
+            Mode::Workspace => Access::Allow,
+        }
+    }
+
+    /// The workspace and the folders that are treated like it.
+    pub(crate) fn roots(&self) -> impl Iterator<Item = &PathBuf> {
+        std::iter::once(&self.options.workspace).chain(&self.options.allow_write)
+    }
+
+    /// The protected paths at the top of each root and in the home folder, whether they exist or not.
+    pub(crate) fn protected_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let in_roots = self.roots().flat_map(|root| places::PROTECTED.iter().map(|name| root.join(name)));
+        let home = self.options.home.iter();
+        in_roots.chain(home.flat_map(|home| places::PROTECTED_IN_HOME.iter().map(|name| home.join(name))))
+    }
+
+    fn is_protected(&self, path: &Path) -> bool {
+        // A workspace may itself lie in such a folder, as work trees under `.claude` do.
+        let below_root = path.iter().skip(innermost(path, [&self.options.workspace]).unwrap_or(0));
+        let names = || places::PROTECTED.iter().chain(&[".git"]);
+        let git = [".git", ".git/config", ".git/hooks"].map(|name| self.workspace().join(name));
+        below_root.into_iter().any(|part| names().any(|name| same_name(part, name.as_ref())))
+            || self.protected_paths().chain(git).any(|protected| within(path, &follow_links(&protected)))
+    }
+
+    fn unreadable(&self, path: &Path) -> Option<String> {
+        let (options, shown) = (&self.options, path.display());
+        let readable = innermost(path, &options.readable);
+        if innermost(path, &options.private) > readable {
+            return Some(private_reason(path));
+        }
+        if is_process_entry(path) {
+            return Some(format!(
+                "{shown} belongs to a running process and may hold its keys; no flag allows it"
+            ));
+        }
+        let granted = innermost(path, self.roots()).max(readable);
+        if self.mode() != Mode::Full && innermost(path, &self.credentials) > granted {
+            return Some(format!("{shown} may hold credentials; --permissions full allows access"));
+        }
+        let root = options.read_root.as_ref()?;
+        let in_system = || places::SYSTEM.iter().any(|folder| within(path, &follow_links(Path::new(folder))));
+        (granted.is_none() && !within(path, root) && !in_system())
+            .then(|| format!("{shown} is outside the served folder; a wider --root allows access"))
+    }
+
+    fn absolute(&self, path: &Path) -> PathBuf {
+        absolute(path, self.workspace(), self.options.home.as_deref())
+    }
+}
+
+fn absolute(path: &Path, workspace: &Path, home: Option<&Path>) -> PathBuf {
+    match (path.strip_prefix("~"), home) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => workspace.join(path),
+    }
+}
+
+fn existing_folder(role: &'static str, path: &Path) -> Result<PathBuf, PolicyError> {
+    path.canonicalize()
+        .and_then(|real| if real.is_dir() { Ok(real) } else { Err(io::ErrorKind::NotADirectory.into()) })
+        .map_err(|cause| PolicyError::Folder { role, path: path.to_owned(), cause })
+}
+
+fn private_reason(path: &Path) -> String {
+    format!(
+        "{} is part of Bowline's own state or configuration; no flag opens it to the file tools",
+        path.display()
+    )
+}
+
+/// File tools run inside Bowline, so `/proc/self/environ` would show them its keys.
+fn is_process_entry(path: &Path) -> bool {
+    let first = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next()?.to_str());
+    first.is_some_and(|name| name == "kcore" || name.bytes().all(|byte| byte.is_ascii_digit()))
+}

@@ -1,0 +1,78 @@
+//! What a policy is made from.
+
+use std::path::PathBuf;
+use std::{fmt, io};
+
+use super::Mode;
+
+/// The settings of a [`Policy`](super::Policy). Relative paths start at the workspace.
+#[derive(Clone)]
+pub struct PolicyOptions {
+    pub workspace: PathBuf,
+    pub mode: Mode,
+    pub allow_net: bool,
+    /// Existing folders that may be written like the workspace.
+    pub allow_write: Vec<PathBuf>,
+    /// A container or virtual machine confines commands, so Bowline does not.
+    pub external_sandbox: bool,
+    /// What `~` means, and where credentials are looked for.
+    pub home: Option<PathBuf>,
+    /// Bowline's state and configuration: no tool reads or writes them, wherever they lie.
+    pub private: Vec<PathBuf>,
+    /// Read-only exceptions, also inside `private`: installed plugins and skills.
+    pub readable: Vec<PathBuf>,
+    /// Holds the shell's package caches and temporary folders. It may lie inside `private`.
+    pub cache_dir: PathBuf,
+    /// When set, only this and the system's folders can be read.
+    pub read_root: Option<PathBuf>,
+    /// Variables that no child process gets, besides the well-known provider keys.
+    pub secret_variables: Vec<String>,
+    /// A variable that holds one of these is dropped too.
+    pub secret_values: Vec<String>,
+    /// Added to the end of a command's `PATH`.
+    pub extra_path: Vec<PathBuf>,
+}
+
+impl PolicyOptions {
+    /// The default mode, nothing widened, and this user's home folder.
+    pub fn new(workspace: impl Into<PathBuf>, cache_dir: impl Into<PathBuf>) -> Self {
+        Self {
+            workspace: workspace.into(),
+            mode: Mode::default(),
+            allow_net: false,
+            allow_write: Vec::new(),
+            external_sandbox: false,
+            home: std::env::home_dir(),
+            private: Vec::new(),
+            readable: Vec::new(),
+            cache_dir: cache_dir.into(),
+            read_root: None,
+            secret_variables: Vec::new(),
+            secret_values: Vec::new(),
+            extra_path: Vec::new(),
+        }
+    }
+}
+
+// Written by hand to keep `secret_values` out of logs.
+impl fmt::Debug for PolicyOptions {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("PolicyOptions")
+            .field("workspace", &self.workspace)
+            .field("mode", &self.mode)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Settings that cannot be honoured.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum PolicyError {
+    #[error("{role} {} cannot be used: {cause}", path.display())]
+    Folder { role: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{} lies in Bowline's own state or configuration; choose another folder", .0.display())]
+    Private(PathBuf),
+    #[error("--allow-write has no effect with --permissions read-only; drop one of them")]
+    WriteInReadOnly,
+}
