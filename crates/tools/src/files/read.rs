@@ -1,0 +1,129 @@
+//! The Read tool.
+
+use std::io::{self, BufRead};
+use std::path::Path;
+
+use bowline_agent::{ToolError, ToolOutput};
+use serde_json::json;
+
+use super::listing::{Listing, MAX_OUTPUT_BYTES};
+use super::source::{self, Source};
+use super::{Action, Call, Definition, picture};
+use crate::Access;
+
+const DEFAULT_LINES: usize = 2000;
+const MAX_LINE_BYTES: usize = 2000;
+/// For a line that is read on its own.
+const MAX_SINGLE_LINE_BYTES: usize = MAX_OUTPUT_BYTES - 1024;
+const MAX_FOLDER_ENTRIES: usize = 100_000;
+
+pub(super) const TOOL: Definition = Definition {
+    name: "Read",
+    description: "Read a file as numbered lines. Also shows xlsx, docx, pptx and PDF as text, images, and \
+                  folders. Paths may be relative to the workspace.",
+    properties: || {
+        json!({
+            "file_path": {"type": "string"},
+            "offset": {"type": "integer", "description": "First line, from 1"},
+            "limit": {"type": "integer", "description": "Lines, default 2000"},
+            "column": {"type": "integer", "description": "To go on in a cut line"},
+        })
+    },
+    required: &["file_path"],
+    target: Call::file_path,
+    action: Action::Look(read),
+};
+
+struct Window {
+    offset: usize,
+    limit: usize,
+    column: usize,
+}
+
+fn read(call: &Call, path: &Path) -> Result<ToolOutput, ToolError> {
+    let window = Window {
+        offset: call.input.positive("offset")?.unwrap_or(1),
+        limit: call.input.positive("limit")?.unwrap_or(DEFAULT_LINES),
+        column: call.input.positive("column")?.unwrap_or(1),
+    };
+    let source = if path.is_dir() { folder(call, path) } else { source::open(call, path) };
+    let output = source.and_then(|source| match source {
+        Source::Text(text, remark) => numbered(text, &window, remark),
+        Source::Image(bytes, format) => picture::show(bytes, format).map_err(io::Error::other),
+        Source::Binary(kind) => {
+            Ok(ToolOutput::text(format!("[A binary file: {kind}. Use Bash to look into it.]")))
+        }
+    });
+    output.map_err(|error| call.cannot("read", path, error))
+}
+
+fn folder(call: &Call, path: &Path) -> io::Result<Source<'static>> {
+    let mut names = Vec::new();
+    for entry in path.read_dir()?.take(MAX_FOLDER_ENTRIES) {
+        call.check_cancelled().map_err(io::Error::other)?;
+        let entry = entry?;
+        if call.policy.may_read(&entry.path()) == Access::Allow {
+            let mark = if entry.path().is_dir() { "/" } else { "" };
+            names.push(format!("{}{mark}\n", entry.file_name().display()));
+        }
+    }
+    names.sort();
+    let bound = if names.len() == MAX_FOLDER_ENTRIES { "at least " } else { "" };
+    let remark = format!("A folder with {bound}{} entries.", names.len());
+    Ok(Source::Text(Box::new(io::Cursor::new(names.concat())), Some(remark)))
+}
+
+fn numbered(mut text: impl BufRead, window: &Window, remark: Option<String>) -> io::Result<ToolOutput> {
+    let mut listing = Listing::new(window.limit);
+    let mut lines = 0;
+    while lines + 1 < window.offset && text.skip_until(b'\n')? > 0 {
+        lines += 1;
+    }
+    let room = if window.limit == 1 { MAX_SINGLE_LINE_BYTES } else { MAX_LINE_BYTES };
+    while !listing.is_cut() && !text.fill_buf()?.is_empty() {
+        lines += 1;
+        let (part, is_cut) = line_part(&mut text, window.column - 1, room)?;
+        let mut line = format!("{lines}\t{part}");
+        if is_cut {
+            let column = window.column + part.chars().count();
+            line += &format!("… [line cut; go on with offset={lines} limit=1 column={column}]");
+        }
+        listing.push(&line);
+    }
+    if listing.is_cut() {
+        listing.remark(&format!("More follows; go on with offset={lines}."));
+    } else if lines == 0 && remark.is_none() {
+        listing.remark("The file is empty.");
+    } else if lines > 0 && listing.is_empty() {
+        listing.remark(&format!("offset={} is past the end; the last line is {lines}.", window.offset));
+    }
+    remark.iter().for_each(|remark| listing.remark(remark));
+    Ok(listing.finish())
+}
+
+/// Consumes a line of any length. Returns up to `room` bytes of it after `skip` characters, and
+/// whether more followed.
+fn line_part(text: &mut impl BufRead, skip: usize, room: usize) -> io::Result<(String, bool)> {
+    let (mut kept, mut characters) = (Vec::new(), 0);
+    // A character and a CR past the room show whether anything is really left out.
+    let enough = room + 5;
+    loop {
+        let chunk = text.fill_buf()?;
+        let end = memchr::memchr(b'\n', chunk);
+        for &byte in &chunk[..end.unwrap_or(chunk.len())] {
+            if kept.len() == enough {
+                break;
+            }
+            characters += usize::from(byte & 0xC0 != 0x80);
+            if characters > skip {
+                kept.push(byte);
+            }
+        }
+        let (length, is_over) = (end.map_or(chunk.len(), |end| end + 1), end.is_some() || chunk.is_empty());
+        text.consume(length);
+        if is_over {
+            let line = String::from_utf8_lossy(kept.strip_suffix(b"\r").unwrap_or(&kept));
+            return Ok((line[..line.floor_char_boundary(room)].to_owned(), line.len() > room));
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! A file as Read and Grep see it.
+
+use std::fs::File;
+use std::io::{self, BufRead, Cursor, Read};
+use std::path::Path;
+
+use bowline_formats::{Format, TextReader, describe};
+use image::ImageFormat;
+
+use super::{Call, disk, picture};
+
+const SIGNATURE_BYTES: u64 = 512;
+
+pub(super) enum Source<'a> {
+    /// As UTF-8, with a remark if the file is not what its name says.
+    Text(Box<dyn BufRead + 'a>, Option<String>),
+    Image(Vec<u8>, ImageFormat),
+    /// What it is, in words.
+    Binary(String),
+}
+
+/// Fails once the call is cancelled, which ends any loop that reads it.
+struct Cancellable<'a>(File, &'a Call);
+
+impl Read for Cancellable<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.1.check_cancelled().map_err(io::Error::other)?;
+        self.0.read(buffer)
+    }
+}
+
+/// The file as text, or `None` if it is binary. Documents are not unpacked.
+pub(super) fn open_plain<'a>(call: &'a Call, path: &Path) -> io::Result<Option<impl BufRead + use<'a>>> {
+    TextReader::new(Cancellable(disk::open(path)?, call))
+}
+
+pub(super) fn open<'a>(call: &'a Call, path: &Path) -> io::Result<Source<'a>> {
+    let file = disk::open(path)?;
+    let size = file.metadata()?.len();
+    let (mut rest, mut head) = (Cancellable(file, call), Vec::new());
+    rest.by_ref().take(SIGNATURE_BYTES).read_to_end(&mut head)?;
+    let whole = Cursor::new(head.clone()).chain(rest);
+    if let Some(format) = picture::format(&head) {
+        return Ok(Source::Image(disk::load(whole)?, format));
+    }
+    let named = path.extension().and_then(|extension| Format::from_extension(extension.to_str()?));
+    let format = if head.starts_with(b"%PDF-") {
+        Some(Format::Pdf)
+    } else {
+        named.filter(|_| head.starts_with(b"PK\x03\x04"))
+    };
+    if let Some(format) = format {
+        let text =
+            format.text(&disk::load(whole)?).map_err(|error| io::Error::other(format!("it {error}")))?;
+        let remark = text.is_empty().then(|| "The document has no text.".into());
+        return Ok(Source::Text(Box::new(Cursor::new(text)), remark));
+    }
+    let remark =
+        named.map(|format| format!("This is {}, not a real .{} file.", describe(&head), format.extension()));
+    Ok(match TextReader::new(whole)? {
+        Some(text) => Source::Text(Box::new(text), remark),
+        None => {
+            let kind = Some(describe(&head)).filter(|kind| !kind.ends_with("text")).unwrap_or("binary data");
+            Source::Binary(format!("{kind}, {size} bytes"))
+        }
+    })
+}
