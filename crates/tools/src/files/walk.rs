@@ -1,18 +1,22 @@
 //! The files that Glob and Grep consider.
 
-use std::ops::ControlFlow;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use bowline_agent::ToolError;
+use bowline_formats::text_of;
 use globset::{GlobBuilder, GlobMatcher};
-use ignore::WalkBuilder;
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
 use super::listing::Listing;
-use super::{Call, failed};
+use super::{Call, disk, failed};
 use crate::Access;
 use crate::policy::paths::follow_links;
 
 const MAX_ENTRIES: usize = 500_000;
+/// Later ones win.
+const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
+const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
 
 /// A pattern without a slash matches a name at any depth.
 pub(super) fn matcher(pattern: &str, is_anchored: bool) -> Result<GlobMatcher, ToolError> {
@@ -28,6 +32,50 @@ pub(super) fn start(call: &Call) -> Result<PathBuf, ToolError> {
     Ok(call.policy.resolve(call.input.optional("path")?.unwrap_or(".")))
 }
 
+/// A folder on the way down.
+struct Level {
+    rules: Gitignore,
+    /// Rules from above do not reach into a repository.
+    is_repository: bool,
+    /// The next is last.
+    entries: Vec<PathBuf>,
+}
+
+impl Level {
+    /// The `ignore` crate's own walker is not used: it would wait for ever on a `.gitignore` that is a
+    /// pipe or a link to a device.
+    fn new(call: &Call, folder: &Path, entries: Vec<PathBuf>) -> Self {
+        let mut rules = GitignoreBuilder::new(folder);
+        for path in IGNORE_FILES.map(|name| folder.join(name)) {
+            if let Ok(bytes) = disk::open(&path).and_then(|file| disk::load(file.take(MAX_IGNORE_FILE_BYTES)))
+                && call.policy.may_read(&path) == Access::Allow
+            {
+                // Git, too, passes over a line that it cannot parse.
+                text_of(&bytes).unwrap_or_default().lines().for_each(|line| _ = rules.add_line(None, line));
+            }
+        }
+        let rules = rules.build().unwrap_or_else(|_| Gitignore::empty());
+        Self { rules, is_repository: is_repository(folder), entries }
+    }
+
+    fn open(call: &Call, folder: &Path) -> io::Result<Self> {
+        let mut entries: Vec<_> =
+            folder.read_dir()?.flatten().take(MAX_ENTRIES + 1).map(|it| it.path()).collect();
+        entries.sort_by(|left, right| right.cmp(left));
+        Ok(Self::new(call, folder, entries))
+    }
+}
+
+fn is_repository(folder: &Path) -> bool {
+    folder.join(".git").exists()
+}
+
+fn is_ignored(levels: &[Level], path: &Path, is_folder: bool) -> bool {
+    let reach = &levels[levels.iter().rposition(|level| level.is_repository).unwrap_or(0)..];
+    let mut verdicts = reach.iter().rev().map(|level| level.rules.matched(path, is_folder));
+    path.ends_with(".git") || verdicts.find(|verdict| !verdict.is_none()).is_some_and(|it| it.is_ignore())
+}
+
 /// Visits the readable files under `root` in order of name, as found and as resolved, until the
 /// listing is full.
 pub(super) fn visit_files(
@@ -36,43 +84,37 @@ pub(super) fn visit_files(
     listing: &mut Listing,
     mut visit: impl FnMut(&Path, &Path, &mut Listing),
 ) -> Result<(), ToolError> {
-    let policy = call.policy.clone();
-    let in_repository = root.ancestors().any(|folder| folder.join(".git").exists());
-    let mut walk = WalkBuilder::new(root)
-        .hidden(false)
-        .git_global(false)
-        .require_git(in_repository)
-        .parents(in_repository || root != policy.workspace() && root.starts_with(policy.workspace()))
-        .sort_by_file_name(Ord::cmp)
-        .filter_entry(move |entry| {
-            entry.file_name() != ".git" && policy.may_read(entry.path()) == Access::Allow
-        })
-        .build();
-    let mut unreadable = 0;
-    _ = walk.by_ref().take(MAX_ENTRIES).try_for_each(|entry| {
-        match entry {
-            Ok(entry) if entry.path().is_file() => {
-                let real =
-                    if entry.path_is_symlink() { follow_links(entry.path()) } else { entry.path().into() };
-                // Checked on the very path that is opened, in case the link has changed since the filter.
-                if !entry.path_is_symlink() || call.policy.may_read(&real) == Access::Allow {
-                    visit(entry.path(), &real, listing);
-                }
+    let top = root.ancestors().find(|folder| is_repository(folder)).unwrap_or(call.policy.workspace());
+    let above = root.ancestors().skip(1).take_while(|folder| folder.starts_with(top));
+    let mut levels: Vec<_> = above.map(|folder| Level::new(call, folder, Vec::new())).collect();
+    levels.reverse();
+    levels.push(Level::open(call, root).map_err(|error| call.cannot("search", root, error))?);
+    let (mut seen, mut unreadable) = (0, 0);
+    while let Some(level) = levels.last_mut().filter(|_| !listing.is_cut() && seen <= MAX_ENTRIES) {
+        call.check_cancelled()?;
+        let Some(path) = level.entries.pop() else {
+            levels.pop();
+            continue;
+        };
+        seen += 1;
+        let Ok(kind) = path.symlink_metadata() else { continue };
+        let real = if kind.is_symlink() { follow_links(&path) } else { path.clone() };
+        if is_ignored(&levels, &path, kind.is_dir()) || call.policy.may_read(&real) != Access::Allow {
+            continue;
+        }
+        if kind.is_dir() {
+            match Level::open(call, &path) {
+                Ok(level) => levels.push(level),
+                Err(_) => unreadable += 1,
             }
-            Ok(_) => {}
-            Err(error) => unreadable += usize::from(error.is_io()),
+        } else if real.is_file() {
+            visit(&path, &real, listing);
         }
-        if listing.is_cut() || call.check_cancelled().is_err() {
-            ControlFlow::Break(())
-        } else {
-            ControlFlow::Continue(())
-        }
-    });
-    call.check_cancelled()?;
-    if listing.is_empty() && !listing.is_cut() {
+    }
+    if listing.is_empty() {
         listing.remark("No matches. Files that git ignores are skipped.");
     }
-    if !listing.is_cut() && walk.next().is_some() {
+    if seen > MAX_ENTRIES {
         listing.remark(&format!("Stopped after {MAX_ENTRIES} files and folders; narrow the path."));
     }
     if unreadable > 0 {

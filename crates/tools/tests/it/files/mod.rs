@@ -42,6 +42,10 @@ impl Bench {
         fs::write(self.path(name), bytes).unwrap();
     }
 
+    fn put_pipe(&self, name: &str) {
+        assert!(std::process::Command::new("mkfifo").arg(self.path(name)).status().unwrap().success());
+    }
+
     fn get(&self, name: &str) -> Vec<u8> {
         fs::read(self.path(name)).unwrap()
     }

@@ -54,7 +54,7 @@ async fn what_is_not_text_is_described() {
         bench.put(name, bytes);
         assert!(bench.text("Read", json!({"file_path": name})).await.contains(words));
     }
-    assert!(std::process::Command::new("mkfifo").arg(bench.path("pipe")).status().unwrap().success());
+    bench.put_pipe("pipe");
     bench.fails("Read", json!({"file_path": "pipe"}), "not a regular file").await;
     bench.fails("Write", json!({"file_path": "pipe", "content": ""}), "not a regular file").await;
     assert_eq!(bench.text("Grep", json!({"pattern": "a,b"})).await, "a.xlsx");

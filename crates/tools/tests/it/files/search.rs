@@ -53,3 +53,16 @@ async fn grep_shows_context_within_bounds() {
         bench.text("Grep", json!({"pattern": "needle", "output_mode": "content", "head_limit": 999})).await;
     assert!(text.len() < 90 * 1024 && text.lines().next().unwrap().contains("needle") && text.ends_with(']'));
 }
+
+#[tokio::test]
+async fn ignore_rules_nest_and_a_pipe_in_their_place_is_passed_over() {
+    let bench = Bench::new(Mode::Workspace);
+    for name in ["a/x.log", "a/keep.log", "b/x.log", "b/y.txt", "c/.git/HEAD", "c/x.log"] {
+        bench.put(name, "");
+    }
+    bench.put(".gitignore", "\u{FEFF}*.log\r\n");
+    bench.put("a/.gitignore", "!keep.log\n");
+    bench.put_pipe("b/.gitignore");
+    assert_eq!(bench.text("Glob", json!({"pattern": "*.{log,txt}"})).await, "a/keep.log\nb/y.txt\nc/x.log");
+    assert_eq!(bench.text("Glob", json!({"pattern": "b/*"})).await, "b/y.txt");
+}
