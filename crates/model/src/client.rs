@@ -50,12 +50,13 @@ impl Client {
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<Reply, ModelError> {
         let body = Bytes::from(model.encode(request));
-        let mut attempt = 1;
+        let (mut attempt, mut billed) = (1, None);
         loop {
             let error = match self.attempt(model, body.clone(), progress).await {
                 Ok(reply) => return Ok(reply),
-                Err(error) => error,
+                Err(error) => error.billed(billed),
             };
+            billed = error.usage();
             let Some(wait) = self.policy.wait_after(attempt, &error) else {
                 return Err(error.after_attempts(attempt));
             };
@@ -88,7 +89,7 @@ impl Client {
                 ReadError::Transport(error) => ModelError::from_transport(model, &error),
                 ReadError::Decode(error) => ModelError::from_decode(model, &error),
             };
-            error.with_usage(decoder.usage())
+            error.billed(decoder.usage())
         })
     }
 

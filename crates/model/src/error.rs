@@ -109,8 +109,10 @@ impl ModelError {
         self
     }
 
-    pub(crate) fn with_usage(mut self, usage: Option<Usage>) -> Self {
-        self.0.usage = usage;
+    pub(crate) fn billed(mut self, usage: Option<Usage>) -> Self {
+        if let Some(usage) = usage {
+            *self.0.usage.get_or_insert_default() += usage;
+        }
         self
     }
 
@@ -137,8 +139,8 @@ impl ModelError {
         self.0.retry_after
     }
 
-    /// The tokens that this attempt was billed for, if reported. Earlier attempts carry their own, in
-    /// [`Progress::Retrying`](crate::Progress::Retrying).
+    /// The tokens reported by this attempt and the failed ones before it. When a later attempt succeeds,
+    /// its reply does not count them: take them from the last [`Progress::Retrying`](crate::Progress::Retrying).
     pub fn usage(&self) -> Option<Usage> {
         self.0.usage
     }

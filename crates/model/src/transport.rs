@@ -133,11 +133,11 @@ impl Response {
         }
     }
 
-    /// Whether the body is events, not one document. Servers mislabel both, so its first byte decides;
-    /// leading white space is dropped.
+    /// Whether the body is events, not one document. Servers mislabel both, so its first byte decides.
+    /// Leading chunks that hold only white space or a BOM are dropped.
     pub async fn is_event_stream(&mut self) -> Result<bool, TransportError> {
         while let Some(chunk) = self.chunk().await? {
-            if let Some(&first) = chunk.trim_ascii_start().first() {
+            if let Some(&first) = chunk.iter().find(|byte| byte.is_ascii_graphic()) {
                 self.peeked = Some(chunk);
                 return Ok(!matches!(first, b'{' | b'[' | b'<'));
             }

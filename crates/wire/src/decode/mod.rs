@@ -57,6 +57,7 @@ struct State {
     stop: Option<StopReason>,
     usage: Option<Usage>,
     model: Option<String>,
+    began: bool,
     ended: bool,
     bytes: usize,
 }
@@ -115,6 +116,14 @@ fn arguments(value: &Value) -> std::borrow::Cow<'_, str> {
     if value.is_object() { value.to_string().into() } else { text(value).into() }
 }
 
+/// Tells a heartbeat, or the stump of a cut event, from a page of plain text.
+fn could_be_an_event(raw: &[u8]) -> bool {
+    let start = raw.iter().skip_while(|byte| !byte.is_ascii_graphic());
+    [":", "data:", "event:", "id:", "retry:"]
+        .iter()
+        .any(|field| field.bytes().zip(start.clone()).all(|(a, b)| a == *b))
+}
+
 /// Decodes one reply, from frames or from a whole body.
 pub struct ReplyDecoder {
     assembler: Box<dyn Assembler>,
@@ -130,7 +139,15 @@ impl ReplyDecoder {
         };
         Self {
             assembler,
-            state: State { dialect, stop: None, usage: None, model: None, ended: false, bytes: 0 },
+            state: State {
+                dialect,
+                stop: None,
+                usage: None,
+                model: None,
+                began: false,
+                ended: false,
+                bytes: 0,
+            },
         }
     }
 
@@ -138,6 +155,10 @@ impl ReplyDecoder {
     pub fn frame(&mut self, frame: &Frame, show: &mut dyn FnMut(Delta<'_>)) -> Result<(), DecodeError> {
         let data = frame.data.as_deref().unwrap_or_default().trim();
         let name = frame.event.as_deref().unwrap_or_default();
+        if data.is_empty() && !self.state.began && !could_be_an_event(&frame.raw) {
+            return Err(DecodeError::Malformed("it is neither events nor JSON".to_owned()));
+        }
+        self.state.began |= !data.is_empty();
         if data.is_empty() || self.state.ended || name == "ping" {
             return Ok(());
         }

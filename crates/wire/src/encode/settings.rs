@@ -66,6 +66,9 @@ pub(super) fn settings(request: &Request<'_>, target: &Target) -> Map<String, Va
     set("metadata", pairs.and_then(|pairs| when(Quirk::Metadata, pairs.into())));
 
     merge(&mut fields, &target.extra_body);
+    if fields.get("stream") == Some(&Value::Bool(false)) {
+        fields.shift_remove("stream_options");
+    }
     fields.retain(|key, _| !RESERVED_FIELDS.contains(&key.as_str()));
     fields
 }
