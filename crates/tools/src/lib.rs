@@ -4,5 +4,11 @@
 
 pub mod files;
 mod policy;
+mod process;
+mod sandbox;
+mod shell;
+mod toolbox;
 
 pub use policy::{Access, Mode, Policy, PolicyError, PolicyOptions, UnknownMode};
+pub use sandbox::{SandboxStatus, sandbox_status};
+pub use toolbox::{Toolbox, builtin};

@@ -12,6 +12,8 @@ pub use mode::{Mode, UnknownMode};
 pub use options::{PolicyError, PolicyOptions};
 use paths::{follow_links, innermost, same_name, within};
 
+use crate::sandbox::Sandbox;
+
 /// Whether a path may be used. Each reason names the flag that would allow it, if there is one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -27,6 +29,7 @@ pub struct Policy {
     /// With every path absolute and resolved.
     pub(crate) options: PolicyOptions,
     pub(crate) credentials: Vec<PathBuf>,
+    pub(crate) sandbox: Sandbox,
 }
 
 impl Policy {
@@ -52,7 +55,7 @@ impl Policy {
         let base = home.as_deref().unwrap_or(Path::new("/"));
         let credentials = places::CREDENTIALS.iter().map(|name| follow_links(&base.join(name))).collect();
         options.home = home;
-        let policy = Self { options, credentials };
+        let policy = Self { options, credentials, sandbox: Sandbox::default() };
         if let Some(root) = policy.roots().find(|root| innermost(root, &policy.options.private).is_some()) {
             return Err(PolicyError::Private(root.clone()));
         }
@@ -69,8 +72,46 @@ impl Policy {
     }
 
     /// The file that a path from the model means: absolute, with `~` expanded and symlinks followed.
+    /// What a sandboxed command made in its own `/tmp` is found where it really is.
     pub fn resolve(&self, path: &str) -> PathBuf {
-        follow_links(&self.absolute(Path::new(path)))
+        let path = self.absolute(Path::new(path));
+        follow_links(&self.sandbox.redirect(&path).unwrap_or(path))
+    }
+
+    /// The rules in a few sentences for the system prompt. They do not change during a session.
+    pub fn describe(&self) -> String {
+        let also: String =
+            self.options.allow_write.iter().map(|path| format!(", {}", path.display())).collect();
+        let files = match self.mode() {
+            Mode::Full => return "You may read and write any file and use the network.".into(),
+            Mode::ReadOnly => "This session is read-only: you cannot change files.".into(),
+            Mode::Ask => {
+                format!("A person approves each command and each change. Write only in the workspace{also}.")
+            }
+            Mode::Workspace => format!(
+                "You may write only in the workspace{also}, and not to git's config and hooks or to agent and editor settings."
+            ),
+        };
+        let commands = match (self.wants_sandbox() && cfg!(target_os = "linux"), self.options.allow_net) {
+            (false, _) => "",
+            (true, true) => {
+                " Commands have network access, and a private /tmp that is deleted after the session."
+            }
+            (true, false) => {
+                " Commands have no network, and a private /tmp that is deleted after the session."
+            }
+        };
+        format!(
+            "{files}{commands} If something is denied, do not work around it: tell the user the flag that the denial names."
+        )
+    }
+
+    pub(crate) fn wants_sandbox(&self) -> bool {
+        self.mode() != Mode::Full && !self.options.external_sandbox
+    }
+
+    fn is_temporary(&self, path: &Path) -> bool {
+        self.sandbox.temporary_folder().is_some_and(|folder| path.starts_with(folder))
     }
 
     /// Whether a file tool may read this path.
@@ -82,7 +123,7 @@ impl Policy {
     pub fn may_write(&self, path: &Path) -> Access {
         let path = follow_links(&self.absolute(path));
         let shown = path.display();
-        if innermost(&path, &self.options.private).is_some() {
+        if innermost(&path, &self.options.private).is_some() && !self.is_temporary(&path) {
             return Access::Deny(private_reason(&path));
         }
         if let Some(reason) = self.unreadable(&path) {
@@ -97,11 +138,8 @@ impl Policy {
                 "{shown} is protected, because it can make programs run outside the sandbox; \
                  --permissions full allows writing it"
             )),
-            _ if innermost(&path, self.roots()).is_none() => {
-                let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(&path).display();
-                Access::Ask(format!(
-                    "{shown} is outside the workspace; --allow-write {folder} allows writing there"
-                ))
+            _ if innermost(&path, self.roots()).is_none() && !self.is_temporary(&path) => {
+                Access::Ask(outside_reason(&path))
             }
             Mode::Ask => Access::Ask(
                 "every change needs approval in this session; --permissions workspace allows it unasked"
@@ -123,19 +161,26 @@ impl Policy {
         in_roots.chain(home.flat_map(|home| places::PROTECTED_IN_HOME.iter().map(|name| home.join(name))))
     }
 
-    fn is_protected(&self, path: &Path) -> bool {
+    pub(crate) fn is_protected(&self, path: &Path) -> bool {
         // A workspace may itself lie in such a folder, as work trees under `.claude` do.
         let below_root = path.iter().skip(innermost(path, [&self.options.workspace]).unwrap_or(0));
         let names = || places::PROTECTED.iter().chain(&[".git"]);
         let git = [".git", ".git/config", ".git/hooks"].map(|name| self.workspace().join(name));
-        below_root.into_iter().any(|part| names().any(|name| same_name(part, name.as_ref())))
+        innermost(path, &self.options.readable) > innermost(path, self.roots())
+            || below_root.into_iter().any(|part| names().any(|name| same_name(part, name.as_ref())))
             || self.protected_paths().chain(git).any(|protected| within(path, &follow_links(&protected)))
     }
 
-    fn unreadable(&self, path: &Path) -> Option<String> {
+    /// Why a resolved path may not be read, if so.
+    pub(crate) fn unreadable(&self, path: &Path) -> Option<String> {
+        if self.is_temporary(path) {
+            return None;
+        }
         let (options, shown) = (&self.options, path.display());
         let readable = innermost(path, &options.readable);
-        if innermost(path, &options.private) > readable {
+        let cache =
+            innermost(path, [&options.cache_dir]).filter(|_| !within(self.workspace(), &options.cache_dir));
+        if innermost(path, &options.private).max(cache) > readable {
             return Some(private_reason(path));
         }
         if is_process_entry(path) {
@@ -171,9 +216,14 @@ fn existing_folder(role: &'static str, path: &Path) -> Result<PathBuf, PolicyErr
         .map_err(|cause| PolicyError::Folder { role, path: path.to_owned(), cause })
 }
 
+pub(crate) fn outside_reason(path: &Path) -> String {
+    let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(path).display();
+    format!("{} is outside the workspace; --allow-write {folder} allows writing there", path.display())
+}
+
 fn private_reason(path: &Path) -> String {
     format!(
-        "{} is part of Bowline's own state or configuration; no flag opens it to the file tools",
+        "{} is part of Bowline's own state or configuration; only a command under --permissions full can reach it",
         path.display()
     )
 }

@@ -1,4 +1,15 @@
 //! The tools, on real files and processes.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod bash;
+#[cfg(target_os = "linux")]
+mod confinement;
 mod files;
+#[cfg(target_os = "linux")]
+mod owner;
+mod policy;
+#[cfg(target_os = "linux")]
+mod protected;
+#[cfg(target_os = "linux")]
+mod real_work;
+mod session;

@@ -1,0 +1,179 @@
+//! The supervisor process. All of it runs after `fork` in a copy of a threaded program, so it may
+//! only make system calls: no allocation, no lock, no panic.
+
+#![expect(unsafe_code)]
+
+use std::os::fd::RawFd;
+use std::{io, mem, ptr};
+
+use libc::{c_int, pid_t};
+
+use super::sys::{self, check};
+
+/// A way to start a child with fewer rights. Its methods may only make system calls.
+pub(crate) trait Confinement: Send + Sync + 'static {
+    /// Like `fork`: zero in the confined process, and in the caller the id of a process whose death
+    /// ends the confined one.
+    fn fork(&mut self, reporter: Reporter) -> io::Result<pid_t>;
+
+    /// Runs in the supervisor once every confined process is dead, even if the owner is dead too.
+    fn clean_up(&self);
+}
+
+/// The supervisor's end of the lifeline. The first message sent is the one that counts.
+#[derive(Clone, Copy)]
+pub(crate) struct Reporter(pub(super) RawFd);
+
+const STATUS: u8 = b'S';
+const FAILED_STEP: u8 = b'F';
+
+impl Reporter {
+    /// Closes every other descriptor, so that this process holds no lock or pipe of its owner.
+    pub(crate) fn close_others(self) -> Self {
+        // SAFETY: takes no pointers.
+        unsafe { libc::dup2(self.0, 0) };
+        sys::close_from(1, false);
+        Self(0)
+    }
+
+    pub(crate) fn send_status(self, status: c_int) {
+        self.send(&[STATUS]);
+        self.send(&status.to_ne_bytes());
+    }
+
+    /// Passes a result on, naming the step to the owner if it failed.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn step<T>(self, name: &str, result: io::Result<T>) -> io::Result<T> {
+        result.inspect_err(|_| {
+            [&[FAILED_STEP], name.as_bytes(), &[0]].into_iter().for_each(|part| self.send(part))
+        })
+    }
+
+    fn send(self, bytes: &[u8]) {
+        // SAFETY: the pointer and length come from one slice.
+        unsafe { libc::write(self.0, bytes.as_ptr().cast(), bytes.len()) };
+    }
+
+    pub(super) fn status(report: &[u8]) -> Option<c_int> {
+        report.strip_prefix(&[STATUS])?.first_chunk().copied().map(c_int::from_ne_bytes)
+    }
+
+    pub(super) fn failed_step(report: &[u8]) -> Option<&str> {
+        std::ffi::CStr::from_bytes_until_nul(report.strip_prefix(&[FAILED_STEP])?).ok()?.to_str().ok()
+    }
+}
+
+/// Splits the new process in two. It returns only in the half that goes on to `exec`.
+pub(super) fn start(reporter: Reporter, mut confinement: Option<&mut dyn Confinement>) -> io::Result<()> {
+    // The owner's handlers must not run in its copies, and only SIGKILL may end a supervisor early.
+    set_blocked(&all_signals());
+    // SAFETY: the handler does nothing, and this process has one thread.
+    let child = unsafe {
+        libc::signal(libc::SIGCHLD, wake as *const () as libc::sighandler_t);
+        check(libc::setsid())?;
+        #[cfg(target_os = "linux")]
+        sys::prctl(libc::PR_SET_CHILD_SUBREAPER, 1)?;
+        match &mut confinement {
+            Some(confinement) => confinement.fork(reporter)?,
+            None => check(libc::fork())?,
+        }
+    };
+    if child == 0 {
+        return prepare_child();
+    }
+    let reporter = reporter.close_others();
+    // Under its own name it survives `killall -9 bowline`. Its memory holds the owner's keys.
+    #[cfg(target_os = "linux")]
+    let _ = (
+        sys::prctl(libc::PR_SET_NAME, c"supervisor".as_ptr() as usize),
+        sys::prctl(libc::PR_SET_DUMPABLE, 0),
+    );
+    wait_for_end(child, reporter);
+    // SAFETY: takes no pointers. The child is not reaped yet, so its id names no other process.
+    unsafe {
+        libc::kill(child, libc::SIGKILL);
+        libc::kill(-child, libc::SIGKILL);
+    }
+    let ended = sys::reap(child);
+    #[cfg(target_os = "linux")]
+    kill_orphans();
+    if let Some(confinement) = confinement {
+        confinement.clean_up();
+    }
+    if let Some((_, status)) = ended {
+        reporter.send_status(status);
+    }
+    sys::exit()
+}
+
+fn prepare_child() -> io::Result<()> {
+    #[cfg(target_os = "linux")]
+    sys::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as usize)?;
+    sys::close_from(3, true);
+    // SAFETY: takes no pointers, and all zeros is the empty signal set.
+    unsafe {
+        check(libc::setpgid(0, 0))?;
+        set_blocked(&mem::zeroed());
+    }
+    Ok(())
+}
+
+extern "C" fn wake(_signal: c_int) {}
+
+/// Returns when the child has ended or the owner has let go of the lifeline.
+fn wait_for_end(child: pid_t, lifeline: Reporter) {
+    let mut all_but_child = all_signals();
+    // SAFETY: every pointer is null or to a local, and all zeros is valid for these structures.
+    unsafe {
+        libc::sigdelset(&mut all_but_child, libc::SIGCHLD);
+        loop {
+            let mut ended: libc::siginfo_t = mem::zeroed();
+            let peek = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
+            if libc::waitid(libc::P_ALL, 0, &mut ended, peek) == -1 || ended.si_pid() == child {
+                return;
+            }
+            if ended.si_pid() != 0 {
+                sys::reap(ended.si_pid());
+                continue;
+            }
+            let mut readable: libc::fd_set = mem::zeroed();
+            libc::FD_SET(lifeline.0, &mut readable);
+            let none = ptr::null_mut();
+            if libc::pselect(lifeline.0 + 1, &mut readable, none, none, ptr::null(), &all_but_child) > 0 {
+                return;
+            }
+        }
+    }
+}
+
+/// Kills descendants that left the process group. The kernel hands them to this process.
+#[cfg(target_os = "linux")]
+fn kill_orphans() {
+    use std::io::Read;
+    const MAX_ORPHANS: usize = 100_000;
+    for _ in 0..MAX_ORPHANS {
+        let mut list = [0; 16];
+        _ = sys::open(c"/proc/thread-self/children", libc::O_RDONLY)
+            .and_then(|mut file| file.read(&mut list));
+        let first = str::from_utf8(&list).ok().and_then(|list| list.split_once(' ')?.0.parse().ok());
+        // SAFETY: takes no pointers. An unreaped child's id names no other process.
+        let Some(orphan) = first.filter(|&orphan| unsafe { libc::kill(orphan, libc::SIGKILL) } == 0) else {
+            return;
+        };
+        sys::reap(orphan);
+    }
+}
+
+fn all_signals() -> libc::sigset_t {
+    // SAFETY: all zeros is a valid set, and the pointer is to a local.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigfillset(&mut set);
+        set
+    }
+}
+
+fn set_blocked(signals: &libc::sigset_t) {
+    // SAFETY: the set outlives the call.
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, signals, ptr::null_mut()) };
+}

@@ -1,0 +1,72 @@
+//! System calls for the time between `fork` and `exec`, when nothing may allocate or take a lock.
+
+#![expect(unsafe_code)]
+
+use std::io;
+
+use libc::{c_int, pid_t};
+
+/// Descriptors are tried one by one up to this number where the kernel cannot close a range.
+const MAX_DESCRIPTORS: libc::c_long = 65_536;
+
+/// Turns a result of -1 into the current error.
+pub(crate) fn check<T: From<i8> + PartialEq>(result: T) -> io::Result<T> {
+    if result == T::from(-1) { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Closes every descriptor from `first` on, now or at the next `exec`.
+pub(crate) fn close_from(first: c_int, at_exec: bool) {
+    // SAFETY: the calls take no pointers, and callers never use the closed descriptors again.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        {
+            let flags = if at_exec { libc::CLOSE_RANGE_CLOEXEC } else { 0 };
+            if libc::syscall(libc::SYS_close_range, first, c_int::MAX, flags) == 0 {
+                return;
+            }
+        }
+        let limit = libc::sysconf(libc::_SC_OPEN_MAX);
+        let limit = if limit < 0 { MAX_DESCRIPTORS } else { limit.min(MAX_DESCRIPTORS) };
+        for descriptor in first..limit as c_int {
+            _ = if at_exec {
+                libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC)
+            } else {
+                libc::close(descriptor)
+            };
+        }
+    }
+}
+
+/// Waits for one child, or for any if `pid` is -1. Gives its id and raw status.
+pub(crate) fn reap(pid: pid_t) -> Option<(pid_t, c_int)> {
+    let mut status = 0;
+    loop {
+        // SAFETY: `status` outlives the call.
+        match check(unsafe { libc::waitpid(pid, &mut status, 0) }) {
+            Ok(reaped) => return Some((reaped, status)),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(_) => return None,
+        }
+    }
+}
+
+/// Ends the process without running anything that it inherited.
+pub(crate) fn exit() -> ! {
+    // SAFETY: always sound.
+    unsafe { libc::_exit(0) }
+}
+
+/// `prctl` with one argument. The kernel insists that the others are zero in their whole width.
+#[cfg(target_os = "linux")]
+pub(crate) fn prctl(option: c_int, value: usize) -> io::Result<()> {
+    // SAFETY: no option used in this crate writes to memory.
+    check(unsafe { libc::prctl(option, value, 0_usize, 0_usize, 0_usize) }).map(drop)
+}
+
+/// Opens a path with `O_CLOEXEC` added.
+#[cfg(target_os = "linux")]
+pub(crate) fn open(path: &std::ffi::CStr, flags: c_int) -> io::Result<std::fs::File> {
+    use std::os::fd::FromRawFd;
+    // SAFETY: the path is a C string, and the new descriptor has no other owner.
+    unsafe { Ok(std::fs::File::from_raw_fd(check(libc::open(path.as_ptr(), flags | libc::O_CLOEXEC))?)) }
+}

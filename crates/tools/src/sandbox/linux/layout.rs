@@ -1,0 +1,132 @@
+//! The file system as a command will see it: everything read-only, then layers on top.
+
+use std::ffi::CStr;
+use std::path::{Path, PathBuf};
+
+use crate::policy::paths::follow_links;
+use crate::policy::places;
+use crate::{Mode, Policy};
+
+/// What appears at a path.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Layer {
+    /// This folder or file of the host, writable.
+    Writable(PathBuf),
+    /// This folder or file of the host, read-only.
+    ReadOnly(PathBuf),
+    /// What is there already, but it cannot be renamed or removed.
+    Pinned,
+    /// Pinned and read-only.
+    Frozen,
+    /// An empty folder, or a file that cannot be opened.
+    Hidden,
+    /// The host's folder at this path, read-only, with its sockets and pipes cut off from the host.
+    Mirrored,
+    /// A new file system of this type, with these options.
+    Fresh(&'static CStr, &'static CStr),
+    Symlink(&'static CStr),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Layout {
+    /// A deeper path lies on top, and so does the later of two equal ones.
+    pub(super) layers: Vec<(PathBuf, Layer)>,
+    /// What can be read besides the writable layers.
+    pub(super) readable: Vec<PathBuf>,
+    /// Protected paths that do not exist. Nothing can be mounted on them without creating them.
+    pub(super) absent: Vec<PathBuf>,
+}
+
+impl Layout {
+    /// Nothing writable, and only harmless devices: root could read a disk through the host's.
+    pub(super) fn system() -> Self {
+        let mut layout = Self { readable: vec!["/".into()], ..Self::default() };
+        layout.add("/dev", Layer::Hidden);
+        for name in ["null", "zero", "full", "random", "urandom", "tty"] {
+            let device = Path::new("/dev").join(name);
+            if device.exists() {
+                layout.add(&device, Layer::ReadOnly(device.clone()));
+            }
+        }
+        layout.add("/dev/shm", Layer::Fresh(c"tmpfs", c"mode=1777"));
+        layout.add("/dev/pts", Layer::Fresh(c"devpts", c"newinstance,ptmxmode=0666"));
+        layout.add("/dev/ptmx", Layer::Symlink(c"pts/ptmx"));
+        layout.add("/dev/fd", Layer::Symlink(c"/proc/self/fd"));
+        layout.add("/dev/stdin", Layer::Symlink(c"fd/0"));
+        layout.add("/dev/stdout", Layer::Symlink(c"fd/1"));
+        layout.add("/dev/stderr", Layer::Symlink(c"fd/2"));
+        layout
+    }
+
+    pub(super) fn for_policy(policy: &Policy) -> Self {
+        let options = &policy.options;
+        let mut layout = Self::system();
+        if let Some(root) = &options.read_root {
+            layout.readable = places::SYSTEM.iter().chain(&["/proc"]).map(PathBuf::from).collect();
+            layout.readable.extend(policy.roots().chain(&options.readable).chain([root]).cloned());
+            if root.starts_with("/tmp") && root != Path::new("/tmp") {
+                layout.add(root, Layer::Mirrored);
+            }
+        }
+        for path in options.readable.iter().filter(|path| path.exists()) {
+            layout.add(path, Layer::ReadOnly(path.clone()));
+        }
+        // A root that has been swapped for a symlink is no longer the folder that was granted.
+        for root in policy.roots().filter(|root| root.canonicalize().is_ok_and(|real| real == **root)) {
+            let layer = if options.mode == Mode::ReadOnly { Layer::ReadOnly } else { Layer::Writable };
+            layout.add(root, layer(root.clone()));
+        }
+        let credentials = policy.credentials.iter().filter(|path| policy.unreadable(path).is_some());
+        let private = options.private.iter().filter(|path| policy.unreadable(path).is_some());
+        for path in private.chain(credentials).chain([&options.cache_dir]) {
+            if path.exists() {
+                layout.add(path, Layer::Hidden);
+            } else if options.private.contains(path) {
+                layout.protect(path);
+            }
+        }
+        policy.protected_paths().for_each(|path| layout.protect(&path));
+        layout.pin_parents();
+        layout
+    }
+
+    pub(super) fn add(&mut self, path: impl Into<PathBuf>, layer: Layer) {
+        let entry = (path.into(), layer);
+        if !self.layers.contains(&entry) {
+            self.layers.push(entry);
+        }
+    }
+
+    /// Keeps commands from changing a path and, if it is a symlink, what it points to.
+    pub(super) fn protect(&mut self, path: &Path) {
+        let link = path.parent().zip(path.file_name()).map(|(parent, name)| follow_links(parent).join(name));
+        for path in link.into_iter().chain([follow_links(path)]) {
+            if !self.is_writable(&path) {
+                continue;
+            }
+            if path.symlink_metadata().is_ok() {
+                self.add(path, Layer::Frozen);
+            } else if !self.absent.contains(&path) {
+                self.absent.push(path);
+            }
+        }
+    }
+
+    pub(super) fn is_writable(&self, path: &Path) -> bool {
+        let covering =
+            self.layers.iter().filter(|(at, layer)| *layer != Layer::Pinned && path.starts_with(at));
+        matches!(covering.max_by_key(|(at, _)| at.iter().count()), Some((_, Layer::Writable(_))))
+    }
+
+    /// Otherwise a command could rename a layer's parent, and the next would find its contents bare.
+    fn pin_parents(&mut self) {
+        let paths = self.layers.iter().map(|(path, _)| path).chain(&self.absent);
+        let parents: Vec<PathBuf> = paths
+            .flat_map(|path| path.ancestors().skip(1))
+            .filter(|parent| self.layers.iter().all(|(path, _)| path != parent))
+            .filter(|parent| self.is_writable(parent) && parent.is_dir())
+            .map(Path::to_owned)
+            .collect();
+        parents.into_iter().for_each(|parent| self.add(parent, Layer::Pinned));
+    }
+}

@@ -1,0 +1,206 @@
+//! Builds a [`Layout`] in a new mount namespace. Only [`Mounts::new`] may allocate.
+
+#![expect(unsafe_code)]
+
+use std::ffi::{CStr, CString};
+use std::fs::File;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::path::Path;
+use std::{io, ptr};
+
+use libc::{c_int, c_ulong};
+
+use super::c_path;
+use super::layout::{Layer, Layout};
+use crate::process::Reporter;
+use crate::process::sys::{check, open};
+
+const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY;
+const INERT: c_ulong = libc::MS_NOSUID | libc::MS_NODEV;
+
+pub(super) struct Mounts {
+    root_is_writable: bool,
+    steps: Vec<Step>,
+}
+
+struct Step {
+    name: String,
+    target: CString,
+    /// The folders to create if the target is missing, outermost first.
+    parents: Vec<CString>,
+    is_folder: bool,
+    action: Action,
+    /// The source, taken before any layer covers it.
+    source: Option<File>,
+    /// An empty folder, left writable until the layers inside it have their mount points.
+    unsealed: Option<File>,
+}
+
+enum Action {
+    Bind { source: CString, attributes: u64 },
+    Rebind { attributes: u64 },
+    Empty { mirror_options: Option<CString> },
+    Fresh(&'static CStr, &'static CStr),
+    Symlink(&'static CStr),
+}
+
+impl Mounts {
+    pub(super) fn new(layout: &Layout) -> io::Result<Self> {
+        let root = Path::new("/");
+        let mut layers: Vec<_> = layout.layers.iter().filter(|(path, _)| path != root).collect();
+        layers.sort_by_key(|(path, _)| path.iter().count());
+        let steps =
+            layers.into_iter().map(|(path, layer)| Step::new(path, layer)).collect::<io::Result<_>>()?;
+        Ok(Self { root_is_writable: layout.is_writable(root), steps })
+    }
+
+    pub(super) fn apply(&mut self, reporter: Reporter) -> io::Result<()> {
+        reporter.step("making mounts private", mount(c"none", c"/", libc::MS_REC | libc::MS_PRIVATE, c""))?;
+        for step in &mut self.steps {
+            let taken = step.take_source();
+            reporter.step(&step.name, taken)?;
+        }
+        if !self.root_is_writable {
+            let sealed = restrict(&open(c"/", libc::O_PATH)?, READ_ONLY, libc::AT_RECURSIVE);
+            reporter.step("making the file system read-only", sealed)?;
+        }
+        // Containers that mask parts of /proc refuse a new one. The host's then stays, and Landlock
+        // keeps other processes' memory and environment closed.
+        _ = mount(c"proc", c"/proc", INERT | libc::MS_RDONLY, c"hidepid=ptraceable");
+        for step in &mut self.steps {
+            let mounted = step.mount();
+            reporter.step(&step.name, mounted)?;
+        }
+        for step in &mut self.steps {
+            if let Some(folder) = step.unsealed.take() {
+                reporter.step(&step.name, restrict(&folder, READ_ONLY, 0))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Step {
+    fn new(path: &Path, layer: &Layer) -> io::Result<Self> {
+        let bind =
+            |source: &Path, attributes| c_path(source).map(|source| Action::Bind { source, attributes });
+        let (action, is_folder) = match layer {
+            Layer::Writable(source) => (bind(source, 0)?, source.is_dir()),
+            Layer::ReadOnly(source) => (bind(source, READ_ONLY)?, source.is_dir()),
+            Layer::Pinned => (Action::Rebind { attributes: 0 }, true),
+            Layer::Frozen => (Action::Rebind { attributes: READ_ONLY }, true),
+            Layer::Hidden if path.is_dir() => (Action::Empty { mirror_options: None }, true),
+            Layer::Hidden => (bind(Path::new("/dev/null"), READ_ONLY | libc::MOUNT_ATTR_NODEV)?, false),
+            Layer::Mirrored => {
+                // An overlay needs two layers: the current folder, and the empty one at the target.
+                let escaped =
+                    path.to_string_lossy().replace('\\', r"\\").replace(':', r"\:").replace(',', r"\,");
+                (Action::Empty { mirror_options: Some(CString::new(format!("lowerdir=.:{escaped}"))?) }, true)
+            }
+            Layer::Fresh(kind, options) => (Action::Fresh(kind, options), true),
+            Layer::Symlink(text) => (Action::Symlink(text), false),
+        };
+        let mut parents = path.ancestors().skip(1).map(c_path).collect::<io::Result<Vec<_>>>()?;
+        parents.reverse();
+        let name = format!("mounting {}", path.display());
+        Ok(Self { name, target: c_path(path)?, parents, is_folder, action, source: None, unsealed: None })
+    }
+
+    fn take_source(&mut self) -> io::Result<()> {
+        self.source = match &self.action {
+            Action::Bind { source, attributes } => Some(copy_tree(source, *attributes)?),
+            Action::Empty { mirror_options: Some(_) } => {
+                open(&self.target, libc::O_PATH | libc::O_NOFOLLOW).ok()
+            }
+            _ => None,
+        };
+        Ok(())
+    }
+
+    fn mount(&mut self) -> io::Result<()> {
+        let (target, source) = (self.target.as_c_str(), self.source.take());
+        match &self.action {
+            Action::Bind { .. } => {
+                self.create_mount_point();
+                attach(&source.ok_or(io::ErrorKind::NotFound)?, target)
+            }
+            Action::Rebind { attributes } => attach(&copy_tree(target, *attributes)?, target),
+            Action::Empty { mirror_options } => {
+                self.create_mount_point();
+                mount(c"tmpfs", target, INERT, c"mode=0755")?;
+                self.unsealed = Some(open(target, libc::O_PATH)?);
+                // SAFETY: takes no pointers.
+                let entered = source.is_some_and(|source| unsafe { libc::fchdir(source.as_raw_fd()) } == 0);
+                if entered && let Some(options) = mirror_options {
+                    // Where the kernel refuses, the folder stays empty.
+                    _ = mount(c"overlay", target, INERT | libc::MS_RDONLY, options);
+                }
+                Ok(())
+            }
+            Action::Fresh(kind, options) => {
+                self.create_mount_point();
+                mount(kind, target, libc::MS_NOSUID, options)
+            }
+            Action::Symlink(text) => {
+                // SAFETY: both are C strings.
+                check(unsafe { libc::symlink(text.as_ptr(), target.as_ptr()) }).map(drop)
+            }
+        }
+    }
+
+    /// A failure here shows as the failure of the mount that follows.
+    fn create_mount_point(&self) {
+        // SAFETY: every pointer is to a C string.
+        unsafe {
+            if libc::access(self.target.as_ptr(), libc::F_OK) == 0 {
+                return;
+            }
+            for folder in self.parents.iter().chain(self.is_folder.then_some(&self.target)) {
+                libc::mkdir(folder.as_ptr(), 0o755);
+            }
+            if !self.is_folder {
+                libc::mknod(self.target.as_ptr(), libc::S_IFREG | 0o644, 0);
+            }
+        }
+    }
+}
+
+fn mount(kind: &CStr, target: &CStr, flags: c_ulong, options: &CStr) -> io::Result<()> {
+    let options = if options.is_empty() { ptr::null() } else { options.as_ptr().cast() };
+    // SAFETY: every pointer is null or to a C string.
+    check(unsafe { libc::mount(kind.as_ptr(), target.as_ptr(), kind.as_ptr(), flags, options) }).map(drop)
+}
+
+/// A detached copy of what is at `path`. A symlink is copied, not followed.
+fn copy_tree(path: &CStr, attributes: u64) -> io::Result<File> {
+    let flags =
+        libc::OPEN_TREE_CLONE as c_int | libc::O_CLOEXEC | libc::AT_RECURSIVE | libc::AT_SYMLINK_NOFOLLOW;
+    // SAFETY: the path is a C string, and the new descriptor has no other owner.
+    let tree = unsafe {
+        File::from_raw_fd(
+            check(libc::syscall(libc::SYS_open_tree, libc::AT_FDCWD, path.as_ptr(), flags))? as c_int
+        )
+    };
+    restrict(&tree, attributes, libc::AT_RECURSIVE)?;
+    Ok(tree)
+}
+
+fn restrict(tree: &File, attributes: u64, flags: c_int) -> io::Result<()> {
+    // `struct mount_attr`: attributes to set and to clear, propagation, user namespace.
+    let change = [attributes, 0, 0, 0];
+    let (tree, flags) = (tree.as_raw_fd(), flags | libc::AT_EMPTY_PATH);
+    // SAFETY: the pointer and size describe `change`.
+    check(unsafe {
+        libc::syscall(libc::SYS_mount_setattr, tree, c"".as_ptr(), flags, &change, size_of_val(&change))
+    })
+    .map(drop)
+}
+
+fn attach(tree: &File, target: &CStr) -> io::Result<()> {
+    let (tree, flags) = (tree.as_raw_fd(), libc::MOVE_MOUNT_F_EMPTY_PATH);
+    // SAFETY: both pointers are to C strings.
+    check(unsafe {
+        libc::syscall(libc::SYS_move_mount, tree, c"".as_ptr(), libc::AT_FDCWD, target.as_ptr(), flags)
+    })
+    .map(drop)
+}

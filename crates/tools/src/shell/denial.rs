@@ -1,0 +1,117 @@
+//! Tells from a failed command's output whether the sandbox stopped it, and which flag would help.
+//! This is only advice: the kernel does the stopping.
+
+use std::path::{Path, PathBuf};
+
+use bowline_agent::ShellExit;
+
+use super::{Finished, path_words};
+use crate::{Access, Mode, Policy};
+
+/// How many of the output's last lines are read, and how many paths in each.
+const MAX_LINES: usize = 200;
+const MAX_PATHS: usize = 16;
+
+const NO_NETWORK: &[&str] = &[
+    "network is unreachable",
+    "could not resolve host",
+    "could not resolve proxy",
+    "couldn't resolve host",
+    "temporary failure in name resolution",
+    "temporary failure resolving",
+    "name or service not known",
+    "failed to lookup address",
+    "unable to resolve host",
+    "eai_again",
+    "enetunreach",
+    "enotfound",
+    "failed to establish a new connection",
+];
+const NO_SERVER: &[&str] =
+    &["connection refused", "econnrefused", "couldn't connect to server", "could not connect to server"];
+const READ_ONLY: &[&str] = &["read-only file system", "erofs"];
+const BUSY: &[&str] = &["resource busy", "could not write config file"];
+const UNREADABLE: &[&str] = &["permission denied", "no such file"];
+const HOST_SOCKET: &[&str] = &["docker daemon", "docker.sock", "connecting to agent", "authentication agent"];
+
+const PROTECTED: &str = "it can make programs run outside the sandbox; --permissions full allows it";
+
+pub(super) fn reverted(notes: &[String]) -> Option<String> {
+    (!notes.is_empty())
+        .then(|| format!("A command may not create a protected file: {PROTECTED}. {}.", notes.join("; ")))
+}
+
+pub(super) fn explain(policy: &Policy, command: &str, finished: &Finished) -> Option<String> {
+    let failed = matches!(finished.output.exit, ShellExit::Code(1..) | ShellExit::TimedOut);
+    if finished.reverted.is_some() || !failed {
+        return finished.reverted.clone();
+    }
+    finished.output.text.lines().rev().take(MAX_LINES).find_map(|line| explain_line(policy, command, line))
+}
+
+fn explain_line(policy: &Policy, command: &str, line: &str) -> Option<String> {
+    let lower = line.to_lowercase();
+    // Whole words only: `enotfound` is also part of `FileNotFoundError`.
+    let starts_word = |at: usize| !lower[..at].ends_with(char::is_alphabetic);
+    let says = |phrases: &[&str]| {
+        phrases.iter().any(|phrase| lower.match_indices(phrase).any(|(at, _)| starts_word(at)))
+    };
+    let paths = || path_words(line).take(MAX_PATHS).map(|word| policy.resolve(word));
+    let offline = !policy.options.allow_net;
+    if says(READ_ONLY) {
+        // The first path is often the program that complains.
+        return Some(write_denial(policy, paths().filter(|path| !is_program(path, line)).last()));
+    }
+    if says(BUSY) {
+        return paths().find(|path| policy.is_protected(path)).map(|path| protected(&path));
+    }
+    if says(HOST_SOCKET) {
+        return Some("The sandbox closes this machine's Unix sockets; --permissions full opens them.".into());
+    }
+    if offline && says(NO_NETWORK) {
+        return Some("The sandbox has no network; --allow-net allows it.".into());
+    }
+    if offline && says(NO_SERVER) {
+        let reason = "In the sandbox a command reaches only servers that it started itself; --allow-net allows others.";
+        return Some(reason.into());
+    }
+    if says(UNREADABLE) {
+        let named =
+            |path: &PathBuf| path.file_name().is_some_and(|name| command.contains(&*name.to_string_lossy()));
+        let hidden = paths().filter(|path| !path.starts_with("/proc") && path.exists() && named(path));
+        return hidden.map(|path| policy.may_read(&path)).find_map(|access| match access {
+            Access::Deny(reason) => Some(reason),
+            _ => None,
+        });
+    }
+    None
+}
+
+fn is_program(path: &Path, line: &str) -> bool {
+    path.is_file()
+        && line.split_once(':').is_some_and(|(first, _)| path.file_name() == Path::new(first).file_name())
+}
+
+fn write_denial(policy: &Policy, path: Option<PathBuf>) -> String {
+    if policy.mode() == Mode::ReadOnly {
+        return "This session is read-only; --permissions workspace allows changes.".into();
+    }
+    let inside = |path: &Path| policy.roots().any(|root| path.starts_with(root));
+    match path {
+        Some(path) if inside(&path) && policy.is_protected(&path) => protected(&path),
+        Some(path) if policy.protected_paths().any(|top| path.starts_with(top)) => protected(&path),
+        Some(path) if !inside(&path) => match policy.may_write(&path) {
+            Access::Deny(reason) => reason,
+            _ => crate::policy::outside_reason(&path),
+        },
+        _ => {
+            "The sandbox allows writing only in the workspace and /tmp; --allow-write DIR adds a folder, and \
+              --permissions full lifts all limits."
+                .into()
+        }
+    }
+}
+
+fn protected(path: &Path) -> String {
+    format!("{} is protected from change: {PROTECTED}.", path.display())
+}
