@@ -1,0 +1,94 @@
+//! The connections, and the way from async code to a transaction on one of them.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Instant;
+
+use bowline_agent::store::StoreError;
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use tokio::sync::Mutex;
+
+use super::failure::Failure;
+use super::files::create_database;
+use super::schema::{MIGRATIONS, migrate, pending};
+use super::wait::{BUSY_LIMIT, while_busy};
+
+/// What the write-ahead log shrinks back to after a large entry.
+const WAL_BYTES_KEPT: u32 = 8 << 20;
+
+#[derive(Clone, Copy)]
+pub(super) enum Access {
+    Read,
+    Write,
+}
+
+/// Reads have their own connection, so they go on while a write waits for another process.
+#[derive(Clone)]
+pub(super) struct Database {
+    pub path: PathBuf,
+    reader: Arc<Mutex<Connection>>,
+    writer: Arc<Mutex<Connection>>,
+}
+
+impl Database {
+    pub fn open(path: &Path) -> Result<Self, Failure> {
+        create_database(path)?;
+        let inherits_wal = path.with_extension("db-wal").exists();
+        // SQLite does not wait by itself when two processes turn on the write-ahead log at once.
+        let writer = while_busy(|time_left| {
+            let mut writer = connect(path)?;
+            writer.busy_timeout(time_left)?;
+            // Closing a store that is refused must not fold someone else's write-ahead log into it.
+            writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, inherits_wal)?;
+            writer.pragma_update(None, "synchronous", "full")?;
+            writer.pragma_update(None, "foreign_keys", true)?;
+            writer.pragma_update(None, "journal_size_limit", WAL_BYTES_KEPT)?;
+            migrate(&mut writer, MIGRATIONS)?;
+            writer.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+            Ok(writer)
+        })?;
+        let shared = |connection| Arc::new(Mutex::new(connection));
+        Ok(Self { path: path.to_owned(), reader: shared(connect(path)?), writer: shared(writer) })
+    }
+
+    /// Runs `work` in one transaction, which is rolled back if it fails. Time spent queueing behind this
+    /// process's other operations counts towards the wait, so that waits do not add up.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        access: Access,
+        work: impl FnOnce(&Connection) -> Result<T, Failure> + Send + 'static,
+    ) -> Result<T, StoreError> {
+        let (connection, behavior) = match access {
+            Access::Read => (&self.reader, TransactionBehavior::Deferred),
+            Access::Write => (&self.writer, TransactionBehavior::Immediate),
+        };
+        let start = Instant::now();
+        let mut connection = Arc::clone(connection).lock_owned().await;
+        blocking(&self.path, move || {
+            connection.busy_timeout(BUSY_LIMIT.saturating_sub(start.elapsed()))?;
+            let transaction = connection.transaction_with_behavior(behavior)?;
+            // A newer version may have migrated the store since it was opened.
+            pending(&transaction, MIGRATIONS)?;
+            let value = work(&transaction)?;
+            transaction.commit()?;
+            Ok(value)
+        })
+        .await
+    }
+}
+
+fn connect(path: &Path) -> rusqlite::Result<Connection> {
+    Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)
+}
+
+/// Runs `work` off the async threads, and names `place` in its failure.
+pub(super) async fn blocking<T: Send + 'static>(
+    place: &Path,
+    work: impl FnOnce() -> Result<T, Failure> + Send + 'static,
+) -> Result<T, StoreError> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome
+        .unwrap_or_else(|error| Err(Failure::Unusable(error.to_string())))
+        .map_err(|failure| failure.at(place))
+}

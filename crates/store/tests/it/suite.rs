@@ -1,0 +1,209 @@
+//! What every store must do. Each case gets two handles that were opened separately on one empty store.
+
+use std::cell::Cell;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use bowline_agent::log::{Entry, Record};
+use bowline_agent::store::{SessionInfo, Store, StoreError};
+use serde_json::json;
+
+use crate::support::{add, assert_log, entries, entry, named};
+
+/// Makes a test of each case. `$open` gives something to keep alive, and the two handles.
+macro_rules! store_suite {
+    ($open:expr) => {
+        store_suite!($open;
+            a_session_is_found_by_id_and_by_name
+            a_name_or_id_is_used_once
+            names_and_ids_are_only_data
+            the_latest_session_is_listed_first
+            a_log_is_read_in_pages
+            entries_come_back_exactly
+            a_batch_that_does_not_continue_the_log_stores_nothing
+            an_entry_that_could_not_be_read_back_is_not_stored
+            an_unknown_session_is_not_found
+            a_session_has_one_writer
+            one_of_two_rivals_gets_the_lock
+            probing_never_turns_a_writer_away
+            deleting_needs_the_lock_and_spares_other_sessions
+            sessions_are_written_side_by_side
+        );
+    };
+    ($open:expr; $($case:ident)+) => {$(
+        #[tokio::test]
+        async fn $case() {
+            let (_keep, store, other) = $open;
+            crate::suite::$case(&store, &other).await;
+        }
+    )+};
+}
+
+pub async fn a_session_is_found_by_id_and_by_name(store: &dyn Store, other: &dyn Store) {
+    let session = SessionInfo::new(Some("Über".into()), OsStr::from_bytes(b"/not/utf8/\xff")).unwrap();
+    store.create(&session, &entries(1..=2)).await.unwrap();
+    assert_eq!(other.find(&session.id).await.unwrap().as_ref(), Some(&session));
+    assert_eq!(other.find("Über").await.unwrap().as_ref(), Some(&session));
+    assert_eq!(other.find("Übe").await.unwrap(), None);
+}
+
+pub async fn a_name_or_id_is_used_once(store: &dyn Store, other: &dyn Store) {
+    let (first, second) = (named("taken"), named("taken"));
+    let (a, b) = tokio::join!(store.create(&first, &[]), other.create(&second, &[]));
+    assert!(a.is_ok() != b.is_ok());
+    assert!(matches!(a.and(b), Err(StoreError::NameTaken(name)) if name == "taken"));
+
+    let existing = store.find("taken").await.unwrap().unwrap();
+    let mut id_is_a_name = named("free");
+    id_is_a_name.id = "taken".into();
+    for clash in [named(&existing.id), id_is_a_name, existing] {
+        assert!(matches!(store.create(&clash, &[]).await, Err(StoreError::NameTaken(_))));
+    }
+    assert_eq!(store.list().await.unwrap().len(), 1);
+}
+
+pub async fn names_and_ids_are_only_data(store: &dyn Store, other: &dyn Store) {
+    for name in ["../up", "a/b", "it's; DROP TABLE sessions; --", "%", "_", "1", "01", "guard"] {
+        assert_eq!(store.find(name).await.unwrap(), None);
+        let mut session = named(name);
+        session.id = format!("{name}{}", "/x".repeat(200));
+        store.create(&session, &[]).await.unwrap();
+        store.lock(&session.id).await.unwrap().append(&entries(1..=1)).await.unwrap();
+        assert_eq!(other.find(name).await.unwrap().unwrap().id, session.id);
+    }
+}
+
+pub async fn the_latest_session_is_listed_first(store: &dyn Store, other: &dyn Store) {
+    let ids = [add(store, 2).await, add(store, 0).await, add(store, 1).await];
+    for (id, seq) in ids.iter().zip([3, 1, 2]) {
+        store.lock(id).await.unwrap().append(&entries(seq..=seq)).await.unwrap();
+    }
+    let listed = other.list().await.unwrap();
+    assert_eq!(listed.iter().map(|session| &session.id).collect::<Vec<_>>(), [&ids[0], &ids[2], &ids[1]]);
+    assert_eq!(listed[0].updated_at, entry(3, "").at);
+}
+
+pub async fn a_log_is_read_in_pages(store: &dyn Store, other: &dyn Store) {
+    let id = add(store, 5).await;
+    assert_eq!(other.read(&id, 1, 2).await.unwrap(), entries(2..=3));
+    assert_eq!(other.read(&id, 3, usize::MAX).await.unwrap(), entries(4..=5));
+    for (after, limit) in [(0, 0), (5, 9), (u64::MAX, usize::MAX)] {
+        assert_eq!(other.read(&id, after, limit).await.unwrap(), []);
+    }
+}
+
+pub async fn entries_come_back_exactly(store: &dyn Store, other: &dyn Store) {
+    let spend = |n: u64| {
+        let cost_usd = Some(n as f64 * 0.000_003 / 7.0);
+        Entry {
+            record: Record::Spend { model: "m".into(), usage: Default::default(), cost_usd },
+            ..entry(n, "")
+        }
+    };
+    let mut log = vec![entry(1, "a\0b\r\n\u{feff}🌍\\u0000"), entry(2, ""), entry(3, &"é".repeat(1 << 20))];
+    log.extend((4..100).map(spend));
+    let id = add(store, 0).await;
+    store.lock(&id).await.unwrap().append(&log).await.unwrap();
+    assert!(other.read(&id, 0, 999).await.unwrap() == log);
+}
+
+pub async fn a_batch_that_does_not_continue_the_log_stores_nothing(store: &dyn Store, other: &dyn Store) {
+    let id = add(store, 1).await;
+    let (mut writer, before) = (store.lock(&id).await.unwrap(), other.list().await.unwrap());
+    for numbers in [[1, 2], [3, 4], [2, 4], [2, 2]] {
+        writer.append(&numbers.map(|seq| entry(seq, "wrong"))).await.unwrap_err();
+    }
+    store.create(&named("late"), &entries(2..=3)).await.unwrap_err();
+    writer.append(&[]).await.unwrap();
+    assert_eq!(other.list().await.unwrap(), before);
+    writer.append(&entries(2..=3)).await.unwrap();
+    assert_log(other, &id, 3).await;
+}
+
+pub async fn an_entry_that_could_not_be_read_back_is_not_stored(store: &dyn Store, other: &dyn Store) {
+    let parameters = (0..200).fold(json!({}), |inner, _| json!({"items": inner}));
+    let tools = vec![bowline_agent::ToolSpec { name: "deep".into(), description: String::new(), parameters }];
+    let deep = Entry { record: Record::Setup { system: String::new(), tools }, ..entry(2, "") };
+    let id = add(store, 1).await;
+    let outcome = store.lock(&id).await.unwrap().append(&[deep]).await;
+    assert!(matches!(outcome, Err(StoreError::BadEntry { seq: 2, .. })));
+    assert_log(other, &id, 1).await;
+}
+
+pub async fn an_unknown_session_is_not_found(store: &dyn Store, _: &dyn Store) {
+    for outcome in
+        [store.read("x", 0, 1).await.map(drop), store.lock("x").await.map(drop), store.delete("x").await]
+    {
+        assert!(matches!(outcome, Err(StoreError::NotFound(id)) if id == "x"));
+    }
+    assert!(!store.is_locked("x").await.unwrap());
+}
+
+pub async fn a_session_has_one_writer(store: &dyn Store, other: &dyn Store) {
+    let (id, unrelated) = (add(store, 1).await, add(store, 0).await);
+    let writer = store.lock(&id).await.unwrap();
+    for handle in [store, other] {
+        assert!(handle.is_locked(&id).await.unwrap());
+        assert!(matches!(handle.lock(&id).await, Err(StoreError::Busy(_))));
+        assert_log(handle, &id, 1).await;
+        handle.lock(&unrelated).await.unwrap();
+    }
+    drop(writer);
+    assert!(!other.is_locked(&id).await.unwrap());
+    other.lock(&id).await.unwrap();
+}
+
+pub async fn one_of_two_rivals_gets_the_lock(store: &dyn Store, other: &dyn Store) {
+    for _ in 0..20 {
+        let id = add(store, 0).await;
+        let (a, b) = tokio::join!(store.lock(&id), other.lock(&id));
+        assert!(a.is_ok() != b.is_ok());
+        drop((a, b));
+        let (writer, deleted) = tokio::join!(store.lock(&id), other.delete(&id));
+        assert!(writer.is_ok() != deleted.is_ok());
+    }
+}
+
+pub async fn probing_never_turns_a_writer_away(store: &dyn Store, other: &dyn Store) {
+    let (id, done) = (add(store, 0).await, Cell::new(false));
+    let probe = async || {
+        while !done.get() {
+            other.is_locked(&id).await.unwrap();
+        }
+    };
+    let write = async {
+        for _ in 0..500 {
+            store.lock(&id).await.unwrap();
+        }
+        done.set(true);
+    };
+    tokio::join!(write, probe(), probe());
+}
+
+pub async fn deleting_needs_the_lock_and_spares_other_sessions(store: &dyn Store, other: &dyn Store) {
+    let (kept, session) = (add(store, 2).await, named("draft"));
+    store.create(&session, &entries(1..=3)).await.unwrap();
+    let writer = store.lock(&session.id).await.unwrap();
+    assert!(matches!(other.delete(&session.id).await, Err(StoreError::Busy(_))));
+    assert_log(other, &session.id, 3).await;
+    drop(writer);
+    other.delete(&session.id).await.unwrap();
+
+    let successor = named("draft");
+    store.create(&successor, &[]).await.unwrap();
+    assert_log(store, &successor.id, 0).await;
+    assert_log(store, &kept, 2).await;
+    assert_eq!(store.find(&session.id).await.unwrap(), None);
+}
+
+pub async fn sessions_are_written_side_by_side(store: &dyn Store, other: &dyn Store) {
+    let write = async |store: &dyn Store| {
+        let id = add(store, 0).await;
+        let mut writer = store.lock(&id).await.unwrap();
+        for seq in 1..=20 {
+            writer.append(&entries(seq..=seq)).await.unwrap();
+            assert_log(store, &id, seq).await;
+        }
+    };
+    tokio::join!(write(store), write(store), write(other), write(other));
+}
