@@ -52,7 +52,7 @@ impl Client {
         let body = Bytes::from(model.encode(request));
         let (mut attempt, mut billed) = (1, None);
         loop {
-            let error = match self.attempt(model, body.clone(), progress).await {
+            let error = match self.attempt(model, request, body.clone(), progress).await {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error.billed(billed),
             };
@@ -73,10 +73,16 @@ impl Client {
         request: &Request<'_>,
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<Reply, ModelError> {
-        self.attempt(model, model.encode(request).into(), progress).await
+        self.attempt(model, request, model.encode(request).into(), progress).await
     }
 
-    async fn attempt(&self, model: &Model, body: Bytes, progress: Observer<'_>) -> Result<Reply, ModelError> {
+    async fn attempt(
+        &self,
+        model: &Model,
+        request: &Request<'_>,
+        body: Bytes,
+        progress: Observer<'_>,
+    ) -> Result<Reply, ModelError> {
         let (url, headers) = (model.endpoint().url().clone(), model.endpoint().headers().clone());
         let sent = self.transport.send(Method::POST, url, headers, body, self.policy.idle_timeout()).await;
         let response = sent.map_err(|error| ModelError::from_transport(model, &error))?;
@@ -84,13 +90,14 @@ impl Client {
             return Err(refusal(model, response).await);
         }
         let mut decoder = ReplyDecoder::new(model.dialect());
-        read_reply(response, &mut decoder, progress).await.map_err(|error| {
+        let reply = read_reply(response, &mut decoder, progress).await.map_err(|error| {
             let error = match error {
                 ReadError::Transport(error) => ModelError::from_transport(model, &error),
                 ReadError::Decode(error) => ModelError::from_decode(model, &error),
             };
             error.billed(decoder.usage())
-        })
+        })?;
+        Ok(Reply { stop: model.0.target.stop_reason(request, &reply), ..reply })
     }
 
     /// A model of the Ollama server that the catalog points at, if it answers: the configured default if

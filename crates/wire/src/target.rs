@@ -3,7 +3,10 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Dialect;
+use crate::{Dialect, Reply, Request, StopReason};
+
+/// Responses refuses a lower output limit.
+const MIN_RESPONSES_OUTPUT: u32 = 16;
 
 /// One way in which endpoints or models of the same dialect differ.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -90,6 +93,21 @@ impl Target {
             effort: None,
             least_effort: None,
             extra_body: Map::new(),
+        }
+    }
+
+    /// The output limit that is sent for `request`.
+    pub fn output_limit(&self, request: &Request<'_>) -> u32 {
+        let least = if self.dialect == Dialect::Responses { MIN_RESPONSES_OUTPUT } else { 1 };
+        request.max_output_tokens.unwrap_or(u32::MAX).min(self.max_output_tokens).max(least)
+    }
+
+    /// Why `reply` stopped. llama-server's Responses says `completed` even at the output limit.
+    pub fn stop_reason(&self, request: &Request<'_>, reply: &Reply) -> StopReason {
+        let at_limit = reply.usage.is_some_and(|usage| usage.output == u64::from(self.output_limit(request)));
+        match (self.dialect, reply.stop) {
+            (Dialect::Responses, StopReason::Finished) if at_limit => StopReason::OutputLimit,
+            (_, stop) => stop,
         }
     }
 

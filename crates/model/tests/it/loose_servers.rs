@@ -102,6 +102,14 @@ async fn a_closing_event_does_not_hide_a_failure() {
 }
 
 #[tokio::test]
+async fn a_response_that_used_its_whole_limit_was_cut_short() {
+    for (tokens, stop) in [(8191, StopReason::Finished), (8192, StopReason::OutputLimit)] {
+        let body = json!({"status": "completed", "output": [], "usage": {"output_tokens": tokens}});
+        assert_eq!(decode(Dialect::Responses, body.to_string()).await.unwrap().stop, stop);
+    }
+}
+
+#[tokio::test]
 async fn a_reply_has_limits() {
     let many = (0..=MAX_REPLY_PARTS).map(|index| json!({"tool_calls": [{"index": index}]}));
     let large = std::iter::repeat_n(json!({"content": "x".repeat(1 << 20)}), 17);

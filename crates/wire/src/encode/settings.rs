@@ -6,8 +6,6 @@ use super::RESERVED_FIELDS;
 use super::history::non_blank;
 use crate::{Dialect, Quirk, Request, Target};
 
-/// Responses refuses a lower output limit.
-const MIN_RESPONSES_OUTPUT: u32 = 16;
 const MAX_METADATA_PAIRS: usize = 16;
 /// OpenAI's limit on metadata keys and on the cache key.
 const MAX_KEY_CHARS: usize = 64;
@@ -20,7 +18,7 @@ pub(super) fn settings(request: &Request<'_>, target: &Target) -> Map<String, Va
     };
     let when = |quirk, value: Value| target.has(quirk).then_some(value);
 
-    let limit = request.max_output_tokens.unwrap_or(u32::MAX).min(target.max_output_tokens).max(1);
+    let limit = target.output_limit(request);
     let effort = if request.least_reasoning { &target.least_effort } else { &target.effort }.as_deref();
     let switched_off = effort == Some("none") && target.has(Quirk::Thinking);
     let effort = effort.filter(|_| !switched_off);
@@ -38,7 +36,7 @@ pub(super) fn settings(request: &Request<'_>, target: &Target) -> Map<String, Va
             set("reasoning_effort", effort.map(Value::from));
         }
         Dialect::Responses => {
-            set("max_output_tokens", Some(limit.max(MIN_RESPONSES_OUTPUT).into()));
+            set("max_output_tokens", Some(limit.into()));
             set("store", Some(false.into()));
             set("include", when(Quirk::EncryptedReasoning, json!(["reasoning.encrypted_content"])));
             set("reasoning", effort.map(|effort| json!({ "effort": effort })));
