@@ -4,9 +4,8 @@ use serde_json::{Value, json};
 
 use super::{CREATED_AT, Events, Mark, merged, without};
 use crate::{
-    Received, Usage,
+    Received, Role, Usage,
     generation::{Generation, deltas},
-    read::list,
     refusal::Refusal,
     reply::Part,
     signature::seal,
@@ -27,11 +26,15 @@ pub(super) fn whole(generation: &Generation) -> Value {
     merged(head(generation), outcome)
 }
 
-/// The answer of `/responses/compact`: the user's messages, and one opaque item for the rest.
+/// The answer of `/responses/compact`: the user's texts, and one opaque item for the rest.
 pub(crate) fn compaction(request: &Received) -> Value {
     let id = format!("cmp_{}", request.index);
-    let mut output: Vec<_> =
-        list(&request.body["input"]).iter().filter(|i| i["role"] == "user").cloned().collect();
+    let kept = request.texts(Role::User).into_iter().enumerate().map(|(n, text)| {
+        let (id, content) =
+            (format!("msg_{}_{n}", request.index), json!([{"type": "input_text", "text": text}]));
+        json!({"type": "message", "id": id, "status": "completed", "role": "user", "content": content})
+    });
+    let mut output: Vec<_> = kept.collect();
     output.push(json!({"type": "compaction", "id": id, "encrypted_content": seal(&id, "")}));
     json!({
         "id": format!("resp_{}", request.index),
