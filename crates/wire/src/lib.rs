@@ -7,6 +7,7 @@ mod decode;
 mod dialect;
 mod encode;
 mod fault;
+pub mod index;
 mod request;
 mod sse;
 mod target;

@@ -1,0 +1,68 @@
+//! Refs: names for results that depend on their text alone.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bowline_wire::index::spelling;
+use twox_hash::XxHash3_64;
+
+const ALPHABET: &[u8; 32] = b"abcdefghijkmnpqrstuvwxyz23456789";
+const DIGITS: usize = 12;
+
+/// Sixty bits of a hash of a result's text, so that it means the same after any change to the history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Reference(u64);
+
+impl Reference {
+    /// The ref that a result with this text has.
+    pub fn of(text: &str) -> Self {
+        Self::of_spelling(&spelling(text))
+    }
+
+    pub(crate) fn of_spelling(spelling: &[u8]) -> Self {
+        Self(XxHash3_64::oneshot(spelling) >> 4)
+    }
+
+    pub(crate) fn parse(text: &str) -> Option<Self> {
+        let digit = |byte: u8| ALPHABET.iter().position(|&digit| digit == byte.to_ascii_lowercase());
+        let text = Some(text.trim()).filter(|text| text.len() == DIGITS)?;
+        text.bytes().try_fold(0, |value, byte| Some(value << 5 | digit(byte)? as u64)).map(Self)
+    }
+}
+
+impl fmt::Display for Reference {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let digits: [u8; DIGITS] =
+            std::array::from_fn(|place| ALPHABET[(self.0 >> (5 * (DIGITS - 1 - place))) as usize & 31]);
+        out.write_str(&String::from_utf8_lossy(&digits))
+    }
+}
+
+impl serde::Serialize for Reference {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+/// A result that is no longer in the request. Cloning it is cheap.
+#[derive(Clone, Debug)]
+pub struct Original {
+    reference: Reference,
+    text: Arc<str>,
+}
+
+impl Original {
+    pub fn new(text: impl Into<Arc<str>>) -> Self {
+        let text = text.into();
+        Self { reference: Reference::of(&text), text }
+    }
+
+    /// The same ref that it had while it was in the request.
+    pub fn reference(&self) -> Reference {
+        self.reference
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+}

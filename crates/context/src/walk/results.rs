@@ -1,0 +1,98 @@
+//! What becomes of a result at first sight: kept, large, a duplicate, or whole for now.
+
+use bowline_wire::index::{BlockKind, Call, RequestIndex, ToolResult};
+
+use super::{Entry, Reach, Walk};
+use crate::receipt::LINE_BYTES;
+use crate::settings::names_tool;
+use crate::{RECALL_TOOL, ReceiptKind};
+
+/// Tools that load instructions or other tools, in lower case with no separators.
+const LOADERS: [&str; 7] =
+    ["skill", "loadskill", "useskill", "activateskill", "readskill", "toolsearch", "searchtools"];
+/// Some agents load a skill by reading this file.
+const SKILL_FILE: &str = "SKILL.md";
+/// Longer arguments are writing something, not naming a file to read.
+const MAX_LOADING_CALL: usize = 1024;
+/// How far among the open calls a result looks for its own. With no call, it is left whole.
+const MAX_CALL_SEARCH: usize = 256;
+
+pub(super) fn repeated_lengths(index: &RequestIndex, least: usize) -> Vec<usize> {
+    let length = |kind: &BlockKind| if let BlockKind::Result(result) = kind { result.len } else { 0 };
+    let mut lengths: Vec<_> =
+        index.blocks.iter().map(|block| length(&block.kind)).filter(|&len| len >= least).collect();
+    lengths.sort_unstable();
+    lengths.windows(2).filter(|pair| pair[0] == pair[1]).map(|pair| pair[0]).collect()
+}
+
+impl<'a> Walk<'a> {
+    pub(super) fn note_call(&mut self, call: &'a Call) {
+        let count = self.tools.entry(self.index.call_name(call)).or_default();
+        *count += 1;
+        self.open.push_back((call, *count));
+    }
+
+    /// Takes in a result, and returns how many of its bytes are not shown.
+    pub(super) fn admit(&mut self, block: usize, result: &'a ToolResult) -> usize {
+        let mut open = self.open.iter().take(MAX_CALL_SEARCH);
+        let position = open.position(|(call, _)| self.index.answers(result, call));
+        let Some((call, occurrence)) = position.and_then(|at| self.open.remove(at)) else { return 0 };
+        if !result.is_plain || result.len < self.rules.min_foldable || self.is_kept(call) {
+            return 0;
+        }
+        let step = self.steps.len() - 1;
+        let mut entry = Entry {
+            block,
+            result,
+            call,
+            occurrence,
+            receipt: None,
+            reference: None,
+            step,
+            saving: 0,
+            pinned_by: None,
+        };
+        let uncapped = names_tool(&self.settings.uncapped_tools, &self.index.call_name(call));
+        let limit = if uncapped { self.rules.large_uncapped } else { self.rules.large };
+        let shown = if result.len > limit && self.reach != Reach::Duplicates {
+            entry.receipt = Some(ReceiptKind::Large);
+            2 * (self.rules.excerpt + LINE_BYTES)
+        } else if let Some(source) = self.find_source(&mut entry) {
+            self.pin(source, step);
+            entry.receipt = Some(ReceiptKind::Duplicate);
+            entry.occurrence = self.entries[source].occurrence;
+            LINE_BYTES
+        } else {
+            result.len
+        };
+        entry.saving = shown - LINE_BYTES;
+        self.entries.push(entry);
+        result.len - shown
+    }
+
+    fn is_kept(&self, call: &Call) -> bool {
+        let tool = self.index.call_name(call);
+        let letters =
+            || tool.bytes().filter(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase());
+        tool == RECALL_TOOL
+            || names_tool(&self.settings.keep_tools, &tool)
+            || LOADERS.iter().any(|loader| loader.bytes().eq(letters()))
+            || (call.arguments_weight <= MAX_LOADING_CALL && self.index.call_mentions(call, SKILL_FILE))
+    }
+
+    /// An equal result that is still shown whole. Failing that, `entry` becomes the source for later ones.
+    fn find_source(&mut self, entry: &mut Entry<'a>) -> Option<usize> {
+        self.repeated_lengths.binary_search(&entry.result.len).ok()?;
+        let index = self.index;
+        let key = (index.call_name(entry.call), entry.result.is_error, entry.reference(index));
+        let source = self.sources.get(&key).copied().filter(|&at| {
+            let source = &self.entries[at];
+            source.receipt.is_none()
+                && index.result_spelling(source.result) == index.result_spelling(entry.result)
+        });
+        if source.is_none() {
+            self.sources.insert(key, self.entries.len());
+        }
+        source
+    }
+}

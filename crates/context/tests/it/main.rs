@@ -1,0 +1,8 @@
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod boundary;
+mod conversation;
+mod folding;
+mod properties;
+mod recall;
+mod receipts;
