@@ -113,5 +113,10 @@ fn write_denial(policy: &Policy, path: Option<PathBuf>) -> String {
 }
 
 fn protected(path: &Path) -> String {
-    format!("{} is protected from change: {PROTECTED}.", path.display())
+    let hint = if path.ends_with(".git/config") {
+        " `git -c NAME=VALUE …` sets a value for one command."
+    } else {
+        ""
+    };
+    format!("{} is protected from change: {PROTECTED}.{hint}", path.display())
 }

@@ -140,3 +140,21 @@ async fn outside_processes_are_out_of_reach() {
     assert_eq!(session.ok("find /dev -type b").await, "(no output)");
     session.ok("python3 -c 'import os, multiprocessing; os.openpty(); multiprocessing.Lock()'").await;
 }
+
+#[tokio::test]
+async fn unusual_workspaces_keep_the_rules() {
+    for parent in ["/tmp", "/var/tmp", "/dev/shm"] {
+        // The workspace holds the home and the state.
+        let session = Session::under(Path::new(parent), |options, root| options.workspace = root.into());
+        assert_eq!(session.ok("touch home/new; grep -rsl secret .; ls home").await, "new\n");
+        session.denied("echo x >> ~/.gitconfig", "--permissions full").await;
+        session.denied("touch ~/.bashrc", "--permissions full").await;
+
+        let session = Session::under(Path::new(parent), |options, root| {
+            options.workspace = root.join("a b:c,d é");
+            fs::create_dir(&options.workspace).unwrap();
+        });
+        session.ok("touch made \"$(mktemp)\"").await;
+        assert!(session.path("made").exists());
+    }
+}
