@@ -92,15 +92,11 @@ impl Policy {
                 "You may write only in the workspace{also}, and not to git's config and hooks or to agent and editor settings."
             ),
         };
-        let commands = match (self.wants_sandbox() && cfg!(target_os = "linux"), self.options.allow_net) {
-            (false, _) => "",
-            (true, true) => {
-                " Commands have network access, and a private /tmp that is deleted after the session."
-            }
-            (true, false) => {
-                " Commands have no network, and a private /tmp that is deleted after the session."
-            }
-        };
+        let network = if self.options.allow_net { "network access" } else { "no network" };
+        let tmp =
+            if self.shares_tmp() { "" } else { ", and a private /tmp that is deleted after the session" };
+        let sandboxed = self.wants_sandbox() && cfg!(target_os = "linux");
+        let commands = if sandboxed { format!(" Commands have {network}{tmp}.") } else { String::new() };
         format!(
             "{files}{commands} If something is denied, do not work around it: tell the user the flag that the denial names."
         )
@@ -108,6 +104,11 @@ impl Policy {
 
     pub(crate) fn wants_sandbox(&self) -> bool {
         self.mode() != Mode::Full && !self.options.external_sandbox
+    }
+
+    /// Whether the machine's `/tmp` was granted, so that commands get none of their own.
+    pub(crate) fn shares_tmp(&self) -> bool {
+        self.roots().any(|root| Path::new("/tmp").starts_with(root))
     }
 
     fn is_temporary(&self, path: &Path) -> bool {

@@ -82,6 +82,7 @@ pub fn put(path: &Path, text: &str) {
     fs::write(path, text).unwrap();
 }
 
+#[cfg(target_os = "linux")]
 pub async fn eventually(what: &str, condition: impl Fn() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(60);
     while !condition() {

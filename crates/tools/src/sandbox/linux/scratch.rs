@@ -57,7 +57,7 @@ impl Scratch {
     /// Adds the folder to a layout that is otherwise complete, and gives the value for `TMPDIR`.
     pub(super) fn provide(&self, policy: &Policy, script: &str, layout: &mut Layout) -> &Path {
         layout.add(&self.path, Layer::Writable(self.path.clone()));
-        if policy.roots().any(|root| Path::new(TMP).starts_with(root)) {
+        if policy.shares_tmp() {
             return &self.path;
         }
         let mut from_host = self.host_entries();
