@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use bowline_agent::{CancellationToken, Tool, ToolContext, ToolError};
 use bowline_tools::{Policy, PolicyOptions, Toolbox, builtin};
@@ -84,6 +83,7 @@ pub fn put(path: &Path, text: &str) {
 
 #[cfg(target_os = "linux")]
 pub async fn eventually(what: &str, condition: impl Fn() -> bool) {
+    use std::time::{Duration, Instant};
     let deadline = Instant::now() + Duration::from_secs(60);
     while !condition() {
         assert!(Instant::now() < deadline, "never happened: {what}");
