@@ -62,6 +62,8 @@ pub struct Settings {
     /// User text that shares a message with tool results counts as a new prompt. For a caller that
     /// writes such text only to start one.
     pub prompts_follow_results: bool,
+    /// The request's last text will not be in the next request, so it is no prompt.
+    pub last_text_is_transient: bool,
     /// Results that have left the request but can still be recalled.
     pub originals: Vec<Original>,
     pub scan_budget: usize,
@@ -78,6 +80,7 @@ impl Default for Settings {
             binds_thinking: None,
             fold_at: Vec::new(),
             prompts_follow_results: false,
+            last_text_is_transient: false,
             originals: Vec::new(),
             scan_budget: SCAN_BUDGET_BYTES,
         }

@@ -5,13 +5,13 @@ use std::time::Duration;
 use bowline_wire::{DecodeError, Delta, Fault, MAX_FRAME_BYTES, Reply, ReplyDecoder, Request};
 use bytes::Bytes;
 use reqwest::Method;
-use reqwest::header::LOCATION;
+use reqwest::header::{HeaderMap, LOCATION};
 use serde::Deserialize;
 
 use crate::retry::retry_after;
 use crate::{Catalog, ErrorKind, Model, ModelError, Response, RetryPolicy, Transport, TransportError};
 
-/// The most that is read of an error or of Ollama's list of models.
+/// The most that is read of Ollama's list of models.
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
 const OLLAMA_TIMEOUT: Duration = Duration::from_millis(750);
 
@@ -33,8 +33,8 @@ type Observer<'a> = &'a mut (dyn FnMut(Progress<'_>) + Send);
 /// Calls models. Clones share connections. Dropping a call's future cancels it and hangs up.
 #[derive(Clone, Debug, Default)]
 pub struct Client {
-    transport: Transport,
-    policy: RetryPolicy,
+    pub(crate) transport: Transport,
+    pub(crate) policy: RetryPolicy,
 }
 
 impl Client {
@@ -165,16 +165,18 @@ async fn read_reply(
 }
 
 async fn refusal(model: &Model, mut response: Response) -> ModelError {
-    let status = response.status();
-    let error = if status.is_redirection() {
-        let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
+    let fault = response.fault().await.1;
+    status_error(model, response.status().as_u16(), response.headers(), &fault)
+}
+
+pub(crate) fn status_error(model: &Model, status: u16, headers: &HeaderMap, fault: &Fault) -> ModelError {
+    let error = if (300..400).contains(&status) {
+        let location = headers.get(LOCATION).and_then(|value| value.to_str().ok());
         let place = location.and_then(|url| url.split('?').next()).unwrap_or("another address");
         let detail = format!("it redirects to {place}, and keys follow no redirect; correct the base URL");
         ModelError::new(ErrorKind::Protocol, model, &detail)
     } else {
-        // The status still tells enough when the body cannot be read.
-        let body = response.body(MAX_DOCUMENT_BYTES).await.unwrap_or_default();
-        ModelError::from_fault(model, &Fault::from_response(status.as_u16(), &body))
+        ModelError::from_fault(model, fault)
     };
-    error.with_status(status.as_u16(), retry_after(response.headers()))
+    error.with_status(status, retry_after(headers))
 }

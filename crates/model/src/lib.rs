@@ -7,6 +7,7 @@ mod client;
 mod endpoint;
 mod error;
 mod model;
+pub mod recovery;
 mod retry;
 mod transport;
 

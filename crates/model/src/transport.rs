@@ -4,13 +4,15 @@ use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use bowline_wire::{Frame, Framer};
+use bowline_wire::{Fault, Frame, Framer};
 use bytes::Bytes;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, StatusCode, Url};
 use tokio::time::{Instant, timeout};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
+/// The most that is read of an error.
+const MAX_ERROR_BYTES: usize = 1 << 20;
 /// Heartbeats defeat the idle time-out, so a response has a limit as a whole too.
 const MAX_RESPONSE_TIME: Duration = Duration::from_secs(2 * 3600);
 /// How long a finished response may take to close, so that its connection can be used again.
@@ -66,7 +68,7 @@ impl Transport {
         method: Method,
         url: Url,
         headers: HeaderMap,
-        body: Bytes,
+        body: impl Into<reqwest::Body>,
         idle: Duration,
     ) -> Result<Response, TransportError> {
         let (loopback, tls) = (is_loopback(&url), url.scheme() == "https");
@@ -173,6 +175,14 @@ impl Response {
             body.extend_from_slice(&chunk);
         }
         Ok(body)
+    }
+
+    /// The body of a response whose status is not a success, and what it means.
+    pub async fn fault(&mut self) -> (Vec<u8>, Fault) {
+        // The status still tells enough when the body cannot be read.
+        let body = self.body(MAX_ERROR_BYTES).await.unwrap_or_default();
+        let fault = Fault::from_response(self.status().as_u16(), &body);
+        (body, fault)
     }
 
     /// Returns the connection to its pool once the body has ended, without making the caller wait.

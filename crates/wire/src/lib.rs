@@ -8,6 +8,7 @@ mod dialect;
 mod encode;
 mod fault;
 pub mod index;
+pub mod relay;
 mod request;
 mod sse;
 mod target;

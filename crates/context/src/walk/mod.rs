@@ -146,6 +146,8 @@ impl<'a> Walk<'a> {
             }
             let mut removed = 0;
             match &block.kind {
+                BlockKind::Prompt | BlockKind::Aside
+                    if self.settings.last_text_is_transient && at + 1 == self.index.blocks.len() => {}
                 BlockKind::Prompt => self.at_prompt(at)?,
                 BlockKind::Aside if self.settings.prompts_follow_results => self.at_prompt(at)?,
                 BlockKind::Thinking => self.note_thinking(block.weight),

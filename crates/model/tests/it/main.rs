@@ -7,5 +7,6 @@ mod failures;
 mod histories;
 mod loose_servers;
 mod network;
+mod projection;
 mod requests;
 mod support;

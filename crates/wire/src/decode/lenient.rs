@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-pub(super) fn parse(json: &str) -> serde_json::Result<Value> {
+pub(crate) fn parse(json: &str) -> serde_json::Result<Value> {
     serde_json::from_str(json).or_else(|_| serde_json::from_slice(&without_lone_surrogates(json)))
 }
 

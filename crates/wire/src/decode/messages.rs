@@ -52,6 +52,10 @@ impl Assembler for Messages {
         elements(&message["content"]).iter().try_for_each(|block| self.start(None, block, state, show))
     }
 
+    fn native(&self) -> Vec<Value> {
+        self.blocks.iter().map(Block::native).collect()
+    }
+
     fn take_parts(&mut self) -> Vec<Part> {
         self.blocks.drain(..).filter_map(Block::into_part).collect()
     }
@@ -109,15 +113,29 @@ fn shown<'a>(object: &'a Value, show: Show<'_>) -> &'a str {
 }
 
 impl Block {
+    fn native(&self) -> Value {
+        let mut block = self.start.clone();
+        match text(&self.start["type"]) {
+            "text" => block["text"] = self.body.as_str().into(),
+            "thinking" => {
+                block["thinking"] = self.body.as_str().into();
+                block["signature"] = self.signature.as_str().into();
+            }
+            kind if kind.ends_with("tool_use") => {
+                let streamed = serde_json::from_str(&self.body).unwrap_or_else(|_| block["input"].take());
+                block["input"] = if streamed.is_object() { streamed } else { serde_json::json!({}) };
+            }
+            _ => {}
+        }
+        block
+    }
+
     fn into_part(self) -> Option<Part> {
-        let Self { mut start, body, signature, .. } = self;
+        let native = (self.start["type"] == "thinking").then(|| self.native());
+        let Self { start, body, .. } = self;
         Some(match start["type"].as_str()? {
             "text" => Part::Text { text: body, native: None },
-            "thinking" => {
-                start["thinking"] = body.as_str().into();
-                start["signature"] = signature.into();
-                Part::Reasoning(Reasoning { text: body, native: start })
-            }
+            "thinking" => Part::Reasoning(Reasoning { text: body, native: native? }),
             "redacted_thinking" => Part::Reasoning(Reasoning { text: String::new(), native: start }),
             "tool_use" => Part::Call(ToolCall {
                 id: text(&start["id"]).to_owned(),

@@ -1,7 +1,7 @@
 //! Builds a [`Reply`] from a provider's events.
 
 mod chat;
-mod lenient;
+pub(crate) mod lenient;
 mod messages;
 mod responses;
 
@@ -49,6 +49,9 @@ trait Assembler: Send {
     ) -> Result<(), DecodeError>;
     fn whole(&mut self, reply: &Value, state: &mut State, show: Show<'_>) -> Result<(), DecodeError>;
     fn take_parts(&mut self) -> Vec<Part>;
+    fn native(&self) -> Vec<Value> {
+        Vec::new()
+    }
 }
 
 /// What every dialect reports beside the parts.
@@ -217,6 +220,18 @@ impl ReplyDecoder {
     /// The usage reported so far, which a failed reply is billed for too.
     pub fn usage(&self) -> Option<Usage> {
         self.state.usage
+    }
+
+    /// The content blocks or output items so far, as the provider would have them back. Chat has none.
+    pub fn native(&self) -> Vec<Value> {
+        self.assembler.native()
+    }
+
+    /// Takes the last event as the end of a reply that gave no reason for stopping.
+    pub fn forgive_missing_stop(&mut self) {
+        if self.state.ended {
+            self.state.stop.get_or_insert(StopReason::Finished);
+        }
     }
 
     /// The reply, once the last event has come or the body has ended cleanly.

@@ -53,6 +53,12 @@ impl Assembler for Responses {
         self.end("completed", response, state, show)
     }
 
+    fn native(&self) -> Vec<Value> {
+        let mut items: Vec<_> = self.items.iter().collect();
+        items.sort_by_key(|(index, _)| *index);
+        items.into_iter().map(|(_, item)| item.clone()).collect()
+    }
+
     fn take_parts(&mut self) -> Vec<Part> {
         self.items.sort_by_key(|(index, _)| *index);
         self.items.drain(..).filter_map(|(_, item)| part(item)).collect()

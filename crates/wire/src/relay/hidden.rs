@@ -1,0 +1,127 @@
+//! A hidden round as history: the generation as the provider wrote it, then a result for each call.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use super::event::is_call;
+use crate::{Dialect, Part, Reply};
+
+/// The result of a real call that came in a hidden generation.
+pub const NOT_RUN: &str =
+    "Not run, because it came in the same reply as a recall. Call it again if it is still right.";
+
+/// A generation in its dialect's own form, with the parts that Bowline does not understand.
+#[derive(Clone, Debug)]
+pub struct Output {
+    dialect: Dialect,
+    /// Content blocks, output items or, on Chat, calls.
+    parts: Vec<Value>,
+    /// Chat's message, less its calls.
+    message: Value,
+}
+
+impl Output {
+    /// `native` is what [`crate::ReplyDecoder::native`] gave just before the reply was taken.
+    pub fn new(dialect: Dialect, reply: &Reply, native: Vec<Value>) -> Self {
+        let mut output =
+            Self { dialect, parts: native, message: json!({"role": "assistant", "content": null}) };
+        if dialect == Dialect::Chat {
+            reply.parts.iter().for_each(|part| output.add_chat_part(part));
+        }
+        output
+    }
+
+    fn add_chat_part(&mut self, part: &Part) {
+        match part {
+            Part::Text { text, .. } => self.message["content"] = text.as_str().into(),
+            Part::Reasoning(reasoning) => match reasoning.native["field"].as_str() {
+                Some(field) => self.message[field] = reasoning.text.as_str().into(),
+                None => self.message["reasoning_details"] = reasoning.native["reasoning_details"].clone(),
+            },
+            Part::Call(call) if call.name.is_empty() => {}
+            Part::Call(call) => {
+                let mut native = call.native.clone().filter(Value::is_object).unwrap_or_else(|| json!({}));
+                native["id"] = call.id.as_str().into();
+                native["type"] = "function".into();
+                // Some servers parse the history's arguments, and refuse what is not JSON.
+                let valid = serde_json::from_str::<Value>(&call.arguments).is_ok();
+                native["function"] =
+                    json!({"name": call.name, "arguments": if valid { &call.arguments } else { "{}" }});
+                self.parts.push(native);
+            }
+        }
+    }
+
+    /// The round as items joined by commas. Calls of `tool` get `answers`, in order; others are not run.
+    ///
+    /// `request` is the body that it continues.
+    pub fn into_history(self, request: &[u8], tool: &str, answers: &[String]) -> String {
+        let Self { dialect, mut parts, mut message } = self;
+        parts.retain(|part| {
+            part.is_object() && part["text"].as_str().is_none_or(|text| !text.trim().is_empty())
+        });
+        if dialect == Dialect::Responses {
+            drop_unreplayable(&mut parts);
+        }
+        let id_key = if dialect == Dialect::Responses { "call_id" } else { "id" };
+        let (mut answers, mut ids, mut results) = (answers.iter(), HashSet::new(), Vec::new());
+        for call in parts.iter_mut().filter(|part| dialect == Dialect::Chat || is_call(part)) {
+            let mut id = call[id_key].as_str().unwrap_or_default().to_owned();
+            while id.is_empty() || !ids.insert(id.clone()) {
+                id = format!("{id}_{}", ids.len());
+            }
+            call[id_key] = id.as_str().into();
+            let is_ours =
+                call.get("function").unwrap_or(call)["name"] == tool && call["type"] != "custom_tool_call";
+            let text = if is_ours { answers.next() } else { None }.map_or(NOT_RUN, String::as_str);
+            results.push(match dialect {
+                Dialect::Chat => json!({"role": "tool", "tool_call_id": id, "content": text}),
+                Dialect::Messages => json!({"type": "tool_result", "tool_use_id": id, "content": text}),
+                Dialect::Responses => {
+                    let kind = format!("{}_output", call["type"].as_str().unwrap_or_default());
+                    json!({"type": kind, "call_id": id, "output": text})
+                }
+            });
+        }
+        let items = match dialect {
+            Dialect::Chat => {
+                // DeepSeek wants the field on every message, even when it is empty.
+                let field = "reasoning_content";
+                if message[field].is_null()
+                    && memchr::memmem::find(request, br#""reasoning_content":"#).is_some()
+                {
+                    message[field] = "".into();
+                }
+                message["tool_calls"] = parts.into();
+                [vec![message], results].concat()
+            }
+            Dialect::Responses => [parts, results].concat(),
+            Dialect::Messages => {
+                vec![
+                    json!({"role": "assistant", "content": parts}),
+                    json!({"role": "user", "content": results}),
+                ]
+            }
+        };
+        items.iter().map(Value::to_string).collect::<Vec<_>>().join(",")
+    }
+}
+
+/// Leaves out calls whose results have a shape of their own, and reasoning that cannot be sent back.
+fn drop_unreplayable(items: &mut Vec<Value>) {
+    items.retain(|item| {
+        !is_call(item) || item["type"] == "function_call" || item["type"] == "custom_tool_call"
+    });
+    while items.pop_if(|item| item["type"] == "reasoning").is_some() {}
+    let is_bare = |item: &Value| {
+        item["type"] == "reasoning"
+            && !item["encrypted_content"].is_string()
+            && item["content"].get(0).is_none()
+    };
+    // Nothing is stored, so bare reasoning cannot be found again, and the other items' ids would point at it.
+    if items.iter().any(is_bare) {
+        items.retain(|item| item["type"] != "reasoning");
+        items.iter_mut().filter_map(Value::as_object_mut).for_each(|item| drop(item.shift_remove("id")));
+    }
+}
