@@ -4,19 +4,31 @@
 
 mod approval;
 mod contract;
+mod event;
+mod isolation;
 pub mod log;
 mod report;
+mod secrets;
+mod session;
 mod shell;
 pub mod store;
+mod task;
+pub mod text;
 mod tool;
+mod turn;
+mod view;
 
 pub use approval::{Approval, ApprovalRequest, Approver};
-pub use bowline_wire::{Image, ToolSpec};
+pub use bowline_wire::{Image, ToolSpec, Usage};
 pub use contract::{
-    Artifact, ArtifactReport, CANNOT_RUN, Check, CheckReport, Contract, Issue, Severity, Status, Validator,
-    ValidatorReport, Verdict,
+    Artifact, ArtifactReport, CANNOT_RUN, Check, CheckReport, Contract, ContractError, Issue, Severity, Status,
+    Validator, ValidatorReport, Validators, Verdict,
 };
+pub use event::{Call, Event, EventKind, Observer, event_of};
 pub use report::{Outcome, TurnReport};
+pub use secrets::Secrets;
+pub use session::{Equipment, Session, fork};
 pub use shell::{Shell, ShellCommand, ShellError, ShellExit, ShellOutput};
+pub use task::{MAX_PROMPT_BYTES, Task, TaskError};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Permission, Tool, ToolContext, ToolError, ToolOutput};

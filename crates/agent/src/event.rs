@@ -1,0 +1,129 @@
+//! What people and programs see of a session. Model-only entries give no event.
+
+use std::sync::Arc;
+
+use bowline_wire::Usage;
+use serde::Serialize;
+
+use crate::log::{CallStatus, Entry, Origin, Record};
+use crate::{ArtifactReport, CheckReport, Contract, TurnReport};
+
+/// Is told each event as it happens. It must not block.
+pub type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
+
+/// Something that happened in a session.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// What it was.
+    #[serde(flatten)]
+    pub kind: EventKind,
+    /// Its entry in the log. Events of passing progress have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub seq: Option<u64>,
+}
+
+/// The kinds of event. More may be added, and more fields to each.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "docs/cli.md lists the fields")]
+pub enum EventKind {
+    /// A prompt was accepted.
+    #[non_exhaustive]
+    TurnStarted { turn: String, origin: Origin, prompt: String },
+    /// A turn that a crash interrupted goes on.
+    #[non_exhaustive]
+    TurnResumed { prompt: Option<String> },
+    /// The turn is held to these as well.
+    #[non_exhaustive]
+    ContractsAdded { contracts: Vec<Contract>, checks: Vec<String> },
+    /// A model is being asked. Any text streamed since the last `Reply` is void.
+    #[non_exhaustive]
+    RequestStarted { model: String, step: u32 },
+    /// More of the reply that is being written.
+    #[non_exhaustive]
+    TextDelta { text: String },
+    /// More of the model's reasoning.
+    #[non_exhaustive]
+    ReasoningDelta { text: String },
+    /// The request failed and will be sent again. Its text so far is void.
+    #[non_exhaustive]
+    Retrying { attempt: u32, wait_ms: u64, error: String },
+    /// A whole reply.
+    #[non_exhaustive]
+    Reply { text: String, calls: Vec<Call>, model: String, usage: Option<Usage>, cost_usd: Option<f64> },
+    /// A call is about to be permitted and run.
+    #[non_exhaustive]
+    ToolStarted { call_id: String, tool: String, summary: String },
+    /// A call has its result.
+    #[non_exhaustive]
+    ToolFinished { call_id: String, tool: String, status: CallStatus, text: String, duration_ms: u64 },
+    /// Contracts and checks are being judged.
+    #[non_exhaustive]
+    Verifying {},
+    /// They did not pass, and the model is sent back to them.
+    #[non_exhaustive]
+    Correction { artifacts: Vec<ArtifactReport>, checks: Vec<CheckReport> },
+    /// Something that a person should know.
+    #[non_exhaustive]
+    Notice { text: String },
+    /// The last event of every turn.
+    TurnFinished(Box<TurnReport>),
+}
+
+/// A tool call in a reply.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Call {
+    /// Its result has the same id.
+    pub id: String,
+    /// The tool's name.
+    pub tool: String,
+    /// As the model wrote them, which may not be valid JSON.
+    pub arguments: String,
+}
+
+impl Event {
+    pub(crate) fn passing(kind: EventKind) -> Self {
+        Self { kind, seq: None }
+    }
+}
+
+/// The event that an entry gives, if people see it.
+pub fn event_of(entry: &Entry) -> Option<Event> {
+    let kind = match &entry.record {
+        Record::Setup { .. } | Record::Note { .. } | Record::Spend { .. } => return None,
+        Record::TurnStarted { turn, origin, prompt } => {
+            EventKind::TurnStarted { turn: turn.clone(), origin: origin.clone(), prompt: prompt.clone() }
+        }
+        Record::TurnResumed { prompt } => EventKind::TurnResumed { prompt: prompt.clone() },
+        Record::Obligations(added) => EventKind::ContractsAdded {
+            contracts: added.contracts.iter().map(|registered| registered.contract.clone()).collect(),
+            checks: added.checks.iter().map(|registered| registered.check.command.clone()).collect(),
+        },
+        Record::Reply(reply) => EventKind::Reply {
+            text: reply.text(),
+            calls: reply
+                .calls()
+                .map(|call| Call { id: call.id.clone(), tool: call.name.clone(), arguments: call.arguments.clone() })
+                .collect(),
+            model: reply.model.clone(),
+            usage: reply.usage,
+            cost_usd: reply.cost_usd,
+        },
+        Record::ToolResult(result) => EventKind::ToolFinished {
+            call_id: result.call_id.clone(),
+            tool: result.tool.clone(),
+            status: result.status,
+            text: result.text.clone(),
+            duration_ms: result.duration_ms,
+        },
+        Record::Verified(verdicts) => {
+            EventKind::Correction { artifacts: verdicts.artifacts.clone(), checks: verdicts.checks.clone() }
+        }
+        Record::Notice { text } => EventKind::Notice { text: text.clone() },
+        Record::TurnFinished(report) => EventKind::TurnFinished(report.clone()),
+    };
+    Some(Event { kind, seq: Some(entry.seq) })
+}

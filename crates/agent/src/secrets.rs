@@ -1,0 +1,47 @@
+//! Keeping keys out of the log, and so out of every view of it.
+
+use crate::contract::Verification;
+use crate::log::Record;
+
+/// Shorter values, such as the placeholders that local servers take, would match ordinary words.
+const MIN_SECRET_BYTES: usize = 8;
+
+#[derive(Clone, Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    pub fn new(mut values: Vec<String>) -> Self {
+        values.retain(|value| value.len() >= MIN_SECRET_BYTES);
+        Self(values)
+    }
+
+    pub(crate) fn scrub(&self, text: &mut String) {
+        for secret in &self.0 {
+            if text.contains(secret) {
+                *text = text.replace(secret, "[redacted key]");
+            }
+        }
+    }
+
+    /// Scrubs all that comes from people, files and commands. The model is never shown a key, so its
+    /// replies, which may be signed, can stay as they are.
+    pub(crate) fn scrub_record(&self, record: &mut Record) {
+        match record {
+            Record::Setup { system: text, .. }
+            | Record::TurnStarted { prompt: text, .. }
+            | Record::TurnResumed { prompt: Some(text) }
+            | Record::Note { text, .. }
+            | Record::Notice { text } => self.scrub(text),
+            Record::ToolResult(result) => self.scrub(&mut result.text),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn scrub_verification(&self, verification: &mut Verification) {
+        let verdicts = verification.artifacts.iter_mut().flat_map(|artifact| &mut artifact.verdicts);
+        let of_checks = verification.checks.iter_mut().flat_map(|check| &mut check.issues);
+        for issue in verdicts.flat_map(|verdict| &mut verdict.issues).chain(of_checks) {
+            self.scrub(&mut issue.message);
+        }
+    }
+}

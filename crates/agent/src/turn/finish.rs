@@ -1,0 +1,62 @@
+//! The one exit of every turn.
+
+use std::time::Duration;
+
+use super::calls::interrupted;
+use super::{Ending, Turn, millis, with_deadline};
+use crate::contract::Verification;
+use crate::isolation::caught;
+use crate::log::Record;
+use crate::{EventKind, Outcome, TurnReport};
+
+/// How long the verdict may take once a turn has failed or run out of time.
+const LAST_VERDICT_TIME: Duration = Duration::from_secs(3);
+
+impl Turn<'_> {
+    /// Judges the deliverables, answers any open call, and records the outcome.
+    pub(super) async fn finish(mut self, ending: Ending) -> TurnReport {
+        let Ending { outcome, mut reason, verification } = ending;
+        let Verification { artifacts, checks } = match verification {
+            Some(verification) => verification,
+            None => self.last_verdict(outcome).await,
+        };
+        reason.iter_mut().for_each(|reason| self.session.equipment.secrets.scrub(reason));
+        let state = self.state();
+        let mut report = TurnReport {
+            outcome,
+            reason,
+            session: self.session.info.id.clone(),
+            turn: state.id.clone(),
+            answer: state.answer.clone(),
+            artifacts,
+            checks,
+            steps: state.steps,
+            corrections: state.corrections,
+            model: state.model.clone(),
+            usage: state.usage,
+            cost_usd: state.cost_usd,
+            duration_ms: millis(self.started.elapsed()),
+        };
+        if self.log.open_turn().is_some() {
+            let mut closing: Vec<_> = state.unanswered.iter().map(|call| Record::ToolResult(interrupted(call))).collect();
+            closing.push(Record::TurnFinished(Box::new(report.clone())));
+            match self.record(closing).await {
+                Ok(()) => return report,
+                // The turn stays open in the store, where it can be resumed like one that crashed.
+                Err(error) => (report.outcome, report.reason) = (Outcome::Failed, Some(error.to_string())),
+            }
+        }
+        self.session.emit(EventKind::TurnFinished(Box::new(report.clone())));
+        report
+    }
+
+    /// Reports on the contracts of a turn that was cut short. It cannot change the outcome.
+    async fn last_verdict(&mut self, outcome: Outcome) -> Verification {
+        let (cancel, limit) = if outcome == Outcome::LimitReached && !self.stop.is_cancelled() {
+            (self.stop.child_token(), self.limits.time.map(|time| time.saturating_sub(self.started.elapsed())))
+        } else {
+            (self.abort.child_token(), Some(LAST_VERDICT_TIME))
+        };
+        with_deadline(limit, &cancel, caught(self.verify(&cancel))).await.unwrap_or_default()
+    }
+}

@@ -1,0 +1,201 @@
+//! The turn loop. It decides each move from the log alone, so a resumed turn needs no path of its own.
+
+mod begin;
+mod calls;
+mod finish;
+mod request;
+
+use std::time::Duration;
+
+use bowline_wire::StopReason;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::contract::{Verification, Verifier, WriteWatch, wording};
+use crate::event::event_of;
+use crate::isolation::caught;
+use crate::log::{Log, NoteKind, OpenTurn, Record};
+use crate::session::Shared;
+use crate::store::StoreError;
+use crate::task::Limits;
+use crate::{Event, EventKind, Outcome, Task, TaskError, TurnReport, text};
+
+/// How often a model is sent back to its deliverables.
+const MAX_CORRECTIONS: u32 = 2;
+/// How often in a row a reply that ran out of output tokens is continued.
+const MAX_CONTINUATIONS: u32 = 2;
+
+pub(crate) struct Turn<'a> {
+    session: &'a Shared,
+    log: &'a mut Log,
+    /// Stands in for the log's open turn if the start could not be stored.
+    unstored: OpenTurn,
+    limits: Limits,
+    started: Instant,
+    /// Cancelled by a person.
+    abort: CancellationToken,
+    /// Cancelled with `abort`, and at the time limit.
+    stop: CancellationToken,
+    /// How many of the session's models have failed in this turn.
+    failed_models: usize,
+    writes: WriteWatch,
+    /// In the order of the equipment's tools.
+    tool_names: Vec<String>,
+}
+
+/// Why the loop ended. Every path out of it is one of these, and `finish` takes it from there.
+struct Ending {
+    outcome: Outcome,
+    reason: Option<String>,
+    /// The verdict, if reaching it was the turn's last act.
+    verification: Option<Verification>,
+}
+
+impl Ending {
+    fn new(outcome: Outcome, reason: impl Into<String>) -> Self {
+        Self { outcome, reason: Some(reason.into()), verification: None }
+    }
+}
+
+impl From<StoreError> for Ending {
+    fn from(error: StoreError) -> Self {
+        Self::new(Outcome::Failed, error.to_string())
+    }
+}
+
+impl<'a> Turn<'a> {
+    pub async fn run(session: &'a Shared, log: &'a mut Log, task: Task) -> Result<TurnReport, TaskError> {
+        let (mut turn, opening) = Self::admit(session, log, task).await?;
+        let (stop, time) = (turn.stop.clone(), turn.limits.time);
+        let driven = with_deadline(time, &stop, caught(turn.drive(opening))).await;
+        let ending = match driven {
+            Ok(Err(ending)) => ending,
+            Err(panic) => Ending::new(Outcome::Failed, format!("internal error: {panic}")),
+        };
+        Ok(turn.finish(ending).await)
+    }
+
+    async fn drive(&mut self, opening: Vec<Record>) -> Result<std::convert::Infallible, Ending> {
+        self.record(opening).await?;
+        loop {
+            self.ensure_running()?;
+            match self.state().stopped {
+                _ if !self.state().unanswered.is_empty() => self.run_calls().await?,
+                None => {
+                    self.ensure_budget()?;
+                    self.ask_model().await?;
+                }
+                Some(StopReason::Refused) => return Err(Ending::new(Outcome::Failed, "the model declined the task")),
+                Some(StopReason::OutputLimit) if self.state().continuations < MAX_CONTINUATIONS => {
+                    let text = "Your reply ran out of output tokens. Go on from where it stopped, in smaller pieces.";
+                    self.record(vec![note(NoteKind::Continuation, text)]).await?;
+                }
+                Some(_) => self.judge().await?,
+            }
+        }
+    }
+
+    /// The model has stopped: ends the turn, or sends the model back.
+    async fn judge(&mut self) -> Result<(), Ending> {
+        let verification = self.verify(&self.stop.clone()).await;
+        self.ensure_running()?;
+        let corrections = self.state().corrections;
+        let ending = if verification.passed() {
+            Ending { outcome: Outcome::Completed, reason: None, verification: None }
+        } else if corrections >= MAX_CORRECTIONS || !verification.is_correctable() {
+            let names: Vec<&str> = verification.shortfalls().map(|(name, _)| name).collect();
+            Ending::new(Outcome::ArtifactsFailed, format!("did not pass: {}", names.join(", ")))
+        } else if let Err(spent) = self.ensure_budget() {
+            spent
+        } else {
+            let text = wording::correction(&verification, corrections + 1, MAX_CORRECTIONS);
+            return Ok(self.record(vec![Record::Verified(verification), note(NoteKind::Correction, &text)]).await?);
+        };
+        Err(Ending { verification: Some(verification), ..ending })
+    }
+
+    async fn verify(&mut self, cancel: &CancellationToken) -> Verification {
+        let obligations = self.state().obligations.clone();
+        if !obligations.is_empty() {
+            self.session.emit(EventKind::Verifying {});
+        }
+        let (workspace, equipment) = (&self.session.info.workspace, &self.session.equipment);
+        let (validators, shell) = (&equipment.validators, &*equipment.shell);
+        let mut verifier = Verifier { workspace, validators, shell, writes: &mut self.writes, cancel };
+        let mut verification = verifier.verify(&obligations).await;
+        equipment.secrets.scrub_verification(&mut verification);
+        verification
+    }
+
+    fn state(&self) -> &OpenTurn {
+        self.log.open_turn().unwrap_or(&self.unstored)
+    }
+
+    fn ensure_running(&self) -> Result<(), Ending> {
+        if self.stop.is_cancelled() { Err(self.interruption()) } else { Ok(()) }
+    }
+
+    /// Why `stop` was cancelled.
+    fn interruption(&self) -> Ending {
+        match self.limits.time {
+            Some(time) if !self.abort.is_cancelled() => {
+                Ending::new(Outcome::LimitReached, format!("the time limit of {time:?} was reached"))
+            }
+            _ => Ending::new(Outcome::Aborted, "the turn was aborted"),
+        }
+    }
+
+    /// Whether one more request may be sent.
+    fn ensure_budget(&self) -> Result<(), Ending> {
+        let reason = match (self.limits.cost_usd, self.state().cost_usd) {
+            _ if self.state().steps >= self.limits.steps => format!("the step limit of {} was reached", self.limits.steps),
+            (Some(limit), Some(cost)) if cost >= limit => format!("the cost limit of ${limit} was reached"),
+            (Some(limit), None) => format!("the provider reported no usage, so the cost limit of ${limit} cannot be kept"),
+            _ => return Ok(()),
+        };
+        Err(Ending::new(Outcome::LimitReached, reason))
+    }
+
+    /// Stores the records, and only then reports them.
+    async fn record(&mut self, mut records: Vec<Record>) -> Result<(), StoreError> {
+        records.iter_mut().for_each(|record| self.session.equipment.secrets.scrub_record(record));
+        let entries = self.log.append(records).await?;
+        if self.session.equipment.observer.is_some() {
+            entries.iter().filter_map(event_of).for_each(|event| self.session.observe(&event));
+        }
+        Ok(())
+    }
+}
+
+impl Shared {
+    fn emit(&self, kind: EventKind) {
+        self.observe(&Event::passing(kind));
+    }
+
+    fn observe(&self, event: &Event) {
+        if let Some(observer) = &self.equipment.observer {
+            // An onlooker's panic has been printed already, and is no reason to lose the turn.
+            let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| observer(event)));
+        }
+    }
+}
+
+fn note(kind: NoteKind, text: &str) -> Record {
+    Record::Note { kind, text: text::wrap("note", &[], text) }
+}
+
+/// Cancels `token` if `work` outlasts `limit`, and lets `work` wind down.
+async fn with_deadline<T>(limit: Option<Duration>, token: &CancellationToken, work: impl Future<Output = T>) -> T {
+    let mut work = std::pin::pin!(work);
+    if let Some(limit) = limit {
+        if let Ok(done) = tokio::time::timeout(limit, &mut work).await {
+            return done;
+        }
+        token.cancel();
+    }
+    work.await
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}

@@ -1,0 +1,104 @@
+//! What a model sees of a log.
+
+use bowline_model::Model;
+use bowline_wire::{Item, Replay, ToolSpec};
+
+use crate::log::{Binding, CallStatus, Entry, Record, ReplyRecord};
+
+/// The history for one request to one model.
+pub struct View<'a> {
+    pub system: &'a str,
+    pub tools: &'a [ToolSpec],
+    pub items: Vec<Item<'a>>,
+    /// What the reply to this request will be bound to.
+    pub binding: Binding,
+}
+
+/// A reply by the model that is being asked.
+struct OwnReply<'a> {
+    seq: u64,
+    item: usize,
+    record: &'a ReplyRecord,
+    prefix_holds: bool,
+}
+
+/// Stands for a request's content. Entries never change, so their numbers stand for theirs.
+/// Logs store it, so the arithmetic is part of the stored format.
+#[derive(Clone, Copy)]
+struct Fingerprint(u64);
+
+impl Fingerprint {
+    fn of(system: &str, tools: &[ToolSpec]) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        // Serialising strings and JSON values into a hasher cannot fail.
+        let _ = serde_json::to_writer(&mut hasher, &(system, tools));
+        let mut bytes = [0; 8];
+        hasher.finalize_xof().fill(&mut bytes);
+        Self(u64::from_le_bytes(bytes)).then(0)
+    }
+
+    /// 53 bits, which every reader of JSON keeps exactly.
+    fn then(self, seq: u64) -> Self {
+        Self((self.0 ^ seq).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29) >> 11)
+    }
+}
+
+impl<'a> View<'a> {
+    /// With `reasoning` false, none is replayed, and none of it will be later.
+    pub fn new(entries: &'a [Entry], model: &Model, reasoning: bool) -> Self {
+        let (system, tools) = setup(entries).unwrap_or_default();
+        let mut prefix = Fingerprint::of(system, tools);
+        let (mut items, mut own) = (Vec::with_capacity(entries.len()), Vec::new());
+        for entry in entries {
+            items.push(match &entry.record {
+                Record::TurnStarted { prompt: text, .. }
+                | Record::TurnResumed { prompt: Some(text) }
+                | Record::Note { text, .. } => Item::User(text),
+                Record::Reply(record) if record.model == model.id() => {
+                    let prefix_holds = !model.info().binds_thinking || record.binding.prefix == Some(prefix.0);
+                    own.push(OwnReply { seq: entry.seq, item: items.len(), record, prefix_holds });
+                    let reasoning = if record.has_reasoning() { Replay::Omit } else { Replay::Native };
+                    Item::Assistant { parts: &record.parts, reasoning }
+                }
+                Record::Reply(record) => Item::Assistant { parts: &record.parts, reasoning: Replay::Foreign },
+                Record::ToolResult(result) => Item::ToolResult {
+                    call_id: &result.call_id,
+                    text: &result.text,
+                    images: &result.images,
+                    is_error: result.status != CallStatus::Succeeded,
+                },
+                _ => continue,
+            });
+            prefix = prefix.then(entry.seq);
+        }
+        let follows = if reasoning { replay_chain(&own, &mut items) } else { None };
+        Self { system, tools, items, binding: Binding { prefix: Some(prefix.0), follows } }
+    }
+}
+
+/// The system text and tools in force.
+pub fn setup(entries: &[Entry]) -> Option<(&str, &[ToolSpec])> {
+    entries.iter().rev().find_map(|entry| match &entry.record {
+        Record::Setup { system, tools } => Some((system.as_str(), tools.as_slice())),
+        _ => None,
+    })
+}
+
+/// Marks the reasoning that may go back, and returns the newest such entry.
+///
+/// Providers accept reasoning only as an unbroken chain, in which a block that was once left out stays
+/// out. Walking back from the last reply, through what each request carried, gives just that.
+fn replay_chain(own: &[OwnReply<'_>], items: &mut [Item<'_>]) -> Option<u64> {
+    let (mut newest, mut wanted) = (None, own.last().map(|reply| reply.seq));
+    for reply in own.iter().rev() {
+        if wanted != Some(reply.seq) {
+            continue;
+        }
+        wanted = reply.record.binding.follows;
+        if reply.record.has_reasoning() && reply.prefix_holds {
+            items[reply.item] = Item::Assistant { parts: &reply.record.parts, reasoning: Replay::Native };
+            newest = newest.or(Some(reply.seq));
+        }
+    }
+    newest
+}
