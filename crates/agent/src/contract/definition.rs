@@ -8,7 +8,8 @@ use serde_json::{Map, Value};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Contract {
-    /// Unique within a turn.
+    /// Unique within a turn. If it is empty, the path is used.
+    #[serde(default)]
     pub id: String,
     /// Relative to the workspace.
     pub path: String,

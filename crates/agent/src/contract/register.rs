@@ -107,11 +107,11 @@ impl Registrar<'_> {
 
     /// Refuses a contract that no file could meet, or that would leave something unchecked.
     fn vet(&self, contract: &mut Contract) -> Result<(), ContractError> {
+        if contract.id.trim().is_empty() {
+            contract.id.clone_from(&contract.path);
+        }
         let path = file::normalise(&contract.path);
         contract.path = path.map_err(|cause| invalid(contract, format!("the path {:?} {cause}", contract.path)))?;
-        if contract.id.trim().is_empty() {
-            return Err(invalid(contract, "its id is empty"));
-        }
         if serde_json::to_vec(contract).is_ok_and(|json| json.len() > MAX_CONTRACT_BYTES) {
             return Err(invalid(contract, format!("it is larger than {MAX_CONTRACT_BYTES} bytes")));
         }

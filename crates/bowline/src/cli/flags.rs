@@ -1,0 +1,71 @@
+//! Flags that several commands share.
+
+use std::path::PathBuf;
+
+use crate::config::Sandbox;
+use crate::models::ENDPOINT_KEY_VARIABLE;
+use crate::{Api, Endpoint, Permissions, Runtime, RuntimeBuilder};
+
+#[derive(clap::Args)]
+pub struct ModelFlags {
+    /// The model, as provider/name; with --base-url, the endpoint's own name for it
+    #[arg(long, short, value_name = "MODEL", help_heading = "Model")]
+    model: Option<String>,
+    /// Any endpoint; its key, if it needs one, is read from BOWLINE_API_KEY
+    #[arg(long, value_name = "URL", requires = "model", help_heading = "Model")]
+    base_url: Option<String>,
+    /// The API that --base-url speaks [default: chat]
+    #[arg(long, value_enum, ignore_case = true, requires = "base_url", help_heading = "Model")]
+    api: Option<Api>,
+    /// A model to turn to when those before it fail; repeatable
+    #[arg(long, value_name = "MODEL", help_heading = "Model")]
+    fallback_model: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct RuntimeFlags {
+    #[command(flatten)]
+    model: ModelFlags,
+    /// What tools may do: read-only, workspace, ask or full [default: workspace]
+    #[arg(long, value_name = "MODE", help_heading = "Permissions")]
+    permissions: Option<Permissions>,
+    /// Let the shell use the network
+    #[arg(long, help_heading = "Permissions")]
+    allow_net: bool,
+    /// Let tools write in this folder too; repeatable
+    #[arg(long, value_name = "DIR", help_heading = "Permissions")]
+    allow_write: Vec<PathBuf>,
+    /// Who confines the shell [default: kernel]
+    #[arg(long, value_enum, value_name = "KIND", help_heading = "Permissions")]
+    sandbox: Option<Sandbox>,
+}
+
+impl ModelFlags {
+    pub fn builder(self) -> RuntimeBuilder {
+        let builder = self.fallback_model.into_iter().fold(Runtime::builder(), RuntimeBuilder::fallback_model);
+        match (self.model, self.base_url) {
+            (Some(model), Some(base_url)) => {
+                let endpoint = Endpoint::new(base_url, self.api.unwrap_or_default(), model);
+                builder.endpoint(match std::env::var(ENDPOINT_KEY_VARIABLE) {
+                    Ok(key) if !key.trim().is_empty() => endpoint.with_key(key.trim()),
+                    _ => endpoint,
+                })
+            }
+            (Some(model), None) => builder.model(model),
+            (None, _) => builder,
+        }
+    }
+}
+
+impl RuntimeFlags {
+    pub fn builder(self) -> RuntimeBuilder {
+        let mut builder = self.allow_write.into_iter().fold(self.model.builder(), RuntimeBuilder::allow_write);
+        if let Some(permissions) = self.permissions {
+            builder = builder.permissions(permissions);
+        }
+        if let Some(sandbox) = self.sandbox {
+            builder = builder.sandbox(sandbox);
+        }
+        if self.allow_net { builder.allow_net() } else { builder }
+    }
+}

@@ -1,0 +1,64 @@
+//! The command line. Its flags and output are public; this module is not.
+
+mod approve;
+mod contracts_file;
+mod demo;
+mod doctor;
+mod flags;
+mod output;
+mod progress;
+mod run;
+mod sessions;
+mod signals;
+mod summary;
+mod transcript;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::Error;
+
+/// Runs LLM agents on work that has to end in checked files.
+#[derive(Parser)]
+#[command(name = "bowline", version, after_help = "New here? `bowline demo` needs no key.")]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a task in this folder until its deliverables pass
+    Run(Box<run::Args>),
+    /// List, show, export, fork or delete sessions
+    #[command(subcommand)]
+    Sessions(sessions::Command),
+    /// Say which model, sandbox and state folder are in use, and what to fix
+    Doctor(flags::RuntimeFlags),
+    /// Watch a false "done" being caught, with a scripted model and no key
+    Demo(run::Display),
+}
+
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Run(args) => block_on(run::run(*args)),
+        Command::Sessions(command) => block_on(sessions::run(command)),
+        Command::Doctor(flags) => block_on(doctor::run(flags)),
+        Command::Demo(display) => block_on(demo::run(display)),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        let label = output::paint("error:").red().bold();
+        output::to_stderr(&format!("{label} {}", output::printable(&error.to_string())));
+        error.exit_code()
+    }))
+}
+
+/// One thread is enough for one session, and starts sooner.
+fn block_on(command: impl Future<Output = Result<u8, Error>>) -> Result<u8, Error> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(command);
+    // A question that nobody answered still holds a thread, which must not keep the process alive.
+    runtime.shutdown_background();
+    result
+}

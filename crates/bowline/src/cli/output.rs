@@ -1,0 +1,85 @@
+//! Writing to the terminal. Text from models, tools and files stays text.
+
+use std::io::{self, IsTerminal, Write};
+
+use console::StyledObject;
+
+/// Styles text for standard error, if that is a terminal that wants colour.
+pub fn paint<T>(text: T) -> StyledObject<T> {
+    console::style(text).for_stderr()
+}
+
+/// The text with anything that could steer a terminal, or reorder what it shows, made visible.
+pub fn printable(text: &str) -> String {
+    let is_bidi = |character| matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut shown = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        if (character.is_control() && !matches!(character, '\n' | '\t')) || is_bidi(character) {
+            shown.extend(character.escape_default());
+        } else {
+            shown.push(character);
+        }
+    }
+    shown
+}
+
+/// The start of the text on one line, at most `width` columns wide.
+pub fn one_line(text: &str, width: usize) -> String {
+    let start = &text[..text.floor_char_boundary(width * 16)];
+    let words: Vec<&str> = start.split_whitespace().collect();
+    console::truncate_str(&printable(&words.join(" ")), width, "…").into_owned()
+}
+
+/// Progress is best effort: a closed standard error must not end a task.
+pub fn to_stderr(line: &str) {
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// A reader that has gone, as `head` does, is no error.
+pub fn to_stdout(line: &str) -> io::Result<()> {
+    match writeln!(io::stdout(), "{line}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(|error| io::Error::new(error.kind(), format!("standard output: {error}"))),
+    }
+}
+
+/// Exact for a program, and harmless for a terminal.
+pub fn text_to_stdout(text: &str) -> io::Result<()> {
+    if io::stdout().is_terminal() { to_stdout(&printable(text)) } else { to_stdout(text) }
+}
+
+pub fn json_to_stdout(value: &impl serde::Serialize) -> io::Result<()> {
+    to_stdout(&serde_json::to_string(value)?)
+}
+
+/// `1 step`, `2 steps`.
+pub fn counted(count: impl Into<u64>, noun: &str) -> String {
+    let count = count.into();
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+pub fn elapsed(milliseconds: u64) -> String {
+    match milliseconds {
+        0..1000 => format!("{milliseconds} ms"),
+        1000..60_000 => format!("{:.1} s", milliseconds as f64 / 1000.0),
+        _ => format!("{} min {} s", milliseconds / 60_000, milliseconds / 1000 % 60),
+    }
+}
+
+pub fn dollars(usd: Option<f64>) -> String {
+    match usd {
+        Some(usd) if usd >= 1.0 || usd == 0.0 => format!("${usd:.2}"),
+        Some(usd) => format!("${usd:.4}"),
+        None => "unknown".to_owned(),
+    }
+}
+
+/// Prints rows in aligned columns.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> io::Result<()> {
+    let width = |column: usize| rows.iter().map(|row| console::measure_text_width(&row[column])).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    rows.iter().try_for_each(|row| {
+        let cells = row.iter().zip(widths).map(|(cell, width)| console::pad_str(cell, width, console::Alignment::Left, None));
+        to_stdout(cells.collect::<Vec<_>>().join("  ").trim_end())
+    })
+}

@@ -1,0 +1,120 @@
+//! `bowline sessions`.
+
+use bowline_agent::log::{Record, read_log};
+use bowline_agent::store::{SessionInfo, Store};
+use bowline_agent::{event_of, fork};
+use serde_json::json;
+
+use super::output::{json_to_stdout, one_line, printable, to_stderr, to_stdout};
+use super::transcript;
+use crate::home::Home;
+use crate::runtime::open_store;
+use crate::{Error, StoreError};
+
+/// The version of `export`'s lines.
+const EXPORT_FORMAT: u32 = 1;
+/// A session's first prompt is among its first few entries.
+const OPENING_ENTRIES: usize = 8;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List sessions, the most recent first
+    List {
+        /// Print one JSON object per line
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print a session's transcript
+    Show {
+        /// The session's name or id
+        session: String,
+        /// Print tool calls and results whole
+        #[arg(long)]
+        full: bool,
+        /// Print one JSON event per line
+        #[arg(long, conflicts_with = "full")]
+        json: bool,
+    },
+    /// Print a session's whole log as JSON Lines, with what only the model saw
+    Export {
+        /// The session's name or id
+        session: String,
+    },
+    /// Copy a session, to go on from the same point in another way
+    Fork {
+        /// The session's name or id
+        session: String,
+        /// A name for the copy
+        name: Option<String>,
+    },
+    /// Delete sessions for good
+    Delete {
+        /// Their names or ids
+        #[arg(required = true)]
+        sessions: Vec<String>,
+    },
+}
+
+pub async fn run(command: Command) -> Result<u8, Error> {
+    let store = &*open_store(&Home::find()?)?;
+    match command {
+        Command::List { json } => list(store, json).await?,
+        Command::Show { session, full, json } => {
+            for event in read_log(store, &find(store, session).await?.id).await?.iter().filter_map(event_of) {
+                if json {
+                    json_to_stdout(&event)?;
+                } else {
+                    transcript::lines(&event, full).iter().try_for_each(|line| to_stdout(line))?;
+                }
+            }
+        }
+        Command::Export { session } => {
+            let session = find(store, session).await?;
+            let entries = read_log(store, &session.id).await?;
+            json_to_stdout(&json!({"type": "session", "format": EXPORT_FORMAT, "session": session}))?;
+            entries.iter().try_for_each(json_to_stdout)?;
+        }
+        Command::Fork { session, name } => to_stdout(fork(store, &find(store, session).await?, name).await?.label())?,
+        Command::Delete { sessions } => {
+            // All are looked up first, so that a typing slip deletes none.
+            let mut found = Vec::new();
+            for session in sessions {
+                found.push(find(store, session).await?);
+            }
+            for session in found {
+                store.delete(&session.id).await?;
+                to_stderr(&format!("Deleted {}", printable(session.label())));
+            }
+        }
+    }
+    Ok(0)
+}
+
+async fn find(store: &dyn Store, id_or_name: String) -> Result<SessionInfo, StoreError> {
+    store.find(&id_or_name).await?.ok_or(StoreError::NotFound(id_or_name))
+}
+
+async fn list(store: &dyn Store, json: bool) -> Result<(), Error> {
+    let sessions = store.list().await?;
+    if json {
+        return Ok(sessions.iter().try_for_each(json_to_stdout)?);
+    }
+    if sessions.is_empty() {
+        to_stderr("No sessions yet. `bowline run` starts one.");
+        return Ok(());
+    }
+    let mut rows = vec![["SESSION", "UPDATED", "WORKSPACE", "FIRST PROMPT"].map(str::to_owned)];
+    for session in sessions {
+        let updated = session.updated_at.to_zoned(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
+        let prompt = match store.read(&session.id, 0, OPENING_ENTRIES).await {
+            Ok(entries) => entries.into_iter().find_map(|entry| match entry.record {
+                Record::TurnStarted { prompt, .. } => Some(prompt),
+                _ => None,
+            }),
+            Err(error) => Some(format!("({error})")),
+        };
+        let workspace = printable(&session.workspace.to_string_lossy());
+        rows.push([printable(session.label()), updated, workspace, one_line(&prompt.unwrap_or_default(), 60)]);
+    }
+    Ok(super::output::table(&rows)?)
+}

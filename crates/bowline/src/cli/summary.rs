@@ -1,0 +1,69 @@
+//! Verdicts and the closing summary, as lines for a person.
+
+use indicatif::{HumanBytes, HumanCount};
+
+use super::output::{counted, dollars, elapsed, one_line, paint, printable};
+use crate::{ArtifactReport, CheckReport, Issue, Outcome, Severity, Status, TurnReport};
+
+/// Lines shown of one issue, such as the end of a check's output.
+const MAX_ISSUE_LINES: usize = 8;
+
+pub fn verdicts(artifacts: &[ArtifactReport], checks: &[CheckReport]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for artifact in artifacts {
+        let mut facts = Vec::from_iter((!artifact.required).then(|| "optional".to_owned()));
+        if let (Some(size), Some(sha256)) = (artifact.size, &artifact.sha256) {
+            facts.extend([HumanBytes(size).to_string(), format!("sha256 {}", one_line(sha256, 13))]);
+        }
+        let line = format!("  {} {}  {}", mark(artifact.status), printable(&artifact.path), paint(facts.join(" · ")).dim());
+        lines.push(line.trim_end().to_owned());
+        lines.extend(artifact.issues().flat_map(issue_lines));
+    }
+    for check in checks {
+        lines.push(format!("  {} {}", mark(check.status), one_line(&check.name, 100)));
+        lines.extend(check.issues.iter().flat_map(issue_lines));
+    }
+    lines
+}
+
+fn mark(status: Status) -> impl std::fmt::Display {
+    match status {
+        Status::Passed => paint("✓").green(),
+        Status::Skipped => paint("–").dim(),
+        _ => paint("✗").red(),
+    }
+}
+
+/// The first line says what happened; of the rest, the last say why.
+fn issue_lines(issue: &Issue) -> Vec<String> {
+    let message = printable(&issue.message);
+    let mut lines: Vec<&str> = message.lines().collect();
+    if lines.len() > MAX_ISSUE_LINES {
+        lines.splice(1..=lines.len() - MAX_ISSUE_LINES + 1, ["…"]);
+    }
+    let style = |line| if issue.severity == Severity::Error { paint(line) } else { paint(line).yellow() };
+    lines.into_iter().map(|line| format!("      {}", style(line))).collect()
+}
+
+pub fn closing(report: &TurnReport) -> Vec<String> {
+    let headline = match report.outcome {
+        Outcome::Completed => paint("✓ Completed").green(),
+        Outcome::ArtifactsFailed => paint("✗ Deliverables failed").red(),
+        Outcome::LimitReached => paint("■ Limit reached").yellow(),
+        Outcome::Aborted => paint("■ Aborted").yellow(),
+        Outcome::Blocked => paint("■ Blocked").yellow(),
+        _ => paint("✗ Failed").red(),
+    };
+    let reason = report.reason.as_deref().map(|reason| format!(": {}", printable(reason))).unwrap_or_default();
+    let mut lines = vec![format!("{}{reason}", headline.bold())];
+    lines.extend(verdicts(&report.artifacts, &report.checks));
+
+    let usage = report.usage;
+    let mut facts = vec![counted(report.steps, "step")];
+    facts.extend((report.corrections > 0).then(|| counted(report.corrections, "correction")));
+    let cached = if usage.cache_read > 0 { format!(" ({} cached)", HumanCount(usage.cache_read)) } else { String::new() };
+    facts.push(format!("{} tokens in{cached}, {} out", HumanCount(usage.total_input()), HumanCount(usage.output)));
+    facts.extend([format!("cost {}", dollars(report.cost_usd)), elapsed(report.duration_ms)]);
+    lines.push(format!("  {}", paint(facts.join(" · ")).dim()));
+    lines
+}

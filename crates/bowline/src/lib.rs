@@ -1,0 +1,39 @@
+//! An agent runtime that finishes a task only when its deliverables pass their contracts.
+//!
+//! ```no_run
+//! use bowline::{Outcome, Runtime, SessionOptions, Task};
+//!
+//! # async fn example() -> Result<(), bowline::Error> {
+//! let runtime = Runtime::builder().build().await?;
+//! let session = runtime.session(SessionOptions::new(".")).await?;
+//! let report = session.run(Task::new("List this folder's files").expect_file("files.csv")).await?;
+//! assert_eq!(report.outcome, Outcome::Completed);
+//! # Ok(())
+//! # }
+//! ```
+#![warn(missing_docs)]
+
+#[doc(hidden)]
+pub mod cli;
+mod config;
+mod error;
+mod home;
+mod instructions;
+mod models;
+mod runtime;
+mod session;
+mod user_file;
+
+pub use async_trait::async_trait;
+pub use bowline_agent::log::{CallStatus, Origin};
+pub use bowline_agent::store::StoreError;
+pub use bowline_agent::{
+    Approval, ApprovalRequest, Approver, Artifact, ArtifactReport, Call, CancellationToken, Check, CheckReport,
+    Contract, ContractError, Event, EventKind, Image, Issue, Outcome, Permission, Severity, Status, Task, TaskError,
+    Tool, ToolContext, ToolError, ToolOutput, ToolSpec, TurnReport, Usage, Validator, ValidatorReport, Verdict,
+};
+pub use bowline_tools::Mode as Permissions;
+pub use error::Error;
+pub use models::{Api, Endpoint};
+pub use runtime::{Runtime, RuntimeBuilder};
+pub use session::{Session, SessionOptions};

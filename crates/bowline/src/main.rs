@@ -1,0 +1,5 @@
+//! The `bowline` command.
+
+fn main() -> std::process::ExitCode {
+    bowline::cli::main()
+}

@@ -1,0 +1,194 @@
+//! Wiring: configuration, models, tools and the store, put together.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bowline_agent::store::Store;
+use bowline_agent::{Secrets, Validators};
+use bowline_model::{Catalog, Client, Model};
+use bowline_store::SqliteStore;
+use bowline_tools::{Policy, PolicyOptions};
+
+use crate::config::{Config, Sandbox};
+use crate::home::Home;
+use crate::models::{self, Choice, ENDPOINT_KEY_VARIABLE};
+use crate::{Endpoint, Error, Permissions, Tool, Validator};
+
+/// Opens sessions. Clones share everything.
+#[derive(Clone)]
+pub struct Runtime(pub(crate) Arc<Parts>);
+
+pub(crate) struct Parts {
+    pub settings: Settings,
+    pub store: Arc<dyn Store>,
+    pub model: Model,
+    pub fallbacks: Vec<Model>,
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub validators: Validators,
+}
+
+/// `config.toml`, with the builder's choices laid over it.
+pub(crate) struct Settings {
+    pub home: Home,
+    pub config: Config,
+    pub catalog: Catalog,
+    pub client: Client,
+    choice: Option<Choice>,
+}
+
+/// Sets up a [`Runtime`]. What is not set here comes from `config.toml`, as for the command.
+#[derive(Default)]
+#[must_use]
+pub struct RuntimeBuilder {
+    home: Option<PathBuf>,
+    choice: Option<Choice>,
+    fallbacks: Vec<String>,
+    permissions: Option<Permissions>,
+    allow_net: bool,
+    allow_write: Vec<PathBuf>,
+    sandbox: Option<Sandbox>,
+    tools: Vec<Arc<dyn Tool>>,
+    validators: Vec<Arc<dyn Validator>>,
+}
+
+impl Runtime {
+    /// Starts from the user's configuration.
+    pub fn builder() -> RuntimeBuilder {
+        RuntimeBuilder::default()
+    }
+}
+
+impl RuntimeBuilder {
+    /// Keeps `config.toml` and the sessions in this folder, as `BOWLINE_HOME` does.
+    pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.home = Some(folder.into());
+        self
+    }
+
+    /// Uses a configured provider's model, as `provider/name`.
+    pub fn model(mut self, name: impl Into<String>) -> Self {
+        self.choice = Some(Choice::Named(name.into()));
+        self
+    }
+
+    /// Uses a model at any address.
+    pub fn endpoint(mut self, endpoint: Endpoint) -> Self {
+        self.choice = Some(Choice::Endpoint(endpoint));
+        self
+    }
+
+    /// Adds a model to turn to when those before it fail, in place of the configured ones.
+    pub fn fallback_model(mut self, name: impl Into<String>) -> Self {
+        self.fallbacks.push(name.into());
+        self
+    }
+
+    /// Sets what the built-in tools may do.
+    pub fn permissions(mut self, permissions: Permissions) -> Self {
+        self.permissions = Some(permissions);
+        self
+    }
+
+    /// Lets the shell use the network.
+    pub fn allow_net(mut self) -> Self {
+        self.allow_net = true;
+        self
+    }
+
+    /// Lets tools write in one more folder.
+    pub fn allow_write(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.allow_write.push(folder.into());
+        self
+    }
+
+    /// States that this process is confined already, so that the shell needs no sandbox of its own.
+    pub fn external_sandbox(self) -> Self {
+        self.sandbox(Sandbox::External)
+    }
+
+    pub(crate) fn sandbox(mut self, sandbox: Sandbox) -> Self {
+        self.sandbox = Some(sandbox);
+        self
+    }
+
+    /// Offers the model one more tool. It runs in this process, outside the sandbox.
+    pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
+        self.tools.push(Arc::new(tool));
+        self
+    }
+
+    /// Adds a validator that contracts can name.
+    pub fn validator(mut self, validator: impl Validator + 'static) -> Self {
+        self.validators.push(Arc::new(validator));
+        self
+    }
+
+    /// Reads the configuration, chooses the model and opens the store. It calls no model.
+    pub async fn build(self) -> Result<Runtime, Error> {
+        let settings = self.settings()?;
+        let (model, fallbacks) = (settings.model().await?, settings.fallbacks()?);
+        let mut validators = Validators::default();
+        validators.register(bowline_formats::validators())?;
+        validators.register(self.validators)?;
+        let store = open_store(&settings.home)?;
+        Ok(Runtime(Arc::new(Parts { settings, store, model, fallbacks, tools: self.tools, validators })))
+    }
+
+    pub(crate) fn settings(&self) -> Result<Settings, Error> {
+        let home = self.home.as_deref().map_or_else(Home::find, Home::at)?;
+        let mut config = Config::load(&home)?;
+        config.permissions = self.permissions.unwrap_or(config.permissions);
+        config.sandbox = self.sandbox.unwrap_or(config.sandbox);
+        config.allow_net |= self.allow_net;
+        config.allow_write.extend_from_slice(&self.allow_write);
+        if !self.fallbacks.is_empty() {
+            config.fallback_models.clone_from(&self.fallbacks);
+        }
+        let choice = self.choice.clone().or_else(|| config.model.clone().map(Choice::Named));
+        Ok(Settings { catalog: config.catalog(&home)?, client: Client::new(config.retry.clone()), home, config, choice })
+    }
+}
+
+pub(crate) fn open_store(home: &Home) -> Result<Arc<dyn Store>, Error> {
+    Ok(Arc::new(SqliteStore::open(&home.state)?))
+}
+
+impl Settings {
+    pub async fn model(&self) -> Result<Model, Error> {
+        models::choose(self.choice.as_ref(), &self.catalog, &self.client, &self.home).await
+    }
+
+    pub fn fallbacks(&self) -> Result<Vec<Model>, Error> {
+        let resolve = |name: &String| {
+            self.catalog.resolve(name).map_err(|error| Error::Settings(format!("fallback model {name}: {error}")))
+        };
+        self.config.fallback_models.iter().map(resolve).collect()
+    }
+
+    pub fn secrets(&self) -> Secrets {
+        Secrets::new(self.secret_values())
+    }
+
+    fn secret_values(&self) -> Vec<String> {
+        let mut values = self.catalog.secrets();
+        values.extend(std::env::var(ENDPOINT_KEY_VARIABLE).map(|key| key.trim().to_owned()));
+        if let Some(Choice::Endpoint(endpoint)) = &self.choice {
+            values.extend(endpoint.key().map(str::to_owned));
+        }
+        values
+    }
+
+    pub fn policy(&self, workspace: &Path) -> Result<Policy, Error> {
+        let Self { home, config, .. } = self;
+        let mut options = PolicyOptions::new(workspace, home.cache.join("shell"));
+        options.mode = config.permissions;
+        options.allow_net = config.allow_net;
+        options.allow_write.clone_from(&config.allow_write);
+        options.external_sandbox = config.sandbox == Sandbox::External;
+        options.home = std::env::home_dir();
+        options.private = vec![home.config.clone(), home.state.clone()];
+        options.secret_variables = self.catalog.key_variables();
+        options.secret_values = self.secret_values();
+        Policy::new(options).map_err(Error::settings)
+    }
+}

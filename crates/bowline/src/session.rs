@@ -1,0 +1,121 @@
+//! Opening a session and running tasks in it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bowline_agent::store::SessionInfo;
+use bowline_agent::{Equipment, Observer};
+
+use crate::instructions::Instructions;
+use crate::{Approver, Error, Event, Runtime, StoreError, Task, TurnReport};
+
+/// Which session to open, and who attends it.
+#[derive(Clone)]
+#[must_use]
+pub struct SessionOptions {
+    workspace: PathBuf,
+    name: Option<String>,
+    approver: Option<Arc<dyn Approver>>,
+    observer: Option<Observer>,
+}
+
+impl SessionOptions {
+    /// A new session without a name, working in this folder.
+    pub fn new(workspace: impl Into<PathBuf>) -> Self {
+        Self { workspace: workspace.into(), name: None, approver: None, observer: None }
+    }
+
+    /// Resumes the session with this name or id, or else gives the new one this name.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Sets who is asked about calls that need approval. Without one they are denied.
+    pub fn approver(mut self, approver: impl Approver + 'static) -> Self {
+        self.approver = Some(Arc::new(approver));
+        self
+    }
+
+    /// Has each event reported as it happens. The function must not block.
+    pub fn on_event(mut self, observer: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.observer = Some(Arc::new(observer));
+        self
+    }
+}
+
+/// A conversation with a model. This process is its one writer until the last clone is dropped.
+#[derive(Clone)]
+pub struct Session {
+    inner: bowline_agent::Session,
+    warnings: Vec<String>,
+    pub(crate) is_new: bool,
+}
+
+impl Session {
+    /// Its id, which resumes it.
+    pub fn id(&self) -> &str {
+        &self.inner.info().id
+    }
+
+    /// What was wrong with the project's files, though not enough to stop the session.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// Runs one turn to its end, after any that are ahead of it. Dropping the future aborts the turn.
+    pub async fn run(&self, task: Task) -> Result<TurnReport, Error> {
+        Ok(self.inner.run(task).await?)
+    }
+}
+
+impl Runtime {
+    /// Creates or resumes a session.
+    pub async fn session(&self, options: SessionOptions) -> Result<Session, Error> {
+        let SessionOptions { workspace, name, approver, observer } = options;
+        let (parts, settings) = (&self.0, &self.0.settings);
+        let workspace = workspace.canonicalize().map_err(|error| Error::file(&workspace, error))?;
+        let policy = Arc::new(settings.policy(&workspace)?);
+        let instructions = Instructions::load(&settings.home, &workspace, &policy);
+        let system = instructions.system_prompt(&workspace, &policy);
+
+        let toolbox = bowline_tools::builtin(policy);
+        let tools: Vec<_> = toolbox.tools.into_iter().chain(parts.tools.iter().cloned()).collect();
+        let mut names = std::collections::HashSet::new();
+        if let Some(name) = tools.iter().map(|tool| tool.spec().name).find(|name| !names.insert(name.clone())) {
+            return Err(Error::Settings(format!("two tools have the name {name:?}")));
+        }
+        let equipment = Equipment {
+            system,
+            client: settings.client.clone(),
+            model: parts.model.clone(),
+            fallbacks: parts.fallbacks.clone(),
+            tools,
+            validators: parts.validators.clone(),
+            shell: toolbox.shell,
+            approver,
+            observer,
+            secrets: settings.secrets(),
+        };
+        let (info, is_new) = self.find_or_create(name, &workspace).await?;
+        let inner = bowline_agent::Session::open(&*parts.store, info, equipment).await?;
+        Ok(Session { inner, warnings: instructions.warnings, is_new })
+    }
+
+    async fn find_or_create(&self, name: Option<String>, workspace: &Path) -> Result<(SessionInfo, bool), Error> {
+        let (store, info) = (&self.0.store, SessionInfo::new(name, workspace)?);
+        let name = match store.create(&info, &[]).await {
+            Ok(()) => return Ok((info, true)),
+            Err(StoreError::NameTaken(name)) => name,
+            Err(error) => return Err(error.into()),
+        };
+        let mut found = store.find(&name).await?.ok_or(StoreError::NotFound(name))?;
+        // Its history and baselines are about that folder, unless the folder itself has moved.
+        if found.workspace != workspace && found.workspace.exists() {
+            let (label, folder) = (found.label(), found.workspace.display());
+            return Err(Error::Settings(format!("session {label} works in {folder}; resume it there, or choose another name")));
+        }
+        found.workspace = workspace.to_owned();
+        Ok((found, false))
+    }
+}

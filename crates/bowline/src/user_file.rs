@@ -1,0 +1,53 @@
+//! Reading the small text files that people write for Bowline.
+
+use std::io::Read;
+use std::path::Path;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
+
+use crate::Error;
+
+const MAX_BYTES: u64 = 1 << 20;
+
+/// The file's text, however it was saved, with LF line ends.
+pub fn read(path: &Path) -> Result<String, Error> {
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|error| Error::file(path, error))?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(Error::file(path, format!("is larger than {MAX_BYTES} bytes")));
+    }
+    let text = bowline_formats::text_of(&bytes).ok_or_else(|| Error::file(path, "is not a text file"))?;
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// Errors give the line's number and never its text, which may hold a key.
+pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
+    toml::from_str(text).map_err(|error| match error.span().and_then(|span| text.get(..span.start)) {
+        Some(before) => Error::file(path, format!("line {}: {}", before.matches('\n').count() + 1, error.message())),
+        None => Error::file(path, error.message()),
+    })
+}
+
+/// A time above zero: seconds, or a text such as `90s`, `10m` or `1h 30m`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let duration = match text.trim().parse::<f64>() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => text.trim().parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok()),
+    };
+    duration
+        .filter(|duration| !duration.is_zero())
+        .ok_or_else(|| format!("{text:?} is not a time above zero, such as 90s, 10m or 1h"))
+}
+
+/// For serde: an optional [`parse_duration`] value, written as a number or a string.
+pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    let text = match serde_json::Value::deserialize(deserializer)? {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    };
+    parse_duration(&text).map(Some).map_err(serde::de::Error::custom)
+}
