@@ -1,0 +1,16 @@
+//! Tests through the real binary and the public API. Only the model is scripted.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod bad_input;
+mod checks;
+mod contracts;
+mod crash;
+mod embedding;
+mod first_use;
+mod instructions;
+mod limits;
+mod permissions;
+mod providers;
+mod sessions;
+mod support;
+mod tool_calls;
