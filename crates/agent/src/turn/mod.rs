@@ -90,7 +90,10 @@ impl<'a> Turn<'a> {
                     let text = "Your reply ran out of output tokens. Go on from where it stopped, in smaller pieces.";
                     self.record(vec![note(NoteKind::Continuation, text)]).await?;
                 }
-                Some(_) => self.judge().await?,
+                Some(StopReason::OutputLimit) => {
+                    return Err(Ending::new(Outcome::LimitReached, "the model kept running out of output tokens"));
+                }
+                Some(StopReason::Finished) => self.judge().await?,
             }
         }
     }
