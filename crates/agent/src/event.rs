@@ -106,7 +106,11 @@ pub fn event_of(entry: &Entry) -> Option<Event> {
             text: reply.text(),
             calls: reply
                 .calls()
-                .map(|call| Call { id: call.id.clone(), tool: call.name.clone(), arguments: call.arguments.clone() })
+                .map(|call| Call {
+                    id: call.id.clone(),
+                    tool: call.name.clone(),
+                    arguments: call.arguments.clone(),
+                })
                 .collect(),
             model: reply.model.clone(),
             usage: reply.usage,

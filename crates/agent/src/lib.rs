@@ -21,8 +21,8 @@ mod view;
 pub use approval::{Approval, ApprovalRequest, Approver};
 pub use bowline_wire::{Image, ToolSpec, Usage};
 pub use contract::{
-    Artifact, ArtifactReport, CANNOT_RUN, Check, CheckReport, Contract, ContractError, Issue, Severity, Status,
-    Validator, ValidatorReport, Validators, Verdict,
+    Artifact, ArtifactReport, CANNOT_RUN, Check, CheckReport, Contract, ContractError, Issue, Severity,
+    Status, Validator, ValidatorReport, Validators, Verdict,
 };
 pub use event::{Call, Event, EventKind, Observer, event_of};
 pub use report::{Outcome, TurnReport};

@@ -46,7 +46,11 @@ pub(crate) struct Shared {
 
 impl Session {
     /// Becomes the writer of a stored session.
-    pub async fn open(store: &dyn Store, info: SessionInfo, equipment: Equipment) -> Result<Self, StoreError> {
+    pub async fn open(
+        store: &dyn Store,
+        info: SessionInfo,
+        equipment: Equipment,
+    ) -> Result<Self, StoreError> {
         let log = Mutex::new(Log::open(store, &info.id).await?);
         Ok(Self(Arc::new(Shared { info, equipment, log })))
     }
@@ -62,12 +66,17 @@ impl Session {
         let _abort_on_drop = task.abort.clone().drop_guard();
         let shared = self.0.clone();
         // A task of its own, so that the turn reaches its exit even when the caller has gone.
-        joined(tokio::spawn(async move { Turn::run(&shared, &mut *shared.log.lock().await, task).await })).await
+        joined(tokio::spawn(async move { Turn::run(&shared, &mut *shared.log.lock().await, task).await }))
+            .await
     }
 }
 
 /// Copies a session, as it stands, under a new id.
-pub async fn fork(store: &dyn Store, source: &SessionInfo, name: Option<String>) -> Result<SessionInfo, StoreError> {
+pub async fn fork(
+    store: &dyn Store,
+    source: &SessionInfo,
+    name: Option<String>,
+) -> Result<SessionInfo, StoreError> {
     let entries: Vec<Entry> = read_log(store, &source.id).await?;
     let copy = SessionInfo::new(name, &source.workspace)?;
     store.create(&copy, &entries).await?;

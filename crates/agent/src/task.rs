@@ -109,7 +109,9 @@ pub enum TaskError {
     NothingToResume,
     #[error("the {0} limit must be a number above zero")]
     InvalidLimit(&'static str),
-    #[error("a cost limit needs the price of {0}, which is unknown; set it under [models.{0:?}] in config.toml")]
+    #[error(
+        "a cost limit needs the price of {0}, which is unknown; set it under [models.{0:?}] in config.toml"
+    )]
     UnknownPrice(String),
     #[error(transparent)]
     Contract(#[from] ContractError),

@@ -4,7 +4,11 @@ use std::borrow::Cow;
 
 /// At most `limit` bytes from the start, and a mark if more was there.
 pub fn head(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.len() <= limit { text.into() } else { format!("{}…", &text[..text.floor_char_boundary(limit)]).into() }
+    if text.len() <= limit {
+        text.into()
+    } else {
+        format!("{}…", &text[..text.floor_char_boundary(limit)]).into()
+    }
 }
 
 /// At most `limit` bytes from the end, and a mark if more was there.
@@ -20,7 +24,8 @@ pub fn tail(text: &str, limit: usize) -> Cow<'_, str> {
 pub fn wrap(tag: &str, attributes: &[(&str, &str)], content: &str) -> String {
     let mut wrapped = format!("<bowline-{tag}");
     for (name, value) in attributes {
-        let value = value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
+        let value =
+            value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
         wrapped += &format!(" {name}=\"{}\"", value.replace(char::is_control, " "));
     }
     wrapped += ">\n";

@@ -5,6 +5,10 @@ use bowline_wire::{Item, Replay, ToolSpec};
 
 use crate::log::{Binding, CallStatus, Entry, Record, ReplyRecord};
 
+/// Providers refuse requests with many images. Past this many the oldest half leave the view together,
+/// so that the cache is seldom broken.
+const MAX_IMAGES: usize = 16;
+
 /// The history for one request to one model.
 pub struct View<'a> {
     pub system: &'a str,
@@ -49,24 +53,31 @@ impl<'a> View<'a> {
         let (system, tools) = setup(entries).unwrap_or_default();
         let mut prefix = Fingerprint::of(system, tools);
         let (mut items, mut own) = (Vec::with_capacity(entries.len()), Vec::new());
+        let mut surplus_images = surplus_images(entries);
         for entry in entries {
             items.push(match &entry.record {
                 Record::TurnStarted { prompt: text, .. }
                 | Record::TurnResumed { prompt: Some(text) }
                 | Record::Note { text, .. } => Item::User(text),
                 Record::Reply(record) if record.model == model.id() => {
-                    let prefix_holds = !model.info().binds_thinking || record.binding.prefix == Some(prefix.0);
+                    let prefix_holds =
+                        !model.info().binds_thinking || record.binding.prefix == Some(prefix.0);
                     own.push(OwnReply { seq: entry.seq, item: items.len(), record, prefix_holds });
                     let reasoning = if record.has_reasoning() { Replay::Omit } else { Replay::Native };
                     Item::Assistant { parts: &record.parts, reasoning }
                 }
                 Record::Reply(record) => Item::Assistant { parts: &record.parts, reasoning: Replay::Foreign },
-                Record::ToolResult(result) => Item::ToolResult {
-                    call_id: &result.call_id,
-                    text: &result.text,
-                    images: &result.images,
-                    is_error: result.status != CallStatus::Succeeded,
-                },
+                Record::ToolResult(result) => {
+                    let dropped = surplus_images.min(result.images.len());
+                    surplus_images -= dropped;
+                    prefix = prefix.then(dropped as u64);
+                    Item::ToolResult {
+                        call_id: &result.call_id,
+                        text: &result.text,
+                        images: &result.images[dropped..],
+                        is_error: result.status != CallStatus::Succeeded,
+                    }
+                }
                 _ => continue,
             });
             prefix = prefix.then(entry.seq);
@@ -74,6 +85,14 @@ impl<'a> View<'a> {
         let follows = if reasoning { replay_chain(&own, &mut items) } else { None };
         Self { system, tools, items, binding: Binding { prefix: Some(prefix.0), follows } }
     }
+}
+
+fn surplus_images(entries: &[Entry]) -> usize {
+    let counts = entries.iter().map(|entry| match &entry.record {
+        Record::ToolResult(result) => result.images.len(),
+        _ => 0,
+    });
+    counts.sum::<usize>().saturating_sub(MAX_IMAGES).next_multiple_of(MAX_IMAGES / 2)
 }
 
 /// The system text and tools in force.
@@ -88,7 +107,7 @@ pub fn setup(entries: &[Entry]) -> Option<(&str, &[ToolSpec])> {
 ///
 /// Providers accept reasoning only as an unbroken chain, in which a block that was once left out stays
 /// out. Walking back from the last reply, through what each request carried, gives just that.
-fn replay_chain(own: &[OwnReply<'_>], items: &mut [Item<'_>]) -> Option<u64> {
+fn replay_chain<'a>(own: &[OwnReply<'a>], items: &mut [Item<'a>]) -> Option<u64> {
     let (mut newest, mut wanted) = (None, own.last().map(|reply| reply.seq));
     for reply in own.iter().rev() {
         if wanted != Some(reply.seq) {

@@ -76,6 +76,7 @@ impl Config {
 
     pub fn catalog(&self, home: &Home) -> Result<Catalog, Error> {
         let config = CatalogConfig { providers: self.providers.clone(), models: self.models.clone() };
-        Catalog::new(config, &|name| std::env::var(name).ok()).map_err(|error| Error::file(home.config_file(), error))
+        Catalog::new(config, &|name| std::env::var(name).ok())
+            .map_err(|error| Error::file(home.config_file(), error))
     }
 }

@@ -46,7 +46,10 @@ impl Error {
         match self {
             Self::File { .. } | Self::Settings(_) | Self::Task(_) => 2,
             Self::Store(
-                StoreError::NotFound(_) | StoreError::NameTaken(_) | StoreError::InvalidName(_) | StoreError::Busy(_),
+                StoreError::NotFound(_)
+                | StoreError::NameTaken(_)
+                | StoreError::InvalidName(_)
+                | StoreError::Busy(_),
             ) => 2,
             Self::Store(_) | Self::Io(_) => 1,
         }

@@ -22,11 +22,16 @@ impl Home {
         if let Some(folder) = std::env::var_os("BOWLINE_HOME").filter(|folder| !folder.is_empty()) {
             return Self::at(Path::new(&folder));
         }
-        let base = etcetera::base_strategy::choose_native_strategy()
-            .map_err(|_| Error::settings("there is no home folder; set BOWLINE_HOME to a folder for Bowline's files"))?;
+        let base = etcetera::base_strategy::choose_native_strategy().map_err(|_| {
+            Error::settings("there is no home folder; set BOWLINE_HOME to a folder for Bowline's files")
+        })?;
         let state = base.state_dir().unwrap_or_else(|| base.data_dir());
         let config = if cfg!(target_os = "macos") { state.clone() } else { base.config_dir() };
-        Ok(Self { config: config.join("bowline"), state: state.join("bowline"), cache: base.cache_dir().join("bowline") })
+        Ok(Self {
+            config: config.join("bowline"),
+            state: state.join("bowline"),
+            cache: base.cache_dir().join("bowline"),
+        })
     }
 
     /// Everything under one folder.

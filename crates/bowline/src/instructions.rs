@@ -35,7 +35,8 @@ impl Instructions {
             found.add(&personal);
         }
         let root = workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace);
-        let mut folders: Vec<_> = workspace.ancestors().take_while(|folder| folder.starts_with(root)).collect();
+        let mut folders: Vec<_> =
+            workspace.ancestors().take_while(|folder| folder.starts_with(root)).collect();
         folders.reverse();
         let project = Project { root, policy };
         for folder in folders {
@@ -51,7 +52,9 @@ impl Instructions {
 
     /// Adds the file unless its text is there already, and returns that text.
     fn add(&mut self, path: &Path) -> Option<String> {
-        let text = user_file::read(path).map_err(|error| self.warnings.push(format!("{error}; it is left out"))).ok()?;
+        let text = user_file::read(path)
+            .map_err(|error| self.warnings.push(format!("{error}; it is left out")))
+            .ok()?;
         let text = text.trim();
         if text.is_empty() || self.files.iter().any(|(_, earlier)| earlier == text) {
             return None;
@@ -65,7 +68,10 @@ impl Instructions {
         let mut room = MAX_BYTES;
         for (path, text) in self.files.iter_mut().rev() {
             if text.len() > room {
-                let warning = format!("{}: cut to {room} bytes, as instructions hold {MAX_BYTES} in all", path.display());
+                let warning = format!(
+                    "{}: cut to {room} bytes, as instructions hold {MAX_BYTES} in all",
+                    path.display()
+                );
                 self.warnings.push(warning);
                 *text = text::head(text, room).into_owned();
             }
@@ -74,7 +80,7 @@ impl Instructions {
     }
 
     pub fn system_prompt(&self, workspace: &Path, policy: &Policy) -> String {
-        let (today, system) = (jiff::Zoned::now().date(), std::env::consts::OS);
+        let (today, system) = (jiff::ZonedDateTime::now().date(), std::env::consts::OS);
         let mut prompt = format!(
             "{GROUND_RULES}\nThe workspace is {}, on {system}. Today is {today}. {}",
             workspace.display(),
@@ -97,7 +103,10 @@ fn named(folder: &Path, name: &str) -> Option<PathBuf> {
     let has_text = |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.len() > 0);
     Some(folder.join(name)).filter(has_text).or_else(|| {
         let entries = folder.read_dir().ok()?.flatten();
-        entries.filter(|entry| entry.file_name().eq_ignore_ascii_case(name)).map(|entry| entry.path()).find(has_text)
+        entries
+            .filter(|entry| entry.file_name().eq_ignore_ascii_case(name))
+            .map(|entry| entry.path())
+            .find(has_text)
     })
 }
 
@@ -113,11 +122,15 @@ impl Project<'_> {
         if !real.starts_with(self.root) || !matches!(self.policy.may_read(&real), Access::Allow) {
             found.warnings.push(format!("{}: leads outside the project; it is left out", path.display()));
         } else if found.files.len() >= MAX_FILES {
-            found.warnings.push(format!("{}: more than {MAX_FILES} instruction files; it is left out", path.display()));
+            found
+                .warnings
+                .push(format!("{}: more than {MAX_FILES} instruction files; it is left out", path.display()));
         } else if let Some(text) = found.add(path)
             && depth > 0
         {
-            for import in imports(&text).map(|import| path.with_file_name(import)).filter(|path| path.is_file()) {
+            for import in
+                imports(&text).map(|import| path.with_file_name(import)).filter(|path| path.is_file())
+            {
                 self.read(&import, depth - 1, found);
             }
         }

@@ -28,9 +28,10 @@ pub use async_trait::async_trait;
 pub use bowline_agent::log::{CallStatus, Origin};
 pub use bowline_agent::store::StoreError;
 pub use bowline_agent::{
-    Approval, ApprovalRequest, Approver, Artifact, ArtifactReport, Call, CancellationToken, Check, CheckReport,
-    Contract, ContractError, Event, EventKind, Image, Issue, Outcome, Permission, Severity, Status, Task, TaskError,
-    Tool, ToolContext, ToolError, ToolOutput, ToolSpec, TurnReport, Usage, Validator, ValidatorReport, Verdict,
+    Approval, ApprovalRequest, Approver, Artifact, ArtifactReport, Call, CancellationToken, Check,
+    CheckReport, Contract, ContractError, Event, EventKind, Image, Issue, Outcome, Permission, Severity,
+    Status, Task, TaskError, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, TurnReport, Usage,
+    Validator, ValidatorReport, Verdict,
 };
 pub use bowline_tools::Mode as Permissions;
 pub use error::Error;

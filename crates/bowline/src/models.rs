@@ -56,7 +56,12 @@ pub enum Choice {
 }
 
 /// The model that was chosen; else the first provider with a key; else a running Ollama.
-pub async fn choose(choice: Option<&Choice>, catalog: &Catalog, client: &Client, home: &Home) -> Result<Model, Error> {
+pub async fn choose(
+    choice: Option<&Choice>,
+    catalog: &Catalog,
+    client: &Client,
+    home: &Home,
+) -> Result<Model, Error> {
     match choice {
         Some(Choice::Named(name)) => catalog.resolve(name).map_err(Error::settings),
         Some(Choice::Endpoint(Endpoint { base_url, api, model, key })) => {

@@ -145,7 +145,13 @@ impl RuntimeBuilder {
             config.fallback_models.clone_from(&self.fallbacks);
         }
         let choice = self.choice.clone().or_else(|| config.model.clone().map(Choice::Named));
-        Ok(Settings { catalog: config.catalog(&home)?, client: Client::new(config.retry.clone()), home, config, choice })
+        Ok(Settings {
+            catalog: config.catalog(&home)?,
+            client: Client::new(config.retry.clone()),
+            home,
+            config,
+            choice,
+        })
     }
 }
 
@@ -160,7 +166,9 @@ impl Settings {
 
     pub fn fallbacks(&self) -> Result<Vec<Model>, Error> {
         let resolve = |name: &String| {
-            self.catalog.resolve(name).map_err(|error| Error::Settings(format!("fallback model {name}: {error}")))
+            self.catalog
+                .resolve(name)
+                .map_err(|error| Error::Settings(format!("fallback model {name}: {error}")))
         };
         self.config.fallback_models.iter().map(resolve).collect()
     }

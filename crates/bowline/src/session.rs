@@ -82,7 +82,8 @@ impl Runtime {
         let toolbox = bowline_tools::builtin(policy);
         let tools: Vec<_> = toolbox.tools.into_iter().chain(parts.tools.iter().cloned()).collect();
         let mut names = std::collections::HashSet::new();
-        if let Some(name) = tools.iter().map(|tool| tool.spec().name).find(|name| !names.insert(name.clone())) {
+        if let Some(name) = tools.iter().map(|tool| tool.spec().name).find(|name| !names.insert(name.clone()))
+        {
             return Err(Error::Settings(format!("two tools have the name {name:?}")));
         }
         let equipment = Equipment {
@@ -102,7 +103,11 @@ impl Runtime {
         Ok(Session { inner, warnings: instructions.warnings, is_new })
     }
 
-    async fn find_or_create(&self, name: Option<String>, workspace: &Path) -> Result<(SessionInfo, bool), Error> {
+    async fn find_or_create(
+        &self,
+        name: Option<String>,
+        workspace: &Path,
+    ) -> Result<(SessionInfo, bool), Error> {
         let (store, info) = (&self.0.store, SessionInfo::new(name, workspace)?);
         let name = match store.create(&info, &[]).await {
             Ok(()) => return Ok((info, true)),
@@ -113,7 +118,9 @@ impl Runtime {
         // Its history and baselines are about that folder, unless the folder itself has moved.
         if found.workspace != workspace && found.workspace.exists() {
             let (label, folder) = (found.label(), found.workspace.display());
-            return Err(Error::Settings(format!("session {label} works in {folder}; resume it there, or choose another name")));
+            return Err(Error::Settings(format!(
+                "session {label} works in {folder}; resume it there, or choose another name"
+            )));
         }
         found.workspace = workspace.to_owned();
         Ok((found, false))

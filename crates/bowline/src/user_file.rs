@@ -27,7 +27,9 @@ pub fn read(path: &Path) -> Result<String, Error> {
 /// Errors give the line's number and never its text, which may hold a key.
 pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Error> {
     toml::from_str(text).map_err(|error| match error.span().and_then(|span| text.get(..span.start)) {
-        Some(before) => Error::file(path, format!("line {}: {}", before.matches('\n').count() + 1, error.message())),
+        Some(before) => {
+            Error::file(path, format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
+        }
         None => Error::file(path, error.message()),
     })
 }

@@ -24,7 +24,9 @@ pub async fn run_all(
     let mut reports = Vec::new();
     let mut intact = true;
     if !obligations.protected.is_empty() {
-        let verdict = Verdict::from_issues(changed(workspace, obligations.protected.clone(), "protected_file_changed").await);
+        let verdict = Verdict::from_issues(
+            changed(workspace, obligations.protected.clone(), "protected_file_changed").await,
+        );
         intact = verdict.status == Status::Passed;
         reports.push(report("protected files", verdict));
     }
@@ -43,7 +45,11 @@ fn report(name: &str, Verdict { status, issues }: Verdict) -> CheckReport {
     CheckReport { name: name.to_owned(), status, issues }
 }
 
-async fn changed(workspace: &Path, hashes: impl IntoIterator<Item = (String, String)> + Send + 'static, code: &'static str) -> Vec<Issue> {
+async fn changed(
+    workspace: &Path,
+    hashes: impl IntoIterator<Item = (String, String)> + Send + 'static,
+    code: &'static str,
+) -> Vec<Issue> {
     let workspace = workspace.to_owned();
     blocking(move || {
         let issues = hashes.into_iter().filter_map(|(path, before)| {
@@ -59,9 +65,15 @@ async fn changed(workspace: &Path, hashes: impl IntoIterator<Item = (String, Str
     .await
 }
 
-async fn run(registered: &RegisteredCheck, workspace: &Path, shell: &dyn Shell, cancel: &CancellationToken) -> Verdict {
+async fn run(
+    registered: &RegisteredCheck,
+    workspace: &Path,
+    shell: &dyn Shell,
+    cancel: &CancellationToken,
+) -> Verdict {
     let RegisteredCheck { check, scripts } = registered;
-    let hashed: Vec<_> = scripts.iter().filter_map(|(path, sha256)| Some((path.clone(), sha256.clone()?))).collect();
+    let hashed: Vec<_> =
+        scripts.iter().filter_map(|(path, sha256)| Some((path.clone(), sha256.clone()?))).collect();
     let tampered = changed(workspace, hashed, "check_script_changed").await;
     if !tampered.is_empty() {
         return Verdict::from_issues(tampered);
@@ -69,9 +81,13 @@ async fn run(registered: &RegisteredCheck, workspace: &Path, shell: &dyn Shell, 
     if cancel.is_cancelled() {
         return Verdict::skipped(UNFINISHED);
     }
-    let new_scripts = scripts.iter().filter(|(path, sha256)| sha256.is_none() && workspace.join(path).is_file());
+    let new_scripts =
+        scripts.iter().filter(|(path, sha256)| sha256.is_none() && workspace.join(path).is_file());
     let warnings = new_scripts.map(|(path, _)| {
-        Issue::warning("check_script_created", format!("{path}, which this check runs, was written during the turn"))
+        Issue::warning(
+            "check_script_created",
+            format!("{path}, which this check runs, was written during the turn"),
+        )
     });
     let warnings: Vec<Issue> = warnings.collect();
 
@@ -79,12 +95,18 @@ async fn run(registered: &RegisteredCheck, workspace: &Path, shell: &dyn Shell, 
         Ok(output) => output,
         Err(error) => return Verdict::error(CANNOT_RUN, error.to_string()),
     };
-    let told = |what: String| format!("{what}\n{}", text::tail(output.text.trim_end(), TAIL_BYTES)).trim_end().to_owned();
+    let told = |what: String| {
+        format!("{what}\n{}", text::tail(output.text.trim_end(), TAIL_BYTES)).trim_end().to_owned()
+    };
     let mut verdict = match output.exit {
         ShellExit::Code(0) => Verdict::passed(),
         ShellExit::Code(code) => Verdict::failed("check_failed", told(format!("exited with status {code}"))),
-        ShellExit::Signal(signal) => Verdict::error("check_crashed", told(format!("was killed by signal {signal}"))),
-        ShellExit::TimedOut => Verdict::error("check_timed_out", told(format!("did not end within {:?}", check.timeout))),
+        ShellExit::Signal(signal) => {
+            Verdict::error("check_crashed", told(format!("was killed by signal {signal}")))
+        }
+        ShellExit::TimedOut => {
+            Verdict::error("check_timed_out", told(format!("did not end within {:?}", check.timeout)))
+        }
         ShellExit::Cancelled => Verdict::skipped(UNFINISHED),
     };
     verdict.issues.extend(warnings);

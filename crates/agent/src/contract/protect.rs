@@ -20,12 +20,14 @@ pub fn snapshot(workspace: &Path, glob: &str) -> Result<BTreeMap<String, String>
     let is_wild = |part: &str| part.contains(['*', '?', '[', '{']);
     let pattern = if is_wild(&pattern) && !glob.contains('/') { format!("**/{pattern}") } else { pattern };
     let matcher = GlobBuilder::new(&pattern).literal_separator(true).build();
-    let matcher = matcher.map_err(|error| refuse(format!("is not a glob: {}", error.kind())))?.compile_matcher();
+    let matcher =
+        matcher.map_err(|error| refuse(format!("is not a glob: {}", error.kind())))?.compile_matcher();
 
     let mut start = workspace.to_owned();
     start.extend(pattern.split('/').take_while(|part| !is_wild(part)));
     let mut walk = ignore::WalkBuilder::new(start);
-    walk.standard_filters(false).filter_entry(|entry| !CACHE_FOLDERS.iter().any(|name| entry.file_name() == *name));
+    walk.standard_filters(false)
+        .filter_entry(|entry| !CACHE_FOLDERS.iter().any(|name| entry.file_name() == *name));
 
     let mut hashes = BTreeMap::new();
     for entry in walk.build().flatten() {
@@ -33,7 +35,9 @@ pub fn snapshot(workspace: &Path, glob: &str) -> Result<BTreeMap<String, String>
         if relative.ancestors().any(|path| matcher.is_match(path))
             && let Some(sha256) = file::sha256_at(entry.path())
         {
-            let path = relative.to_str().ok_or_else(|| refuse(format!("matches {relative:?}, whose name is not UTF-8")))?;
+            let path = relative
+                .to_str()
+                .ok_or_else(|| refuse(format!("matches {relative:?}, whose name is not UTF-8")))?;
             hashes.insert(path.to_owned(), sha256);
         }
         if hashes.len() > MAX_PROTECTED_FILES {

@@ -61,7 +61,8 @@ impl Registrar<'_> {
                 return Err(invalid(contract, format!("there is no validator {id:?}; these exist: {known}")));
             }
         }
-        let mut added = Obligations { contracts: self.contracts(TASK_SOURCE, demands.contracts)?, ..Default::default() };
+        let mut added =
+            Obligations { contracts: self.contracts(TASK_SOURCE, demands.contracts)?, ..Default::default() };
         let contracts = added.contracts.iter().chain(&self.held.contracts);
         let deliverables: Vec<String> = contracts.map(|held| held.contract.path.clone()).collect();
 
@@ -76,7 +77,9 @@ impl Registrar<'_> {
         for glob in &demands.protect {
             added.protected.extend(protect::snapshot(self.workspace, glob)?);
         }
-        added.protected.retain(|path, _| !deliverables.contains(path) && !self.held.protected.contains_key(path));
+        added
+            .protected
+            .retain(|path, _| !deliverables.contains(path) && !self.held.protected.contains_key(path));
         Ok(added)
     }
 
@@ -111,14 +114,18 @@ impl Registrar<'_> {
             contract.id.clone_from(&contract.path);
         }
         let path = file::normalise(&contract.path);
-        contract.path = path.map_err(|cause| invalid(contract, format!("the path {:?} {cause}", contract.path)))?;
+        contract.path =
+            path.map_err(|cause| invalid(contract, format!("the path {:?} {cause}", contract.path)))?;
         if serde_json::to_vec(contract).is_ok_and(|json| json.len() > MAX_CONTRACT_BYTES) {
             return Err(invalid(contract, format!("it is larger than {MAX_CONTRACT_BYTES} bytes")));
         }
         let (name, extensions) = (contract.path.to_lowercase(), &contract.expected_extensions);
-        let ends_in = |extension: &String| name.ends_with(&format!(".{}", extension.trim_start_matches('.').to_lowercase()));
+        let ends_in = |extension: &String| {
+            name.ends_with(&format!(".{}", extension.trim_start_matches('.').to_lowercase()))
+        };
         if !extensions.is_empty() && !extensions.iter().any(ends_in) {
-            let cause = format!("{} has none of its expectedExtensions ({})", contract.path, extensions.join(", "));
+            let cause =
+                format!("{} has none of its expectedExtensions ({})", contract.path, extensions.join(", "));
             return Err(invalid(contract, cause));
         }
         if contract.options.get(ALLOW_EXISTING).is_some_and(|value| !value.is_boolean()) {
@@ -139,7 +146,8 @@ impl Registrar<'_> {
         }
         match contract.options.keys().find(|name| !known.contains(&name.as_str())) {
             Some(name) if !takes_any => {
-                let cause = format!("no validator of {} reads the option {name:?}; they read: ", contract.path);
+                let cause =
+                    format!("no validator of {} reads the option {name:?}; they read: ", contract.path);
                 Err(invalid(contract, cause + &known.join(", ")))
             }
             _ => Ok(()),

@@ -23,7 +23,10 @@ impl Validators {
     }
 
     /// Those that the contract names or selects.
-    pub(super) fn for_contract<'a>(&'a self, contract: &'a Contract) -> impl Iterator<Item = &'a Arc<dyn Validator>> {
+    pub(super) fn for_contract<'a>(
+        &'a self,
+        contract: &'a Contract,
+    ) -> impl Iterator<Item = &'a Arc<dyn Validator>> {
         let is_named = |id: &str| contract.validator_ids.iter().any(|named| named == id);
         self.0.iter().filter(move |validator| is_named(validator.id()) || validator.applies_to(contract))
     }

@@ -4,13 +4,13 @@ use std::path::{Component, Path, PathBuf};
 
 /// Programs that run the rest of their arguments as a command.
 const WRAPPERS: &[&str] = &[
-    "!", "{", "bundle", "command", "do", "elif", "else", "env", "exec", "if", "nice", "nohup", "npx", "pipenv",
-    "poetry", "run", "then", "time", "timeout", "until", "uv", "uvx", "while", "xvfb-run",
+    "!", "{", "bundle", "command", "do", "elif", "else", "env", "exec", "if", "nice", "nohup", "npx",
+    "pipenv", "poetry", "run", "then", "time", "timeout", "until", "uv", "uvx", "while", "xvfb-run",
 ];
 /// Programs whose first operand is a script.
 const INTERPRETERS: &[&str] = &[
-    ".", "Rscript", "bash", "bun", "dash", "deno", "fish", "java", "julia", "ksh", "lua", "node", "perl", "php",
-    "pwsh", "pypy", "python", "ruby", "sh", "source", "tclsh", "ts-node", "tsx", "zsh",
+    ".", "Rscript", "bash", "bun", "dash", "deno", "fish", "java", "julia", "ksh", "lua", "node", "perl",
+    "php", "pwsh", "pypy", "python", "ruby", "sh", "source", "tclsh", "ts-node", "tsx", "zsh",
 ];
 const SHELLS: &[&str] = &["bash", "dash", "ksh", "sh", "zsh"];
 /// Programs that run every file that they are given.
@@ -34,7 +34,8 @@ pub fn named_scripts(command: &str) -> Vec<PathBuf> {
 fn scan(line: &str, mut folder: PathBuf, nesting: usize, found: &mut Vec<PathBuf>) {
     for command in simple_commands(line) {
         let words = shlex::split(command).unwrap_or_default();
-        let words: Vec<&str> = words.iter().map(String::as_str).skip_while(|word| is_preamble(word)).collect();
+        let words: Vec<&str> =
+            words.iter().map(String::as_str).skip_while(|word| is_preamble(word)).collect();
         let Some((&program, arguments)) = words.split_first() else { continue };
         let name = program_name(program);
         if name == "cd" {
@@ -140,7 +141,10 @@ mod tests {
             ("bash -lc \"cd t && python 'a;b.py'\"", &["t/a;b.py"]),
             ("bash -euo pipefail check.sh", &["check.sh"]),
             ("python -m checks.all", &["checks/all.py"]),
-            ("python -m pytest -q tests/test_a.py::test_x tests/test_b.py", &["tests/test_a.py", "tests/test_b.py"]),
+            (
+                "python -m pytest -q tests/test_a.py::test_x tests/test_b.py",
+                &["tests/test_a.py", "tests/test_b.py"],
+            ),
             ("uv run verify.py", &["verify.py"]),
             ("awk -f sum.awk data.tsv", &["sum.awk"]),
             ("sh < check.sh", &["check.sh"]),

@@ -11,8 +11,8 @@ use super::file::{self, OpenError};
 use super::obligations::{Baseline, Registered};
 use super::verification::UNKNOWN_VALIDATOR;
 use super::{
-    ALLOW_EXISTING, Artifact, ArtifactReport, Obligations, Status, Validator, ValidatorReport, Validators, Verdict,
-    Verification, WriteWatch, checks,
+    ALLOW_EXISTING, Artifact, ArtifactReport, Obligations, Status, Validator, ValidatorReport, Validators,
+    Verdict, Verification, WriteWatch, checks,
 };
 use crate::isolation::{blocking, panic_message};
 use crate::{Shell, text};
@@ -56,24 +56,30 @@ impl Verifier<'_> {
     async fn judge(&mut self, registered: &Registered) -> ArtifactReport {
         let contract = &registered.contract;
         let validators: Vec<_> = self.validators.for_contract(contract).cloned().collect();
-        let (workspace, path, keep) = (self.workspace.to_owned(), contract.path.clone(), !validators.is_empty());
+        let (workspace, path, keep) =
+            (self.workspace.to_owned(), contract.path.clone(), !validators.is_empty());
         let delivered = blocking(move || read(workspace, &path, keep)).await;
 
         let basic = self.basic_verdict(registered, &delivered);
         let mut verdicts = vec![report("file", basic)];
-        let (size, sha256) = delivered.as_ref().ok().map(|file| (file.size, file.state.sha256.clone())).unzip();
+        let (size, sha256) =
+            delivered.as_ref().ok().map(|file| (file.size, file.state.sha256.clone())).unzip();
         if let Ok(Delivered { size: 1.., bytes, .. }) = delivered {
             let artifact = bytes.map(|bytes| Artifact::new(contract.clone(), self.workspace, bytes));
             for validator in validators {
                 let verdict = match &artifact {
                     Some(artifact) => isolated(validator.clone(), artifact.clone(), self.cancel).await,
-                    None => Verdict::error("too_large", format!("files over {MAX_VALIDATED_BYTES} bytes cannot be validated")),
+                    None => Verdict::error(
+                        "too_large",
+                        format!("files over {MAX_VALIDATED_BYTES} bytes cannot be validated"),
+                    ),
                 };
                 verdicts.push(report(validator.id(), verdict));
             }
         }
         for id in self.validators.unknown(contract).filter(|_| contract.required || size.is_some()) {
-            verdicts.push(report(id, Verdict::error(UNKNOWN_VALIDATOR, format!("there is no validator {id:?}"))));
+            verdicts
+                .push(report(id, Verdict::error(UNKNOWN_VALIDATOR, format!("there is no validator {id:?}"))));
         }
 
         let any = |status| verdicts.iter().any(|verdict| verdict.status == status).then_some(status);
@@ -83,11 +89,17 @@ impl Verifier<'_> {
         ArtifactReport { id, path, required, status, size, sha256, verdicts }
     }
 
-    fn basic_verdict(&mut self, registered: &Registered, delivered: &Result<Delivered, OpenError>) -> Verdict {
+    fn basic_verdict(
+        &mut self,
+        registered: &Registered,
+        delivered: &Result<Delivered, OpenError>,
+    ) -> Verdict {
         let (contract, path) = (&registered.contract, &registered.contract.path);
         let allow_existing = contract.options.get(ALLOW_EXISTING).is_some_and(|value| value == true);
         match delivered {
-            Err(OpenError::Missing) if !contract.required => Verdict::skipped(format!("{path} was not delivered")),
+            Err(OpenError::Missing) if !contract.required => {
+                Verdict::skipped(format!("{path} was not delivered"))
+            }
             Err(error) => Verdict::from_issues(vec![error.issue(path)]),
             Ok(file) if file.size == 0 => Verdict::failed("empty", format!("{path} is empty")),
             Ok(file)
@@ -95,7 +107,8 @@ impl Verifier<'_> {
                     && registered.baseline.as_ref() == Some(&file.state)
                     && !self.writes.was_written(path) =>
             {
-                let message = format!("{path} is left over from before this turn; remove it and write it anew");
+                let message =
+                    format!("{path} is left over from before this turn; remove it and write it anew");
                 Verdict::failed("stale", message)
             }
             Ok(_) => Verdict::passed(),
@@ -113,7 +126,11 @@ fn read(workspace: PathBuf, path: &str, keep: bool) -> Result<Delivered, OpenErr
         let size = content.read_to_end(&mut bytes)? as u64;
         Ok(Delivered { state: Baseline::new(&metadata, file::sha256(&bytes[..])?), size, bytes: Some(bytes) })
     } else {
-        Ok(Delivered { state: Baseline::new(&metadata, file::sha256(content)?), size: metadata.len(), bytes: None })
+        Ok(Delivered {
+            state: Baseline::new(&metadata, file::sha256(content)?),
+            size: metadata.len(),
+            bytes: None,
+        })
     }
 }
 
@@ -131,7 +148,10 @@ async fn isolated(validator: Arc<dyn Validator>, artifact: Artifact, cancel: &Ca
             })
         });
         let verdict = std::panic::catch_unwind(run).unwrap_or_else(|panic| {
-            Some(Verdict::error("validator_panicked", format!("the validator broke: {}", panic_message(&*panic))))
+            Some(Verdict::error(
+                "validator_panicked",
+                format!("the validator broke: {}", panic_message(&*panic)),
+            ))
         });
         verdict.map(|verdict| sender.send(verdict));
     });

@@ -12,10 +12,15 @@ const MAX_NAMED_FILES: usize = 20;
 const MAX_CORRECTION_BYTES: usize = 32 * 1024;
 
 pub fn announcement(obligations: &Obligations) -> String {
-    let mut text = String::from("When you stop, the runtime checks these, and the task fails unless they hold.");
+    let mut text =
+        String::from("When you stop, the runtime checks these, and the task fails unless they hold.");
     for contract in obligations.contracts.iter().map(|registered| &registered.contract) {
         let need = if contract.required { "Write" } else { "Optionally write" };
-        let _ = write!(text, "\n- {need} {} in the workspace: a real, non-empty file of its type.", contract.path);
+        let _ = write!(
+            text,
+            "\n- {need} {} in the workspace: a real, non-empty file of its type.",
+            contract.path
+        );
         if !contract.validator_ids.is_empty() {
             let _ = write!(text, " Validators: {}.", contract.validator_ids.join(", "));
         }
@@ -26,8 +31,10 @@ pub fn announcement(obligations: &Obligations) -> String {
     for registered in &obligations.checks {
         let _ = write!(text, "\n- This command must exit with status 0: {}", registered.check.command);
     }
-    let scripts = obligations.checks.iter().flat_map(|check| &check.scripts).filter(|(_, sha256)| sha256.is_some());
-    let fixed: Vec<&str> = scripts.map(|(path, _)| path).chain(obligations.protected.keys()).map(String::as_str).collect();
+    let scripts =
+        obligations.checks.iter().flat_map(|check| &check.scripts).filter(|(_, sha256)| sha256.is_some());
+    let fixed: Vec<&str> =
+        scripts.map(|(path, _)| path).chain(obligations.protected.keys()).map(String::as_str).collect();
     if !fixed.is_empty() {
         let (named, rest) = fixed.split_at(fixed.len().min(MAX_NAMED_FILES));
         let _ = write!(text, "\n- Leave these files unchanged: {}", named.join(", "));

@@ -15,7 +15,11 @@ use crate::{Task, TaskError, view};
 
 impl<'a> Turn<'a> {
     /// Checks the task, and returns the turn with the records that open it.
-    pub(super) async fn admit(session: &'a Shared, log: &'a mut Log, task: Task) -> Result<(Self, Vec<Record>), TaskError> {
+    pub(super) async fn admit(
+        session: &'a Shared,
+        log: &'a mut Log,
+        task: Task,
+    ) -> Result<(Self, Vec<Record>), TaskError> {
         let started = Instant::now();
         vet(&task, &session.equipment)?;
         let Task { prompt, demands, limits, abort } = task;
@@ -36,9 +40,12 @@ impl<'a> Turn<'a> {
         let held = log.open_turn().map(|open| open.obligations.clone()).unwrap_or_default();
         let (workspace, validators) = (session.info.workspace.clone(), session.equipment.validators.clone());
         let (added, writes) = blocking(move || {
-            let added = Registrar { workspace: &workspace, validators: &validators, held: &held }.admit(demands)?;
+            let added =
+                Registrar { workspace: &workspace, validators: &validators, held: &held }.admit(demands)?;
             let mut writes = WriteWatch::default();
-            for existing in held.contracts.iter().chain(&added.contracts).filter(|held| held.baseline.is_some()) {
+            for existing in
+                held.contracts.iter().chain(&added.contracts).filter(|held| held.baseline.is_some())
+            {
                 writes.watch(&workspace, &existing.contract.path);
             }
             Ok::<_, TaskError>((added, writes))
@@ -51,7 +58,21 @@ impl<'a> Turn<'a> {
 
         let stop = abort.child_token();
         let tool_names = session.equipment.tools.iter().map(|tool| tool.spec().name).collect();
-        Ok((Self { session, log, unstored, limits, started, abort, stop, failed_models: 0, writes, tool_names }, opening))
+        Ok((
+            Self {
+                session,
+                log,
+                unstored,
+                limits,
+                started,
+                abort,
+                stop,
+                failed_models: 0,
+                writes,
+                tool_names,
+            },
+            opening,
+        ))
     }
 }
 

@@ -45,16 +45,19 @@ impl Turn<'_> {
     pub(super) async fn run_calls(&mut self) -> Result<(), Ending> {
         let calls = self.state().unanswered.clone();
         let is_read_only = |call: &ToolCall| self.tool(&call.name).is_some_and(|tool| tool.is_read_only());
-        let groups: Vec<_> = calls.chunk_by(|left, right| is_read_only(left) && is_read_only(right)).collect();
+        let groups: Vec<_> =
+            calls.chunk_by(|left, right| is_read_only(left) && is_read_only(right)).collect();
         let mut fatal = None;
-        for batch in groups.into_iter().flat_map(|group| group.chunks(MAX_PARALLEL_CALLS)).collect::<Vec<_>>() {
+        for batch in groups.into_iter().flat_map(|group| group.chunks(MAX_PARALLEL_CALLS)).collect::<Vec<_>>()
+        {
             let mut running = FuturesOrdered::new();
             for call in batch {
                 let decided = match fatal {
                     None => self.stop.run_until_cancelled(self.permit(call)).await,
                     Some(_) => None,
                 };
-                let unstarted = || Err(ResultRecord::new(call, CallStatus::NotRun, "Not run: the turn ended first."));
+                let unstarted =
+                    || Err(ResultRecord::new(call, CallStatus::NotRun, "Not run: the turn ended first."));
                 running.push_back(execute(decided.unwrap_or_else(unstarted)));
             }
             while let Some(Finished { result, is_fatal }) = running.next().await {
@@ -77,11 +80,19 @@ impl Turn<'_> {
         let failed = |text: String| ResultRecord::new(call, CallStatus::Failed, text);
         let denied = |text: String| ResultRecord::new(call, CallStatus::Denied, text);
         let Some(tool) = self.tool(&call.name).cloned() else {
-            return Err(failed(format!("There is no tool {:?}. The tools are: {}.", call.name, self.tool_names.join(", "))));
+            return Err(failed(format!(
+                "There is no tool {:?}. The tools are: {}.",
+                call.name,
+                self.tool_names.join(", ")
+            )));
         };
         let input = parse_arguments(&call.arguments).map_err(failed)?;
         let summary = tool.summary(&input);
-        self.session.emit(EventKind::ToolStarted { call_id: call.id.clone(), tool: call.name.clone(), summary });
+        self.session.emit(EventKind::ToolStarted {
+            call_id: call.id.clone(),
+            tool: call.name.clone(),
+            summary,
+        });
 
         let mut context = ToolContext::new(&self.session.info.workspace, self.stop.clone());
         match tool.permission(&input, &context).await {
@@ -96,7 +107,10 @@ impl Turn<'_> {
                     Approval::Granted => context = context.with_approval(),
                     Approval::Refused => return Err(denied("The user declined this call.".to_owned())),
                     Approval::Unavailable => {
-                        return Err(denied(format!("Denied, as nobody is here to approve it: {}", request.reason)));
+                        return Err(denied(format!(
+                            "Denied, as nobody is here to approve it: {}",
+                            request.reason
+                        )));
                     }
                 }
             }
@@ -133,19 +147,25 @@ async fn execute(decided: Result<Permitted, ResultRecord>) -> Finished {
     let is_fatal = matches!(returned, Some(Ok(Err(ToolError::Fatal(_)))));
     let result = |status, text| ResultRecord::new(&call, status, text);
     let mut result = match returned {
-        Some(Ok(Ok(output))) => ResultRecord { images: output.images, ..result(CallStatus::Succeeded, output.text) },
-        Some(Ok(Err(ToolError::Denied { output, reason }))) => {
-            result(CallStatus::Denied, format!("{}\n{reason}", output.trim_end()).trim_start_matches('\n').to_owned())
+        Some(Ok(Ok(output))) => {
+            ResultRecord { images: output.images, ..result(CallStatus::Succeeded, output.text) }
         }
+        Some(Ok(Err(ToolError::Denied { output, reason }))) => result(
+            CallStatus::Denied,
+            format!("{}\n{reason}", output.trim_end()).trim_start_matches('\n').to_owned(),
+        ),
         Some(Ok(Err(error))) if context.cancel().is_cancelled() => {
             result(CallStatus::Interrupted, format!("{error}\n{}", interrupted(&call).text))
         }
         Some(Ok(Err(error))) => result(CallStatus::Failed, error.to_string()),
-        Some(Err(panic)) => result(CallStatus::Failed, format!("The tool broke, and may have run in part: {panic}")),
+        Some(Err(panic)) => {
+            result(CallStatus::Failed, format!("The tool broke, and may have run in part: {panic}"))
+        }
         None => interrupted(&call),
     };
     if result.text.len() > MAX_RESULT_BYTES {
-        result.text = format!("{}\n[cut at {MAX_RESULT_BYTES} bytes]", text::head(&result.text, MAX_RESULT_BYTES));
+        result.text =
+            format!("{}\n[cut at {MAX_RESULT_BYTES} bytes]", text::head(&result.text, MAX_RESULT_BYTES));
     }
     result.duration_ms = millis(started.elapsed());
     Finished { result, is_fatal }

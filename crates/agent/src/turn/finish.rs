@@ -38,7 +38,8 @@ impl Turn<'_> {
             duration_ms: millis(self.started.elapsed()),
         };
         if self.log.open_turn().is_some() {
-            let mut closing: Vec<_> = state.unanswered.iter().map(|call| Record::ToolResult(interrupted(call))).collect();
+            let mut closing: Vec<_> =
+                state.unanswered.iter().map(|call| Record::ToolResult(interrupted(call))).collect();
             closing.push(Record::TurnFinished(Box::new(report.clone())));
             match self.record(closing).await {
                 Ok(()) => return report,
@@ -53,7 +54,10 @@ impl Turn<'_> {
     /// Reports on the contracts of a turn that was cut short. It cannot change the outcome.
     async fn last_verdict(&mut self, outcome: Outcome) -> Verification {
         let (cancel, limit) = if outcome == Outcome::LimitReached && !self.stop.is_cancelled() {
-            (self.stop.child_token(), self.limits.time.map(|time| time.saturating_sub(self.started.elapsed())))
+            (
+                self.stop.child_token(),
+                self.limits.time.map(|time| time.saturating_sub(self.started.elapsed())),
+            )
         } else {
             (self.abort.child_token(), Some(LAST_VERDICT_TIME))
         };

@@ -85,13 +85,18 @@ impl<'a> Turn<'a> {
                     self.ensure_budget()?;
                     self.ask_model().await?;
                 }
-                Some(StopReason::Refused) => return Err(Ending::new(Outcome::Failed, "the model declined the task")),
+                Some(StopReason::Refused) => {
+                    return Err(Ending::new(Outcome::Failed, "the model declined the task"));
+                }
                 Some(StopReason::OutputLimit) if self.state().continuations < MAX_CONTINUATIONS => {
                     let text = "Your reply ran out of output tokens. Go on from where it stopped, in smaller pieces.";
                     self.record(vec![note(NoteKind::Continuation, text)]).await?;
                 }
                 Some(StopReason::OutputLimit) => {
-                    return Err(Ending::new(Outcome::LimitReached, "the model kept running out of output tokens"));
+                    return Err(Ending::new(
+                        Outcome::LimitReached,
+                        "the model kept running out of output tokens",
+                    ));
                 }
                 Some(StopReason::Finished) => self.judge().await?,
             }
@@ -112,7 +117,9 @@ impl<'a> Turn<'a> {
             spent
         } else {
             let text = wording::correction(&verification, corrections + 1, MAX_CORRECTIONS);
-            return Ok(self.record(vec![Record::Verified(verification), note(NoteKind::Correction, &text)]).await?);
+            return Ok(self
+                .record(vec![Record::Verified(verification), note(NoteKind::Correction, &text)])
+                .await?);
         };
         Err(Ending { verification: Some(verification), ..ending })
     }
@@ -151,9 +158,13 @@ impl<'a> Turn<'a> {
     /// Whether one more request may be sent.
     fn ensure_budget(&self) -> Result<(), Ending> {
         let reason = match (self.limits.cost_usd, self.state().cost_usd) {
-            _ if self.state().steps >= self.limits.steps => format!("the step limit of {} was reached", self.limits.steps),
+            _ if self.state().steps >= self.limits.steps => {
+                format!("the step limit of {} was reached", self.limits.steps)
+            }
             (Some(limit), Some(cost)) if cost >= limit => format!("the cost limit of ${limit} was reached"),
-            (Some(limit), None) => format!("the provider reported no usage, so the cost limit of ${limit} cannot be kept"),
+            (Some(limit), None) => {
+                format!("the provider reported no usage, so the cost limit of ${limit} cannot be kept")
+            }
             _ => return Ok(()),
         };
         Err(Ending::new(Outcome::LimitReached, reason))
@@ -188,7 +199,11 @@ fn note(kind: NoteKind, text: &str) -> Record {
 }
 
 /// Cancels `token` if `work` outlasts `limit`, and lets `work` wind down.
-async fn with_deadline<T>(limit: Option<Duration>, token: &CancellationToken, work: impl Future<Output = T>) -> T {
+async fn with_deadline<T>(
+    limit: Option<Duration>,
+    token: &CancellationToken,
+    work: impl Future<Output = T>,
+) -> T {
     let mut work = std::pin::pin!(work);
     if let Some(limit) = limit {
         if let Ok(done) = tokio::time::timeout(limit, &mut work).await {

@@ -1,7 +1,7 @@
 //! One step: asking a model, and the next one if it fails.
 
 use bowline_model::{ErrorKind, Model, ModelError, Progress};
-use bowline_wire::{Part, Request, StopReason};
+use bowline_wire::{Part, Request, StopReason, Usage};
 
 use super::{Ending, Turn, millis};
 use crate::log::{CallStatus, Record, ReplyRecord, ResultRecord};
@@ -15,22 +15,23 @@ impl Turn<'_> {
         let mut with_reasoning = true;
         // Each model is asked at most twice: with its earlier reasoning, and without.
         loop {
-            let asked = self.stop.run_until_cancelled(self.generate(model, with_reasoning)).await;
+            let mut wasted = None;
+            let asked =
+                self.stop.run_until_cancelled(self.generate(model, with_reasoning, &mut wasted)).await;
+            let spend =
+                |usage| Record::Spend { model: model.id().to_owned(), cost_usd: model.cost(&usage), usage };
+            self.record(Vec::from_iter(wasted.map(spend))).await?;
             let error = match asked.ok_or_else(|| self.interruption())? {
                 Ok(reply) => return Ok(self.record(records_of(reply)).await?),
                 Err(error) => error,
             };
-            let billed = error.usage().map(|usage| Record::Spend {
-                model: model.id().to_owned(),
-                cost_usd: model.cost(&usage),
-                usage,
-            });
-            self.record(Vec::from_iter(billed)).await?;
 
             let text = if error.kind() == ErrorKind::ThinkingRejected && with_reasoning {
                 with_reasoning = false;
                 format!("{} refused its earlier reasoning; going on without it", model.id())
-            } else if let Some(next) = equipment.models().nth(self.failed_models + 1).filter(|_| error.warrants_failover()) {
+            } else if let Some(next) =
+                equipment.models().nth(self.failed_models + 1).filter(|_| error.warrants_failover())
+            {
                 self.failed_models += 1;
                 (model, with_reasoning) = (next, true);
                 format!("{error}; switching to {}", next.id())
@@ -41,23 +42,40 @@ impl Turn<'_> {
         }
     }
 
-    async fn generate(&self, model: &Model, with_reasoning: bool) -> Result<ReplyRecord, ModelError> {
+    /// `wasted` is set to what failed attempts were billed for, however this ends.
+    async fn generate(
+        &self,
+        model: &Model,
+        with_reasoning: bool,
+        wasted: &mut Option<Usage>,
+    ) -> Result<ReplyRecord, ModelError> {
         let session = self.session;
         let View { system, tools, items, binding } = View::new(self.log.entries(), model, with_reasoning);
-        let request = Request { system, tools, items, cache_key: Some(&session.info.id), ..Request::default() };
-        session.emit(EventKind::RequestStarted { model: model.id().to_owned(), step: self.state().steps + 1 });
+        let request =
+            Request { system, tools, items, cache_key: Some(&session.info.id), ..Request::default() };
+        session
+            .emit(EventKind::RequestStarted { model: model.id().to_owned(), step: self.state().steps + 1 });
         let mut progress = |progress: Progress<'_>| {
             session.emit(match progress {
                 Progress::Text(text) => EventKind::TextDelta { text: text.to_owned() },
                 Progress::Reasoning(text) => EventKind::ReasoningDelta { text: text.to_owned() },
                 Progress::Retrying { attempt, wait, error } => {
+                    *wasted = error.usage();
                     EventKind::Retrying { attempt, wait_ms: millis(wait), error: error.to_string() }
                 }
             });
         };
-        let reply = session.equipment.client.generate(model, &request, &mut progress).await?;
+        let reply = session.equipment.client.generate(model, &request, &mut progress).await;
+        let reply = reply.inspect_err(|error| *wasted = error.usage())?;
         let cost_usd = reply.usage.and_then(|usage| model.cost(&usage));
-        Ok(ReplyRecord { model: model.id().to_owned(), parts: reply.parts, stop: reply.stop, usage: reply.usage, cost_usd, binding })
+        Ok(ReplyRecord {
+            model: model.id().to_owned(),
+            parts: reply.parts,
+            stop: reply.stop,
+            usage: reply.usage,
+            cost_usd,
+            binding,
+        })
     }
 }
 

@@ -18,7 +18,11 @@ pub struct ContractsFile {
 }
 
 #[derive(Deserialize)]
-#[serde(untagged, deny_unknown_fields, expecting = "a command, or a table with `command` and `timeout` (such as \"90s\")")]
+#[serde(
+    untagged,
+    deny_unknown_fields,
+    expecting = "a command, or a table with `command` and `timeout` (such as \"90s\")"
+)]
 pub enum CheckEntry {
     Command(String),
     Table {
@@ -44,7 +48,9 @@ impl ContractsFile {
         let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
         let mut file = match text.trim_start().as_bytes().first() {
             Some(b'{') => serde_json::from_str(&text).map_err(bad_json)?,
-            _ if is_json => Self { artifacts: serde_json::from_str(&text).map_err(bad_json)?, ..Self::default() },
+            _ if is_json => {
+                Self { artifacts: serde_json::from_str(&text).map_err(bad_json)?, ..Self::default() }
+            }
             _ => user_file::parse_toml::<Self>(path, &text)?,
         };
         if file.artifacts.is_empty() && file.checks.is_empty() && file.protect.is_empty() {

@@ -8,7 +8,8 @@ use super::run::{Display, attend};
 use crate::{Api, Contract, Endpoint, Error, Runtime, Task};
 
 const PROMPT: &str = "Total the rainfall in readings.csv by city, in totals.csv";
-const READINGS: &str = "city,day,rain_mm\nBergen,Mon,18\nLisbon,Mon,0\nBergen,Tue,24\nLisbon,Tue,3\nOsaka,Tue,7\n";
+const READINGS: &str =
+    "city,day,rain_mm\nBergen,Mon,18\nLisbon,Mon,0\nBergen,Tue,24\nLisbon,Tue,3\nOsaka,Tue,7\n";
 
 fn script() -> Vec<Reply> {
     let write = |content: &str| Reply::call("Write", json!({"file_path": "totals.csv", "content": content}));
@@ -31,10 +32,16 @@ pub async fn run(display: Display) -> Result<u8, Error> {
     let endpoint = Endpoint::new(provider.url(), Api::Chat, "scripted-demo");
     let runtime = Runtime::builder().home(folder.path().join("home")).endpoint(endpoint).build().await?;
 
-    to_stderr(&paint("This demo's model is scripted: its replies are fixed, and two of them are false.").bold().to_string());
+    to_stderr(
+        &paint("This demo's model is scripted: its replies are fixed, and two of them are false.")
+            .bold()
+            .to_string(),
+    );
     to_stderr("The loop, the tools and the checks are the real ones, in a temporary folder.\n");
     to_stderr(&format!("{} {PROMPT}", paint("Task:").bold()));
-    let contract = Contract::new("totals.csv").with_option("requiredColumns", json!(["city", "rain_mm"])).with_option("minRows", 3);
+    let contract = Contract::new("totals.csv")
+        .with_option("requiredColumns", json!(["city", "rain_mm"]))
+        .with_option("minRows", 3);
     let report = attend(&runtime, &workspace, None, Task::new(PROMPT).contract(contract), display).await?;
 
     to_stderr("\nWith a real model, set its key (`bowline doctor` lists the ways), then:");

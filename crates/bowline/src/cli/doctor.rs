@@ -41,7 +41,11 @@ pub async fn run(flags: RuntimeFlags) -> Result<u8, Error> {
             Health::Doubtful => style("!").yellow(),
             Health::Broken => style("✗").red(),
         };
-        to_stdout(&format!("{mark} {:13}{}", style(topic).bold(), printable(text).replace('\n', &format!("\n{:15}", ""))))?;
+        to_stdout(&format!(
+            "{mark} {:13}{}",
+            style(topic).bold(),
+            printable(text).replace('\n', &format!("\n{:15}", ""))
+        ))?;
     }
     Ok(findings.0.iter().any(|(health, ..)| *health == Health::Broken).into())
 }
@@ -65,10 +69,16 @@ impl Findings {
     fn model(&mut self, topic: &'static str, model: &Model) {
         let (id, info) = (model.id(), model.info());
         let (health, price) = match &info.prices {
-            Some(prices) => (Health::Good, format!("${} in, ${} out per million tokens", prices.input, prices.output)),
-            None => (Health::Doubtful, format!("price unknown: set input_price and output_price under [models.{id:?}]")),
+            Some(prices) => {
+                (Health::Good, format!("${} in, ${} out per million tokens", prices.input, prices.output))
+            }
+            None => (
+                Health::Doubtful,
+                format!("price unknown: set input_price and output_price under [models.{id:?}]"),
+            ),
         };
-        let (window, output) = (HumanCount(info.context_window.into()), HumanCount(info.max_output_tokens.into()));
+        let (window, output) =
+            (HumanCount(info.context_window.into()), HumanCount(info.max_output_tokens.into()));
         let place = format!("{id}, through the {} API at {}", model.dialect(), model.base_url());
         self.add(health, topic, format!("{place}\n{window} tokens of context, {output} of output\n{price}"));
     }
@@ -83,7 +93,8 @@ impl Findings {
             self.add(Health::Doubtful, "Sandbox", "external: Bowline does not confine commands itself");
         } else {
             let status = bowline_tools::sandbox_status();
-            let health = if status.available && status.fix.is_none() { Health::Good } else { Health::Doubtful };
+            let health =
+                if status.available && status.fix.is_none() { Health::Good } else { Health::Doubtful };
             let fix = status.fix.map(|fix| format!("\nTo fix it: {fix}")).unwrap_or_default();
             self.add(health, "Sandbox", status.detail + &fix);
         }
@@ -95,7 +106,9 @@ impl Findings {
                 let count = counted(sessions.len() as u64, "session");
                 self.add(Health::Good, "State", format!("{} ({count})", settings.home.state.display()));
             }
-            Err(error) => self.add(Health::Broken, "State", format!("{error}\nBOWLINE_HOME chooses another folder")),
+            Err(error) => {
+                self.add(Health::Broken, "State", format!("{error}\nBOWLINE_HOME chooses another folder"))
+            }
         }
     }
 
@@ -104,7 +117,8 @@ impl Findings {
         match settings.policy(&workspace) {
             Ok(policy) => {
                 self.add(Health::Good, "Workspace", workspace.display());
-                let Instructions { files, warnings } = Instructions::load(&settings.home, &workspace, &policy);
+                let Instructions { files, warnings } =
+                    Instructions::load(&settings.home, &workspace, &policy);
                 files.iter().for_each(|(path, _)| self.add(Health::Good, "Instructions", path.display()));
                 warnings.iter().for_each(|warning| self.add(Health::Doubtful, "Instructions", warning));
             }

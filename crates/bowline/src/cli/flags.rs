@@ -42,7 +42,8 @@ pub struct RuntimeFlags {
 
 impl ModelFlags {
     pub fn builder(self) -> RuntimeBuilder {
-        let builder = self.fallback_model.into_iter().fold(Runtime::builder(), RuntimeBuilder::fallback_model);
+        let builder =
+            self.fallback_model.into_iter().fold(Runtime::builder(), RuntimeBuilder::fallback_model);
         match (self.model, self.base_url) {
             (Some(model), Some(base_url)) => {
                 let endpoint = Endpoint::new(base_url, self.api.unwrap_or_default(), model);
@@ -59,7 +60,8 @@ impl ModelFlags {
 
 impl RuntimeFlags {
     pub fn builder(self) -> RuntimeBuilder {
-        let mut builder = self.allow_write.into_iter().fold(self.model.builder(), RuntimeBuilder::allow_write);
+        let mut builder =
+            self.allow_write.into_iter().fold(self.model.builder(), RuntimeBuilder::allow_write);
         if let Some(permissions) = self.permissions {
             builder = builder.permissions(permissions);
         }

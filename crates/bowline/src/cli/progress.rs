@@ -67,11 +67,18 @@ impl Progress {
     pub fn show(&self, event: &Event) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         match &event.kind {
-            EventKind::TurnResumed { .. } => self.line(&paint("↻ Resuming the interrupted turn").cyan().to_string()),
+            EventKind::TurnResumed { .. } => {
+                self.line(&paint("↻ Resuming the interrupted turn").cyan().to_string())
+            }
             EventKind::ContractsAdded { contracts, checks, .. } if contracts.len() + checks.len() > 0 => {
                 let checks = checks.iter().map(|command| format!("`{command}`"));
-                let all: Vec<_> = contracts.iter().map(|contract| contract.path.clone()).chain(checks).collect();
-                self.line(&format!("{} {}", paint("Must pass:").bold(), one_line(&all.join(", "), 2 * LINE_WIDTH)));
+                let all: Vec<_> =
+                    contracts.iter().map(|contract| contract.path.clone()).chain(checks).collect();
+                self.line(&format!(
+                    "{} {}",
+                    paint("Must pass:").bold(),
+                    one_line(&all.join(", "), 2 * LINE_WIDTH)
+                ));
             }
             EventKind::RequestStarted { step, .. } => {
                 self.say(&std::mem::take(&mut state.claim));
@@ -79,11 +86,16 @@ impl Progress {
                 self.now(format!("step {step} · waiting for the model"));
             }
             EventKind::TextDelta { text, .. } | EventKind::ReasoningDelta { text, .. } => {
-                state.streamed = text::tail(&format!("{}{text}", state.streamed), LIVE_TAIL_BYTES).into_owned();
+                state.streamed =
+                    text::tail(&format!("{}{text}", state.streamed), LIVE_TAIL_BYTES).into_owned();
                 self.now(format!("step {} · {}", state.step, one_line(&state.streamed, LINE_WIDTH)));
             }
             EventKind::Retrying { error, wait_ms, .. } => {
-                self.warn(&format!("{}; trying again in {}", one_line(error, 2 * LINE_WIDTH), elapsed(*wait_ms)));
+                self.warn(&format!(
+                    "{}; trying again in {}",
+                    one_line(error, 2 * LINE_WIDTH),
+                    elapsed(*wait_ms)
+                ));
             }
             EventKind::Reply { text, calls, .. } if calls.is_empty() => state.claim.clone_from(text),
             EventKind::Reply { text, .. } => self.say(text),
@@ -124,7 +136,11 @@ impl Progress {
             CallStatus::Failed => paint("●").red(),
             _ => paint("○").yellow(),
         };
-        let time = if duration_ms >= NOTABLE_MS { format!("  {}", paint(elapsed(duration_ms)).dim()) } else { String::new() };
+        let time = if duration_ms >= NOTABLE_MS {
+            format!("  {}", paint(elapsed(duration_ms)).dim())
+        } else {
+            String::new()
+        };
         self.line(&format!("{mark} {} {summary}{time}", paint(one_line(tool, 60)).bold()));
         let last = text.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default();
         match status {

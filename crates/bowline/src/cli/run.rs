@@ -100,7 +100,9 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         Some(prompt) => Task::new(prompt),
         None if resumes => Task::resume(),
         None if io::stdin().is_terminal() => {
-            return Err(Error::settings("say what to do, as in: bowline run \"Summarise notes.txt\" --expect summary.md"));
+            return Err(Error::settings(
+                "say what to do, as in: bowline run \"Summarise notes.txt\" --expect summary.md",
+            ));
         }
         None => Task::new(piped_prompt()?),
     };
@@ -124,15 +126,16 @@ pub async fn attend(
 ) -> Result<TurnReport, Error> {
     let progress = Arc::new(Progress::new());
     let watcher = progress.clone();
-    let mut options = SessionOptions::new(workspace).approver(TerminalApprover(progress.clone())).on_event(move |event| {
-        if display.json {
-            // The log keeps what a closed or full standard output cannot take.
-            let _ = json_to_stdout(event);
-        }
-        if !display.quiet {
-            watcher.show(event);
-        }
-    });
+    let mut options =
+        SessionOptions::new(workspace).approver(TerminalApprover(progress.clone())).on_event(move |event| {
+            if display.json {
+                // The log keeps what a closed or full standard output cannot take.
+                let _ = json_to_stdout(event);
+            }
+            if !display.quiet {
+                watcher.show(event);
+            }
+        });
     if let Some(name) = &name {
         options = options.name(name);
     }
@@ -167,7 +170,8 @@ fn piped_prompt() -> Result<String, Error> {
     if bytes.len() > MAX_PROMPT_BYTES {
         return Err(TaskError::PromptTooLong.into());
     }
-    bowline_formats::text_of(&bytes).ok_or_else(|| Error::settings("the prompt on standard input is not text"))
+    bowline_formats::text_of(&bytes)
+        .ok_or_else(|| Error::settings("the prompt on standard input is not text"))
 }
 
 async fn latest_session(runtime: &Runtime, workspace: &Path) -> Result<String, Error> {

@@ -74,7 +74,9 @@ pub async fn run(command: Command) -> Result<u8, Error> {
             json_to_stdout(&json!({"type": "session", "format": EXPORT_FORMAT, "session": session}))?;
             entries.iter().try_for_each(json_to_stdout)?;
         }
-        Command::Fork { session, name } => to_stdout(fork(store, &find(store, session).await?, name).await?.label())?,
+        Command::Fork { session, name } => {
+            to_stdout(fork(store, &find(store, session).await?, name).await?.label())?
+        }
         Command::Delete { sessions } => {
             // All are looked up first, so that a typing slip deletes none.
             let mut found = Vec::new();
@@ -105,7 +107,8 @@ async fn list(store: &dyn Store, json: bool) -> Result<(), Error> {
     }
     let mut rows = vec![["SESSION", "UPDATED", "WORKSPACE", "FIRST PROMPT"].map(str::to_owned)];
     for session in sessions {
-        let updated = session.updated_at.to_zoned(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
+        let updated =
+            session.updated_at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
         let prompt = match store.read(&session.id, 0, OPENING_ENTRIES).await {
             Ok(entries) => entries.into_iter().find_map(|entry| match entry.record {
                 Record::TurnStarted { prompt, .. } => Some(prompt),
@@ -114,7 +117,12 @@ async fn list(store: &dyn Store, json: bool) -> Result<(), Error> {
             Err(error) => Some(format!("({error})")),
         };
         let workspace = printable(&session.workspace.to_string_lossy());
-        rows.push([printable(session.label()), updated, workspace, one_line(&prompt.unwrap_or_default(), 60)]);
+        rows.push([
+            printable(session.label()),
+            updated,
+            workspace,
+            one_line(&prompt.unwrap_or_default(), 60),
+        ]);
     }
     Ok(super::output::table(&rows)?)
 }

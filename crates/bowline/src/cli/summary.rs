@@ -15,7 +15,12 @@ pub fn verdicts(artifacts: &[ArtifactReport], checks: &[CheckReport]) -> Vec<Str
         if let (Some(size), Some(sha256)) = (artifact.size, &artifact.sha256) {
             facts.extend([HumanBytes(size).to_string(), format!("sha256 {}", one_line(sha256, 13))]);
         }
-        let line = format!("  {} {}  {}", mark(artifact.status), printable(&artifact.path), paint(facts.join(" · ")).dim());
+        let line = format!(
+            "  {} {}  {}",
+            mark(artifact.status),
+            printable(&artifact.path),
+            paint(facts.join(" · ")).dim()
+        );
         lines.push(line.trim_end().to_owned());
         lines.extend(artifact.issues().flat_map(issue_lines));
     }
@@ -54,15 +59,24 @@ pub fn closing(report: &TurnReport) -> Vec<String> {
         Outcome::Blocked => paint("■ Blocked").yellow(),
         _ => paint("✗ Failed").red(),
     };
-    let reason = report.reason.as_deref().map(|reason| format!(": {}", printable(reason))).unwrap_or_default();
+    let reason =
+        report.reason.as_deref().map(|reason| format!(": {}", printable(reason))).unwrap_or_default();
     let mut lines = vec![format!("{}{reason}", headline.bold())];
     lines.extend(verdicts(&report.artifacts, &report.checks));
 
     let usage = report.usage;
     let mut facts = vec![counted(report.steps, "step")];
     facts.extend((report.corrections > 0).then(|| counted(report.corrections, "correction")));
-    let cached = if usage.cache_read > 0 { format!(" ({} cached)", HumanCount(usage.cache_read)) } else { String::new() };
-    facts.push(format!("{} tokens in{cached}, {} out", HumanCount(usage.total_input()), HumanCount(usage.output)));
+    let cached = if usage.cache_read > 0 {
+        format!(" ({} cached)", HumanCount(usage.cache_read))
+    } else {
+        String::new()
+    };
+    facts.push(format!(
+        "{} tokens in{cached}, {} out",
+        HumanCount(usage.total_input()),
+        HumanCount(usage.output)
+    ));
     facts.extend([format!("cost {}", dollars(report.cost_usd)), elapsed(report.duration_ms)]);
     lines.push(format!("  {}", paint(facts.join(" · ")).dim()));
     lines

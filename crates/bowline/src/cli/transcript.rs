@@ -16,7 +16,8 @@ pub fn lines(event: &Event, full: bool) -> Vec<String> {
             std::iter::once(resumed).chain(prompt.iter().flat_map(|prompt| said("User", prompt))).collect()
         }
         EventKind::Reply { text, calls, .. } => {
-            let calls = calls.iter().map(|call| format!("  → {} {}", printable(&call.tool), shown(&call.arguments)));
+            let calls =
+                calls.iter().map(|call| format!("  → {} {}", printable(&call.tool), shown(&call.arguments)));
             said("Assistant", text).into_iter().chain(calls).collect()
         }
         EventKind::ToolFinished { tool, status, text, .. } => {
@@ -35,7 +36,9 @@ pub fn lines(event: &Event, full: bool) -> Vec<String> {
             }
             lines
         }
-        EventKind::Correction { .. } => vec!["(the deliverables did not pass, and the model was sent back)".to_owned()],
+        EventKind::Correction { .. } => {
+            vec!["(the deliverables did not pass, and the model was sent back)".to_owned()]
+        }
         EventKind::Notice { text, .. } => vec![format!("({})", one_line(text, 1000))],
         EventKind::TurnFinished(report) => outcome(report),
         _ => Vec::new(),
@@ -50,11 +53,13 @@ fn said(speaker: &str, text: &str) -> Vec<String> {
 }
 
 fn outcome(report: &TurnReport) -> Vec<String> {
-    let reason = report.reason.as_deref().map(|reason| format!(": {}", one_line(reason, 1000))).unwrap_or_default();
+    let reason =
+        report.reason.as_deref().map(|reason| format!(": {}", one_line(reason, 1000))).unwrap_or_default();
     let (steps, cost) = (counted(report.steps, "step"), dollars(report.cost_usd));
     let mut lines = vec![String::new(), format!("[{}{reason} · {steps} · cost {cost}]", report.outcome)];
     let verdict = |name: &str, status: Status, issue: Option<&Issue>| {
-        let issue = issue.map(|issue| format!(" ({})", one_line(&issue.message, LINE_WIDTH))).unwrap_or_default();
+        let issue =
+            issue.map(|issue| format!(" ({})", one_line(&issue.message, LINE_WIDTH))).unwrap_or_default();
         format!("  {}: {}{issue}", one_line(name, LINE_WIDTH), format!("{status:?}").to_lowercase())
     };
     lines.extend(report.artifacts.iter().map(|file| verdict(&file.path, file.status, file.issues().next())));

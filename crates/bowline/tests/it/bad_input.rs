@@ -47,7 +47,10 @@ fn bad_contracts_are_refused_before_any_model_call() {
         ("[[artifacts]]\npath = \"a\"\nrequierd = true", "line 3: unknown field `requierd`"),
         ("[[artifacts]]\nid = \"a\"", "missing field `path`"),
         ("{\"artifacts\": [{\"path\": \"a\"},]}", "line 1"),
-        ("artifacts = [{ path = \"a\", id = \"x\" }, { path = \"b\", id = \"x\" }]", "two contracts have the id \"x\""),
+        (
+            "artifacts = [{ path = \"a\", id = \"x\" }, { path = \"b\", id = \"x\" }]",
+            "two contracts have the id \"x\"",
+        ),
         ("artifacts = [{ path = \"a\", validatorIds = [\"nope\"] }]", "no validator \"nope\""),
         ("artifacts = [{ path = \"a.csv\", expectedExtensions = [\".xlsx\"] }]", "expectedExtensions"),
         ("artifacts = [{ path = \"a.csv\", options = { minRow = 1 } }]", "option \"minRow\""),
@@ -71,6 +74,9 @@ fn a_bad_configuration_names_its_file_and_line_but_never_quotes_it() {
     ] {
         refused(World::new().configure(config), &["Work"], cause);
     }
-    let ran = World::new().configure("[providers.openai]\napi_key = \"sk-in-the-file\"").bowline(&["run", "Work"]).exits(2);
+    let ran = World::new()
+        .configure("[providers.openai]\napi_key = \"sk-in-the-file\"")
+        .bowline(&["run", "Work"])
+        .exits(2);
     assert_lacks(&ran.says("api_key_env").stderr, "sk-in-the-file");
 }

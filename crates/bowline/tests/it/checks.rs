@@ -30,7 +30,10 @@ fn files_that_a_check_only_examines_may_change_and_so_may_a_deliverable_that_it_
     let world = World::new();
     world.write("verify.sh", "grep -q new \"$1\"").write("main.sh", "old").write("tool.sh", "exit 1");
     let args = ["--check", "sh verify.sh main.sh", "--check", "sh tool.sh", "--expect", "tool.sh"];
-    assert_eq!(world.after_command("echo new > main.sh; echo true > tool.sh", &args).exits(0).issue_codes(), [""; 0]);
+    assert_eq!(
+        world.after_command("echo new > main.sh; echo true > tool.sh", &args).exits(0).issue_codes(),
+        [""; 0]
+    );
 }
 
 #[test]
@@ -58,7 +61,10 @@ fn protected_files_must_stay_as_they_were() {
 fn a_check_that_hangs_is_an_error_and_never_a_pass() {
     let world = World::new();
     world.write("c.toml", "checks = [{ command = 'sleep 600', timeout = 0.1 }]");
-    assert_eq!(world.after_command("true", &["--contracts", "c.toml"]).exits(3).issue_codes(), ["check_timed_out"]);
+    assert_eq!(
+        world.after_command("true", &["--contracts", "c.toml"]).exits(3).issue_codes(),
+        ["check_timed_out"]
+    );
 }
 
 #[test]

@@ -6,10 +6,14 @@ use crate::support::*;
 fn a_missing_file_is_corrected_and_the_run_completes() {
     for api in APIS {
         let world = World::new();
-        let provider = provider([done(), write("out.csv", "a,b\n1,2\n"), bowline_testkit::Reply::text("Now it is.")]);
+        let provider =
+            provider([done(), write("out.csv", "a,b\n1,2\n"), bowline_testkit::Reply::text("Now it is.")]);
         let ran = world.run(&provider, api, &["Make it", "--expect", "out.csv", "--session", "s"]).exits(0);
         assert_eq!(ran.stdout, "Now it is.\n");
-        ran.says("out.csv does not exist").says("sha256 492d5ea49605").says("3 steps · 1 correction").says("cost unknown");
+        ran.says("out.csv does not exist")
+            .says("sha256 492d5ea49605")
+            .says("3 steps · 1 correction")
+            .says("cost unknown");
 
         let requests = provider.requests();
         assert_has(requests[0].last_user_text().unwrap(), "Write out.csv");
@@ -25,9 +29,13 @@ fn a_missing_file_is_corrected_and_the_run_completes() {
 fn a_model_that_never_delivers_gets_exactly_two_corrections() {
     for api in APIS {
         let provider = provider(bowline_testkit::Script::always(done()));
-        let ran = World::new().run(&provider, api, &["Make it", "--expect", "report.xlsx", "--json"]).exits(3);
+        let ran =
+            World::new().run(&provider, api, &["Make it", "--expect", "report.xlsx", "--json"]).exits(3);
         assert_eq!(provider.request_count(), 3);
-        assert_eq!((&ran.report()["outcome"], &ran.report()["corrections"]), (&json!("artifacts_failed"), &json!(2)));
+        assert_eq!(
+            (&ran.report()["outcome"], &ran.report()["corrections"]),
+            (&json!("artifacts_failed"), &json!(2))
+        );
         assert_eq!(ran.issue_codes(), ["missing"]);
     }
 }
@@ -55,10 +63,18 @@ fn stale_empty_fake_and_symlinked_files_fail() {
         for (command, path, code) in cases {
             assert_eq!(attempt(command, path).issue_codes(), [code], "{command}");
         }
-        for path in ["fake.xlsx", "fake.XLSX", "fake.docx", "fake.pptx", "fake.pdf", "fake.json", "fake.jsonl"] {
-            let report = attempt("for e in xlsx XLSX docx pptx pdf json jsonl; do echo words > fake.$e; done", path).report();
+        for path in
+            ["fake.xlsx", "fake.XLSX", "fake.docx", "fake.pptx", "fake.pdf", "fake.json", "fake.jsonl"]
+        {
+            let report =
+                attempt("for e in xlsx XLSX docx pptx pdf json jsonl; do echo words > fake.$e; done", path)
+                    .report();
             let verdicts = &report["artifacts"][0]["verdicts"];
-            assert_eq!((&verdicts[0]["status"], &verdicts[1]["status"]), (&json!("passed"), &json!("failed")), "{path}");
+            assert_eq!(
+                (&verdicts[0]["status"], &verdicts[1]["status"]),
+                (&json!("passed"), &json!("failed")),
+                "{path}"
+            );
         }
     }
 }
@@ -83,7 +99,10 @@ fn moving_copying_and_rewriting_count_as_writing() {
 fn a_file_from_the_last_turn_is_stale_in_the_next() {
     let world = World::new();
     world.after_command("echo 1 > out.txt", &["--expect", "out.txt", "--session", "s"]).exits(0);
-    assert_eq!(world.after_command("true", &["--expect", "out.txt", "--session", "s"]).exits(3).issue_codes(), ["stale"]);
+    assert_eq!(
+        world.after_command("true", &["--expect", "out.txt", "--session", "s"]).exits(3).issue_codes(),
+        ["stale"]
+    );
     assert_eq!(world.after_command("true", &["--session", "s"]).exits(0).report()["artifacts"], json!([]));
 }
 
@@ -118,16 +137,24 @@ fn with_contracts_file() -> World {
 #[test]
 fn a_contracts_file_sets_options_and_accepts_a_spreadsheets_csv() {
     let command = r#"printf '\357\273\277City;RAIN\r\nOslo;1\r\nRome;2\r\n;\r\n' > table.csv; echo '{"total": 3}' > facts.json"#;
-    let report = with_contracts_file().after_command(command, &["--contracts", "spec/contracts.toml"]).exits(0).report();
-    let statuses: Vec<_> = report["artifacts"].as_array().unwrap().iter().map(|file| file["status"].clone()).collect();
+    let report = with_contracts_file()
+        .after_command(command, &["--contracts", "spec/contracts.toml"])
+        .exits(0)
+        .report();
+    let statuses: Vec<_> =
+        report["artifacts"].as_array().unwrap().iter().map(|file| file["status"].clone()).collect();
     assert_eq!(statuses, ["passed", "passed", "passed", "skipped"]);
-    assert_eq!((&report["artifacts"][1]["id"], &report["artifacts"][1]["size"]), (&json!("facts"), &json!(13)));
+    assert_eq!(
+        (&report["artifacts"][1]["id"], &report["artifacts"][1]["size"]),
+        (&json!("facts"), &json!(13))
+    );
     assert_eq!(report["checks"].as_array().unwrap().len(), 2);
 }
 
 #[test]
 fn options_are_enforced_and_the_model_cannot_loosen_the_schema() {
-    let command = "printf 'city\\nOslo\\n' > table.csv; echo '{\"a\": 1}' > facts.json; echo '{}' > spec/schema.json";
+    let command =
+        "printf 'city\\nOslo\\n' > table.csv; echo '{\"a\": 1}' > facts.json; echo '{}' > spec/schema.json";
     let ran = with_contracts_file().after_command(command, &["--contracts", "spec/contracts.toml"]).exits(3);
     assert_eq!(ran.report()["reason"], "did not pass: table.csv, facts.json");
     ran.says("rain").says("total");

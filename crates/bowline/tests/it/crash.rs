@@ -35,7 +35,10 @@ fn kill_and_resume(api: &str) {
 
         let before = world.log("s");
         for event in seen.iter().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap()) {
-            assert!(event["seq"].as_u64().unwrap_or(0) < before.len() as u64, "reported but not stored: {event}");
+            assert!(
+                event["seq"].as_u64().unwrap_or(0) < before.len() as u64,
+                "reported but not stored: {event}"
+            );
         }
         if before.last().unwrap()["type"] == "turn_finished" {
             continue;
@@ -49,8 +52,12 @@ fn kill_and_resume(api: &str) {
         assert_eq!(distinct.len(), marks.lines().count(), "seed {seed}: a command ran twice:\n{marks}");
         let log = world.log("s");
         assert_eq!(log[1..before.len()], before[1..]);
-        let succeeded = log.iter().filter(|entry| entry["tool"] == "Bash" && entry["status"] == "succeeded").count();
-        assert!((succeeded..=succeeded + 1).contains(&distinct.len()), "seed {seed}: {succeeded} results for\n{marks}");
+        let succeeded =
+            log.iter().filter(|entry| entry["tool"] == "Bash" && entry["status"] == "succeeded").count();
+        assert!(
+            (succeeded..=succeeded + 1).contains(&distinct.len()),
+            "seed {seed}: {succeeded} results for\n{marks}"
+        );
     }
     assert!(resumed > KILL_POINTS / 2, "only {resumed} kills landed inside the turn");
 }
@@ -84,7 +91,9 @@ fn a_resumed_turn_keeps_its_baselines_and_corrections_and_repeats_no_command() {
     child.kill().unwrap();
     child.wait().unwrap();
 
-    let ran = world.run(&provider, "messages", &["Go on", "--json", "--session", "s", "--expect", "early.txt"]).exits(3);
+    let ran = world
+        .run(&provider, "messages", &["Go on", "--json", "--session", "s", "--expect", "early.txt"])
+        .exits(3);
     assert_eq!(ran.issue_codes(), ["stale"]);
     assert_eq!((provider.request_count(), &ran.report()["corrections"]), (4, &json!(2)));
     assert_has(&last_result(&provider), "interrupted and may have run");

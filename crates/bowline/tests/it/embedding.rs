@@ -1,8 +1,8 @@
 use std::sync::Arc;
 
 use bowline::{
-    Api, Artifact, Contract, Endpoint, Outcome, Runtime, RuntimeBuilder, Session, SessionOptions, Status, Task, Tool,
-    ToolContext, ToolError, ToolOutput, ToolSpec, Validator, Verdict, async_trait,
+    Api, Artifact, Contract, Endpoint, Outcome, Runtime, RuntimeBuilder, Session, SessionOptions, Status,
+    Task, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, Validator, Verdict, async_trait,
 };
 use bowline_testkit::{Provider, Reply};
 use serde_json::{Value, json};
@@ -11,7 +11,9 @@ use tokio::sync::Barrier;
 use crate::support::*;
 
 pub fn builder(world: &World, provider: &Provider) -> RuntimeBuilder {
-    Runtime::builder().home(world.state()).endpoint(Endpoint::new(provider.url(), Api::Messages, "scripted").with_key(KEY))
+    Runtime::builder()
+        .home(world.state())
+        .endpoint(Endpoint::new(provider.url(), Api::Messages, "scripted").with_key(KEY))
 }
 
 pub async fn open(world: &World, builder: RuntimeBuilder) -> Session {
@@ -24,7 +26,11 @@ struct Probe(Arc<Barrier>);
 #[async_trait]
 impl Tool for Probe {
     fn spec(&self) -> ToolSpec {
-        ToolSpec { name: "Probe".into(), description: "For tests.".into(), parameters: json!({"type": "object"}) }
+        ToolSpec {
+            name: "Probe".into(),
+            description: "For tests.".into(),
+            parameters: json!({"type": "object"}),
+        }
     }
 
     fn is_read_only(&self) -> bool {
@@ -50,7 +56,8 @@ async fn probed(script: [Reply; 2]) -> (bowline::TurnReport, Provider) {
 #[tokio::test]
 async fn read_only_calls_run_at_the_same_time() {
     let meet = json!({"do": "meet"});
-    let (report, provider) = probed([Reply::call("Probe", meet.clone()).and_call("Probe", meet), done()]).await;
+    let (report, provider) =
+        probed([Reply::call("Probe", meet.clone()).and_call("Probe", meet), done()]).await;
     assert_eq!((report.outcome, last_result(&provider).as_str()), (Outcome::Completed, "met"));
 }
 
@@ -61,7 +68,10 @@ async fn a_tools_panic_is_its_own_error_and_a_fatal_error_ends_the_turn() {
     assert_has(&last_result(&provider), "a bug in the tool");
 
     let (report, _) = probed([Reply::call("Probe", json!({"do": "fatal"})), done()]).await;
-    assert_eq!((report.outcome, report.reason.unwrap().as_str()), (Outcome::Failed, "Probe: the device is gone"));
+    assert_eq!(
+        (report.outcome, report.reason.unwrap().as_str()),
+        (Outcome::Failed, "Probe: the device is gone")
+    );
 }
 
 struct Broken(&'static str);
@@ -81,8 +91,12 @@ impl Validator for Broken {
 async fn a_validators_panic_is_its_own_error_and_never_a_pass() {
     let (world, provider) = (World::new(), provider([write("a.json", "[1]"), done(), done(), done()]));
     let session = open(&world, builder(&world, &provider).validator(Broken("broken"))).await;
-    let report = session.run(Task::new("Work").contract(Contract::new("a.json").with_validator("broken"))).await.unwrap();
-    let verdicts: Vec<_> = report.artifacts[0].verdicts.iter().map(|verdict| (&*verdict.validator, verdict.status)).collect();
+    let report = session
+        .run(Task::new("Work").contract(Contract::new("a.json").with_validator("broken")))
+        .await
+        .unwrap();
+    let verdicts: Vec<_> =
+        report.artifacts[0].verdicts.iter().map(|verdict| (&*verdict.validator, verdict.status)).collect();
     assert_eq!(verdicts, [("file", Status::Passed), ("json", Status::Passed), ("broken", Status::Error)]);
     assert_eq!(report.outcome, Outcome::ArtifactsFailed);
 

@@ -12,15 +12,29 @@ fn without_a_model() -> (World, Provider) {
 #[test]
 fn the_demo_needs_no_key_says_it_is_scripted_and_leaves_nothing() {
     let world = World::new();
-    let ran = world.bowline(&["demo"]).exits(0).says("scripted").says("totals.csv does not exist").says("2 corrections");
+    let ran = world
+        .bowline(&["demo"])
+        .exits(0)
+        .says("scripted")
+        .says("totals.csv does not exist")
+        .says("2 corrections");
     assert_has(&ran.stdout, "Bergen 42");
-    assert_eq!([world.workspace(), world.state(), world.home()].map(|folder| folder.read_dir().unwrap().count()), [0; 3]);
+    assert_eq!(
+        [world.workspace(), world.state(), world.home()].map(|folder| folder.read_dir().unwrap().count()),
+        [0; 3]
+    );
 }
 
 #[test]
 fn with_no_model_each_way_to_set_one_is_shown() {
     let (world, _server) = without_a_model();
-    world.bowline(&["run", "Work"]).exits(2).says("ANTHROPIC_API_KEY").says("--base-url").says("config.toml").says("Ollama");
+    world
+        .bowline(&["run", "Work"])
+        .exits(2)
+        .says("ANTHROPIC_API_KEY")
+        .says("--base-url")
+        .says("config.toml")
+        .says("Ollama");
     world.bowline(&["run", "Work", "--model", "openai/some-model"]).exits(2).says("OPENAI_API_KEY");
 }
 
@@ -30,8 +44,13 @@ fn doctor_says_what_is_in_use_and_what_to_fix() {
     assert_has(&world.bowline(&["doctor"]).exits(1).stdout, "no model is set");
 
     world.write("AGENTS.md", "Be brief.");
-    let report = Ran::of(world.command(&["doctor", "--model", "openai/unheard-of"]).env("OPENAI_API_KEY", KEY)).exits(0).stdout;
-    for part in ["openai/unheard-of", "price unknown", "Landlock", world.state().to_str().unwrap(), "AGENTS.md"] {
+    let report =
+        Ran::of(world.command(&["doctor", "--model", "openai/unheard-of"]).env("OPENAI_API_KEY", KEY))
+            .exits(0)
+            .stdout;
+    for part in
+        ["openai/unheard-of", "price unknown", "Landlock", world.state().to_str().unwrap(), "AGENTS.md"]
+    {
         assert_has(&report, part);
     }
     assert_lacks(&report, KEY);

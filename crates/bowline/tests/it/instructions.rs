@@ -3,7 +3,9 @@ use crate::support::*;
 /// The system prompt and the warnings of a run in a subfolder of the workspace.
 fn seen_from(world: &World, folder: &str) -> (String, String) {
     let provider = provider([done()]);
-    let ran = Ran::of(world.run_command(&provider, "chat", &["Hi"]).current_dir(world.workspace().join(folder))).exits(0);
+    let ran =
+        Ran::of(world.run_command(&provider, "chat", &["Hi"]).current_dir(world.workspace().join(folder)))
+            .exits(0);
     (provider.requests()[0].system.clone(), ran.stderr)
 }
 
@@ -11,11 +13,18 @@ fn seen_from(world: &World, folder: &str) -> (String, String) {
 fn instructions_join_from_the_person_down_to_the_workspace_however_they_were_saved() {
     let world = World::new();
     let utf16: Vec<u8> = "\u{feff}rule-4 é\r\nmore".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    world.write("../AGENTS.md", "above the repository").write("../state/AGENTS.md", "rule-1").write(".git/HEAD", "");
+    world
+        .write("../AGENTS.md", "above the repository")
+        .write("../state/AGENTS.md", "rule-1")
+        .write(".git/HEAD", "");
     world.write("AGENTS.md", "rule-2").write("CLAUDE.md", "@AGENTS.md, @docs/style.md and `@docs/no.md`");
-    world.write("docs/style.md", "rule-3 @../CLAUDE.md").write("docs/no.md", "only mentioned").write("app/agents.md", utf16);
+    world
+        .write("docs/style.md", "rule-3 @../CLAUDE.md")
+        .write("docs/no.md", "only mentioned")
+        .write("app/agents.md", utf16);
     let (system, _) = seen_from(&world, "app");
-    let positions = ["rule-1", "rule-2", "rule-3", "rule-4 é\nmore"].map(|rule| system.find(rule).expect(rule));
+    let positions =
+        ["rule-1", "rule-2", "rule-3", "rule-4 é\nmore"].map(|rule| system.find(rule).expect(rule));
     assert!(positions.is_sorted(), "{system}");
     assert_eq!(system.matches("rule-2").count(), 1);
     assert_lacks(&system, "above the repository");

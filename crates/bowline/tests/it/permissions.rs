@@ -7,14 +7,20 @@ use crate::support::*;
 
 #[test]
 fn each_mode_allows_what_it_says() {
-    for (mode, inside, outside) in [("read-only", false, false), ("ask", false, false), ("workspace", true, false), ("full", true, true)] {
+    for (mode, inside, outside) in
+        [("read-only", false, false), ("ask", false, false), ("workspace", true, false), ("full", true, true)]
+    {
         let calls = write("w", "x")
             .and_call("Bash", json!({"command": "echo x > b"}))
             .and_call("Write", json!({"file_path": "../home/w", "content": "x"}))
             .and_call("Bash", json!({"command": "echo x > ../home/b"}));
         let world = World::new();
         world.run(&provider([calls, done()]), "chat", &["Work", "--permissions", mode]).exits(0);
-        assert_eq!(["w", "b", "../home/w", "../home/b"].map(|path| world.exists(path)), [inside, inside, outside, outside], "{mode}");
+        assert_eq!(
+            ["w", "b", "../home/w", "../home/b"].map(|path| world.exists(path)),
+            [inside, inside, outside, outside],
+            "{mode}"
+        );
     }
 }
 
@@ -31,7 +37,8 @@ fn a_denial_names_the_flag_to_model_and_person_and_the_flag_works() {
 #[test]
 fn the_shell_reaches_the_network_only_when_allowed() {
     let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let connect = format!("echo hi > /dev/tcp/127.0.0.1/{} && touch connected", listener.local_addr().unwrap().port());
+    let connect =
+        format!("echo hi > /dev/tcp/127.0.0.1/{} && touch connected", listener.local_addr().unwrap().port());
     let world = World::new();
     world.after_command(&connect, &[]).exits(0);
     assert!(!world.exists("connected"));

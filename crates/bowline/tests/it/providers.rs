@@ -14,7 +14,10 @@ fn a_rate_limit_is_retried_and_a_bad_key_is_not() {
         assert_eq!(World::new().run(&limited, api, &["Hi", "--json"]).exits(0).events("retrying").len(), 1);
 
         let refusing = provider(Script::always(Reply::status(401)));
-        assert_eq!(World::new().run(&refusing, api, &["Hi", "--json"]).exits(1).report()["outcome"], "failed");
+        assert_eq!(
+            World::new().run(&refusing, api, &["Hi", "--json"]).exits(1).report()["outcome"],
+            "failed"
+        );
         assert_eq!(refusing.request_count(), 1);
     }
 }
@@ -32,7 +35,10 @@ fn a_failing_model_hands_over_to_its_fallback_in_another_dialect() {
             provider_table("two", &second, second_api),
         ));
         let report = world.bowline(&["run", "Work", "--json"]).exits(0).says("switching to two/m").report();
-        assert_eq!((first.request_count(), second.request_count(), &report["model"]), (3, 2, &json!("two/m")));
+        assert_eq!(
+            (first.request_count(), second.request_count(), &report["model"]),
+            (3, 2, &json!("two/m"))
+        );
         assert_eq!([first.refusals(), second.refusals()].concat(), [""; 0]);
         assert!(!second.requests()[1].contains("private"));
     }
@@ -40,12 +46,21 @@ fn a_failing_model_hands_over_to_its_fallback_in_another_dialect() {
 
 #[test]
 fn reasoning_is_replayed_as_each_provider_demands() {
-    let builders = [("chat", Provider::builder().deepseek()), ("responses", Provider::builder()), ("messages", Provider::builder().bind_thinking())];
+    let builders = [
+        ("chat", Provider::builder().deepseek()),
+        ("responses", Provider::builder()),
+        ("messages", Provider::builder().bind_thinking()),
+    ];
     for (api, builder) in builders {
-        let script = [write("a", "1").with_thinking("first"), done().with_thinking("second"), write("b", "2"), done()];
+        let script =
+            [write("a", "1").with_thinking("first"), done().with_thinking("second"), write("b", "2"), done()];
         let provider = builder.start(script).unwrap();
         World::new().run(&provider, api, &["Work", "--expect", "b"]).exits(0);
-        assert_eq!(provider.requests()[3].thinking().iter().filter(|block| !block.text.is_empty()).count(), 2, "{api}");
+        assert_eq!(
+            provider.requests()[3].thinking().iter().filter(|block| !block.text.is_empty()).count(),
+            2,
+            "{api}"
+        );
     }
 }
 
@@ -57,7 +72,8 @@ fn bound_thinking_stays_out_once_its_prefix_has_changed() {
         let provider = Provider::builder().bind_thinking().start(script).unwrap();
         let world = World::new();
         world.configure(format!("[models.\"custom/scripted\"]\nbinds_thinking = {binds}"));
-        let turn = || Ran::of(&mut world.run_command(&provider, "messages", &["Work", "--session", "s"])).exits(0);
+        let turn =
+            || Ran::of(&mut world.run_command(&provider, "messages", &["Work", "--session", "s"])).exits(0);
         turn();
         world.write("AGENTS.md", "Be brief.");
         turn();
@@ -84,14 +100,24 @@ fn keys_reach_no_child_log_error_or_model() {
         world.write(".env", format!("K={KEY}"));
         let echo = Reply::status(400).with_message(format!("bad key {KEY}"));
         let provider = provider([bash("env > env.txt; cat .env"), done(), echo]);
-        let args = ["Work", "--json", "--session", "s", "--permissions", permissions, "--check", "cat .env; false"];
-        let ran = Ran::of(world.run_command(&provider, "chat", &args).env("OPENAI_API_KEY", OTHER_KEY)).exits(1);
+        let args =
+            ["Work", "--json", "--session", "s", "--permissions", permissions, "--check", "cat .env; false"];
+        let ran =
+            Ran::of(world.run_command(&provider, "chat", &args).env("OPENAI_API_KEY", OTHER_KEY)).exits(1);
 
         assert_has(&last_result(&provider), "K=[redacted key]");
-        let stored = std::fs::read_dir(world.state()).unwrap().filter_map(|entry| std::fs::read(entry.unwrap().path()).ok());
+        let stored = std::fs::read_dir(world.state())
+            .unwrap()
+            .filter_map(|entry| std::fs::read(entry.unwrap().path()).ok());
         let stored: String = stored.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect();
         assert_has(&stored, "[redacted key]");
-        for text in [&ran.stdout, &ran.stderr, &stored, &world.read("env.txt"), &provider.requests()[2].body.to_string()] {
+        for text in [
+            &ran.stdout,
+            &ran.stderr,
+            &stored,
+            &world.read("env.txt"),
+            &provider.requests()[2].body.to_string(),
+        ] {
             assert_lacks(text, KEY);
             assert_lacks(text, OTHER_KEY);
         }

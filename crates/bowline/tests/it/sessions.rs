@@ -18,10 +18,15 @@ fn sessions_resume_fork_and_go_away() {
     assert_eq!(answer("chat", &["four", "--session", "my 'work'/é"]), "one+two+four\n");
     world.bowline(&["sessions", "fork", "copy", "copy"]).exits(2).says("exists already");
 
-    let names = || -> Vec<_> { world.bowline(&["sessions", "list", "--json"]).lines().iter().map(|row| row["name"].clone()).collect() };
+    let names = || -> Vec<_> {
+        world.bowline(&["sessions", "list", "--json"]).lines().iter().map(|row| row["name"].clone()).collect()
+    };
     assert_eq!(names(), ["my 'work'/é", "copy"]);
     assert_has(&world.bowline(&["sessions", "list"]).exits(0).stdout, "one");
-    assert_has(&world.bowline(&["sessions", "show", "copy"]).exits(0).stdout, "User:\n  three\n\nAssistant:\n  one+two+three");
+    assert_has(
+        &world.bowline(&["sessions", "show", "copy"]).exits(0).stdout,
+        "User:\n  three\n\nAssistant:\n  one+two+three",
+    );
     assert_eq!(world.bowline(&["sessions", "show", "copy", "--json"]).events("turn_finished").len(), 3);
 
     world.bowline(&["sessions", "delete", "copy", "typo"]).exits(2).says("no session \"typo\"");
@@ -33,7 +38,9 @@ fn sessions_resume_fork_and_go_away() {
 fn a_session_belongs_to_its_folder_unless_that_has_moved() {
     let (world, provider) = (World::new(), provider(parrot));
     world.write("a/x", "").write("b/x", "");
-    let from = |folder, args: &[&str]| Ran::of(world.run_command(&provider, "chat", args).current_dir(world.workspace().join(folder)));
+    let from = |folder, args: &[&str]| {
+        Ran::of(world.run_command(&provider, "chat", args).current_dir(world.workspace().join(folder)))
+    };
     from("a", &["one", "--session", "s"]).exits(0);
     from("b", &["two", "--continue"]).exits(2).says("no session in");
     from("b", &["two", "--session", "s"]).exits(2).says("resume it there");

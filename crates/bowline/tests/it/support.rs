@@ -73,7 +73,8 @@ impl World {
 
     /// `bowline run` against the provider.
     pub fn run_command(&self, provider: &Provider, api: &str, args: &[&str]) -> Command {
-        let mut command = self.command(&["run", "--base-url", &provider.url(), "--api", api, "--model", "scripted"]);
+        let mut command =
+            self.command(&["run", "--base-url", &provider.url(), "--api", api, "--model", "scripted"]);
         command.args(args).env("BOWLINE_API_KEY", KEY);
         command
     }
@@ -152,7 +153,8 @@ impl Ran {
     pub fn issue_codes(&self) -> Vec<String> {
         let report = self.report();
         let list = |value: &Value| value.as_array().unwrap().clone();
-        let verdicts = list(&report["artifacts"]).into_iter().flat_map(|artifact| list(&artifact["verdicts"]));
+        let verdicts =
+            list(&report["artifacts"]).into_iter().flat_map(|artifact| list(&artifact["verdicts"]));
         let issues = verdicts.chain(list(&report["checks"])).flat_map(|verdict| list(&verdict["issues"]));
         issues.map(|issue| issue["code"].as_str().unwrap().to_owned()).collect()
     }

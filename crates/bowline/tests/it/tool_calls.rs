@@ -10,7 +10,10 @@ fn parallel_calls_are_answered_in_order_and_see_earlier_writes() {
         world.write("a.txt", "alpha\r\nbeta\r\n");
         let calls = Reply::call("Read", json!({"file_path": "a.txt"}))
             .and_call("Glob", json!({"pattern": "*.txt"}))
-            .and_call("Edit", json!({"file_path": "a.txt", "old_string": "alpha\nbeta", "new_string": "gamma\nbeta"}))
+            .and_call(
+                "Edit",
+                json!({"file_path": "a.txt", "old_string": "alpha\nbeta", "new_string": "gamma\nbeta"}),
+            )
             .and_call("Grep", json!({"pattern": "gam+a", "output_mode": "content"}))
             .and_call("Bash", json!({"command": "wc -c < a.txt"}));
         let provider = provider([calls, done()]);
@@ -44,7 +47,8 @@ fn malformed_arguments_and_unknown_tools_go_back_as_errors() {
 fn a_call_from_a_cut_stream_or_at_the_output_limit_never_runs() {
     for api in APIS {
         let half = || bash("touch ran");
-        let script = [half().cut_in_arguments(), half().cut_before_end().cleanly(), half().at_output_limit(), done()];
+        let script =
+            [half().cut_in_arguments(), half().cut_before_end().cleanly(), half().at_output_limit(), done()];
         let (world, provider) = (World::new(), provider(script));
         world.configure("[retry]\nbackoff_ms = 1");
         world.run(&provider, api, &["Work"]).exits(0).says("trying again");
@@ -54,13 +58,16 @@ fn a_call_from_a_cut_stream_or_at_the_output_limit_never_runs() {
 }
 
 #[test]
-fn an_image_from_read_reaches_the_model() {
+fn images_from_read_reach_the_model_up_to_a_limit() {
     const PIXEL: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01\x08\x06\0\0\0\x1f\x15\xc4\x89\0\0\0\nIDATx\x9cc\0\x01\0\0\x05\0\x01\r\n-\xb4\0\0\0\0IEND\xaeB`\x82";
     for api in APIS {
-        let (world, provider) = (World::new(), provider([Reply::call("Read", json!({"file_path": "p.png"})), done()]));
+        let read = || Reply::call("Read", json!({"file_path": "p.png"}));
+        let many = (1..16).fold(read(), |reply, _| reply.and_call("Read", json!({"file_path": "p.png"})));
+        let (world, provider) = (World::new(), provider([read(), many, done()]));
         world.write("p.png", PIXEL);
         world.run(&provider, api, &["Look"]).exits(0);
         assert_eq!(provider.requests()[1].images()[0].media_type, "image/png");
+        assert_eq!(provider.requests()[2].images().len(), 17 - 8);
     }
 }
 
