@@ -26,7 +26,7 @@ fn a_rate_limit_is_retried_and_a_bad_key_is_not() {
 fn a_failing_model_hands_over_to_its_fallback_in_another_dialect() {
     for (first_api, second_api) in APIS.into_iter().zip(["messages", "chat", "responses"]) {
         let down = || Reply::status(503);
-        let first = Provider::start([write("a", "1").with_thinking("private"), down(), down()]).unwrap();
+        let first = Provider::start([write("a", "1").with_thinking("musing"), down(), down()]).unwrap();
         let second = Provider::start([write("b", "2").with_thinking("own"), done()]).unwrap();
         let world = World::new();
         world.configure(format!(
@@ -40,7 +40,7 @@ fn a_failing_model_hands_over_to_its_fallback_in_another_dialect() {
             (3, 2, &json!("two/m"))
         );
         assert_eq!([first.refusals(), second.refusals()].concat(), [""; 0]);
-        assert!(!second.requests()[1].contains("private"));
+        assert!(!second.requests()[1].contains("musing"));
     }
 }
 
@@ -55,7 +55,9 @@ fn reasoning_is_replayed_as_each_provider_demands() {
         let script =
             [write("a", "1").with_thinking("first"), done().with_thinking("second"), write("b", "2"), done()];
         let provider = builder.start(script).unwrap();
-        World::new().run(&provider, api, &["Work", "--expect", "b"]).exits(0);
+        let world = World::new();
+        world.configure("[models.\"custom/scripted\"]\nquirks = { reasoning_content = true }");
+        world.run(&provider, api, &["Work", "--expect", "b"]).exits(0);
         assert_eq!(
             provider.requests()[3].thinking().iter().filter(|block| !block.text.is_empty()).count(),
             2,
