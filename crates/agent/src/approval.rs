@@ -14,12 +14,22 @@ pub struct ApprovalRequest {
     /// Why this needs asking, and the flag that would allow it unasked. It becomes the denial when
     /// there is nobody to ask.
     pub reason: String,
+    /// Whether a hook may answer in a person's place.
+    #[serde(skip)]
+    pub(crate) is_routine: bool,
 }
 
 impl ApprovalRequest {
     /// A request without detail.
     pub fn new(action: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self { action: action.into(), detail: None, reason: reason.into() }
+        Self { action: action.into(), detail: None, reason: reason.into(), is_routine: false }
+    }
+
+    /// Marks it as asked only because the mode asks about everything, so that a hook may answer it.
+    #[must_use]
+    pub fn routine(mut self) -> Self {
+        self.is_routine = true;
+        self
     }
 
     /// Adds the command or diff.

@@ -93,8 +93,13 @@ impl Event {
 /// The event that an entry gives, if people see it.
 pub fn event_of(entry: &Entry) -> Option<Event> {
     let kind = match &entry.record {
-        Record::Setup { .. } | Record::Note { .. } | Record::Spend { .. } => return None,
-        Record::TurnStarted { turn, origin, prompt } => {
+        Record::Setup { .. }
+        | Record::Note { .. }
+        | Record::Spend { .. }
+        | Record::Context { .. }
+        | Record::Delivered { .. }
+        | Record::Closed => return None,
+        Record::TurnStarted { turn, origin, prompt, .. } => {
             EventKind::TurnStarted { turn: turn.clone(), origin: origin.clone(), prompt: prompt.clone() }
         }
         Record::TurnResumed { prompt } => EventKind::TurnResumed { prompt: prompt.clone() },

@@ -3,8 +3,10 @@
 //! Internal to Bowline: only the `bowline` crate has a stable API.
 
 mod approval;
+mod context;
 mod contract;
 mod event;
+mod hook;
 mod isolation;
 pub mod log;
 mod report;
@@ -20,11 +22,16 @@ mod view;
 
 pub use approval::{Approval, ApprovalRequest, Approver};
 pub use bowline_wire::{Image, ToolSpec, Usage};
+pub use context::{ContextEntry, Lifetime, Priority};
 pub use contract::{
     Artifact, ArtifactReport, CANNOT_RUN, Check, CheckReport, Contract, ContractError, Issue, Severity,
     Status, Validator, ValidatorReport, Validators, Verdict,
 };
 pub use event::{Call, Event, EventKind, Observer, event_of};
+pub use hook::{
+    Activation, Decision, DomainHook, DomainPlugin, Hook, HookContext, HookError, HookEvent, HookOutput,
+    RequestPatch,
+};
 pub use report::{Outcome, TurnReport};
 pub use secrets::Secrets;
 pub use session::{Equipment, Session, fork};

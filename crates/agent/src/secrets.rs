@@ -32,6 +32,7 @@ impl Secrets {
             | Record::TurnResumed { prompt: Some(text) }
             | Record::Note { text, .. }
             | Record::Notice { text } => self.scrub(text),
+            Record::Context { entry, .. } => self.scrub(&mut entry.content),
             Record::ToolResult(result) => self.scrub(&mut result.text),
             _ => {}
         }

@@ -1,8 +1,11 @@
 //! What a model sees of a log.
 
+use std::borrow::Cow;
+
 use bowline_model::Model;
 use bowline_wire::{Item, Replay, ToolSpec};
 
+use crate::context::Selection;
 use crate::log::{Binding, CallStatus, Entry, Record, ReplyRecord};
 
 /// Providers refuse requests with many images. Past this many the oldest half leave the view together,
@@ -11,11 +14,20 @@ const MAX_IMAGES: usize = 16;
 
 /// The history for one request to one model.
 pub struct View<'a> {
-    pub system: &'a str,
+    pub system: Cow<'a, str>,
     pub tools: &'a [ToolSpec],
     pub items: Vec<Item<'a>>,
     /// What the reply to this request will be bound to.
     pub binding: Binding,
+}
+
+/// What a request has besides the log.
+#[derive(Clone, Copy)]
+pub struct Additions<'a> {
+    pub system: Option<&'a str>,
+    pub context: &'a Selection,
+    /// If false, no reasoning is replayed, and none of it will be later.
+    pub reasoning: bool,
 }
 
 /// A reply by the model that is being asked.
@@ -48,15 +60,21 @@ impl Fingerprint {
 }
 
 impl<'a> View<'a> {
-    /// With `reasoning` false, none is replayed, and none of it will be later.
-    pub fn new(entries: &'a [Entry], model: &Model, reasoning: bool) -> Self {
+    pub fn new(entries: &'a [Entry], model: &Model, additions: Additions<'a>) -> Self {
+        let Additions { system: more_system, context, reasoning } = additions;
         let (system, tools) = setup(entries).unwrap_or_default();
-        let mut prefix = Fingerprint::of(system, tools);
+        let system = more_system.map_or(Cow::Borrowed(system), |more| format!("{system}\n\n{more}").into());
+        let mut prefix = Fingerprint::of(&system, tools);
+        let mut lasting = context.lasting.iter().peekable();
         let (mut items, mut own) = (Vec::with_capacity(entries.len()), Vec::new());
         let mut surplus_images = surplus_images(entries);
         for entry in entries {
+            while let Some(shown) = lasting.next_if(|shown| shown.place == Some(entry.seq)) {
+                items.push(Item::User(&shown.text));
+                prefix = prefix.then(shown.version);
+            }
             items.push(match &entry.record {
-                Record::TurnStarted { prompt: text, .. }
+                Record::TurnStarted { prompt: text, dropped: false, .. }
                 | Record::TurnResumed { prompt: Some(text) }
                 | Record::Note { text, .. } => Item::User(text),
                 Record::Reply(record) if record.model == model.id() => {
@@ -82,8 +100,13 @@ impl<'a> View<'a> {
             });
             prefix = prefix.then(entry.seq);
         }
+        for shown in lasting {
+            items.push(Item::User(&shown.text));
+            prefix = prefix.then(shown.version);
+        }
+        let prefix = context.trailing.is_none().then_some(prefix.0);
         let follows = if reasoning { replay_chain(&own, &mut items) } else { None };
-        Self { system, tools, items, binding: Binding { prefix: Some(prefix.0), follows } }
+        Self { system, tools, items, binding: Binding { prefix, follows } }
     }
 }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_agent::store::Store;
-use bowline_agent::{Secrets, Validators};
+use bowline_agent::{DomainHook, Secrets, Validators};
 use bowline_model::{Catalog, Client, Model};
 use bowline_store::SqliteStore;
 use bowline_tools::{Policy, PolicyOptions};
@@ -12,7 +12,7 @@ use bowline_tools::{Policy, PolicyOptions};
 use crate::config::{Config, Sandbox};
 use crate::home::Home;
 use crate::models::{self, Choice, ENDPOINT_KEY_VARIABLE};
-use crate::{Endpoint, Error, Permissions, Tool, Validator};
+use crate::{DomainPlugin, Endpoint, Error, Hook, Permissions, Tool, Validator};
 
 /// Opens sessions. Clones share everything.
 #[derive(Clone)]
@@ -25,13 +25,14 @@ pub(crate) struct Parts {
     pub fallbacks: Vec<Model>,
     pub tools: Vec<Arc<dyn Tool>>,
     pub validators: Validators,
+    pub hooks: Vec<Arc<dyn Hook>>,
 }
 
 /// `config.toml`, with the builder's choices laid over it.
 pub(crate) struct Settings {
     pub home: Home,
     pub config: Config,
-    pub catalog: Catalog,
+    pub catalog: Arc<Catalog>,
     pub client: Client,
     choice: Option<Choice>,
 }
@@ -49,6 +50,7 @@ pub struct RuntimeBuilder {
     sandbox: Option<Sandbox>,
     tools: Vec<Arc<dyn Tool>>,
     validators: Vec<Arc<dyn Validator>>,
+    hooks: Vec<Arc<dyn Hook>>,
 }
 
 impl Runtime {
@@ -123,6 +125,18 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Adds a hook.
+    pub fn hook(mut self, hook: impl Hook + 'static) -> Self {
+        self.hooks.push(Arc::new(hook));
+        self
+    }
+
+    /// Adds a domain plugin, with its validators.
+    pub fn domain(mut self, domain: impl DomainPlugin + 'static) -> Self {
+        self.validators.extend(domain.validators());
+        self.hook(DomainHook(Arc::new(domain)))
+    }
+
     /// Reads the configuration, chooses the model and opens the store. It calls no model.
     pub async fn build(self) -> Result<Runtime, Error> {
         let settings = self.settings()?;
@@ -131,7 +145,15 @@ impl RuntimeBuilder {
         validators.register(bowline_formats::validators())?;
         validators.register(self.validators)?;
         let store = open_store(&settings.home)?;
-        Ok(Runtime(Arc::new(Parts { settings, store, model, fallbacks, tools: self.tools, validators })))
+        Ok(Runtime(Arc::new(Parts {
+            settings,
+            store,
+            model,
+            fallbacks,
+            tools: self.tools,
+            validators,
+            hooks: self.hooks,
+        })))
     }
 
     pub(crate) fn settings(&self) -> Result<Settings, Error> {
@@ -146,7 +168,7 @@ impl RuntimeBuilder {
         }
         let choice = self.choice.clone().or_else(|| config.model.clone().map(Choice::Named));
         Ok(Settings {
-            catalog: config.catalog(&home)?,
+            catalog: config.catalog(&home)?.into(),
             client: Client::new(config.retry.clone()),
             home,
             config,

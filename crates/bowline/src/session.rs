@@ -63,6 +63,11 @@ impl Session {
         &self.warnings
     }
 
+    /// Runs the `SessionEnd` hooks and ends the session's dynamic context. Its log stays, and can be resumed.
+    pub async fn close(self) -> Result<(), Error> {
+        Ok(self.inner.close().await?)
+    }
+
     /// Runs one turn to its end, after any that are ahead of it. Dropping the future aborts the turn.
     pub async fn run(&self, task: Task) -> Result<TurnReport, Error> {
         Ok(self.inner.run(task).await?)
@@ -91,6 +96,8 @@ impl Runtime {
             client: settings.client.clone(),
             model: parts.model.clone(),
             fallbacks: parts.fallbacks.clone(),
+            catalog: settings.catalog.clone(),
+            hooks: parts.hooks.clone(),
             tools,
             validators: parts.validators.clone(),
             shell: toolbox.shell,

@@ -12,6 +12,7 @@ use crate::Endpoint;
 #[derive(Clone)]
 pub struct Model(pub(crate) Arc<Resolved>);
 
+#[derive(Clone)]
 pub(crate) struct Resolved {
     pub id: String,
     pub provider: String,

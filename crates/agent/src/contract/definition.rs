@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Contract {
-    /// Unique within a turn. If it is empty, the path is used.
+    /// Unique within a turn. If it is empty, one is made from the path.
     #[serde(default)]
     pub id: String,
     /// Relative to the workspace.
@@ -32,12 +32,11 @@ fn required_by_default() -> bool {
 }
 
 impl Contract {
-    /// A required file, with its path as its id.
+    /// A required file.
     pub fn new(path: impl Into<String>) -> Self {
-        let path = path.into();
         Self {
-            id: path.clone(),
-            path,
+            id: String::new(),
+            path: path.into(),
             required: true,
             validator_ids: Vec::new(),
             expected_extensions: Vec::new(),

@@ -16,6 +16,17 @@ impl Baseline {
     }
 }
 
+/// For a contract that comes after the turn's start, when only timestamps are left to judge by. A bare
+/// `touch` sets all three to one instant, and `chmod` leaves the time of modification alone.
+pub(super) fn was_written_since(metadata: &Metadata, start: jiff::Timestamp) -> bool {
+    let start = (start.as_second(), i64::from(start.subsec_nanosecond()));
+    let (modified, changed) =
+        ((metadata.mtime(), metadata.mtime_nsec()), (metadata.ctime(), metadata.ctime_nsec()));
+    let born = Baseline::new(metadata, String::new()).born;
+    let is_new = born.is_some_and(|born| (born.as_second(), i64::from(born.subsec_nanosecond())) > start);
+    is_new || (modified > start && changed > start && modified != (metadata.atime(), metadata.atime_nsec()))
+}
+
 pub use platform::WriteWatch;
 
 #[cfg(target_os = "linux")]

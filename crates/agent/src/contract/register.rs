@@ -3,9 +3,13 @@
 use std::io::Read;
 use std::path::Path;
 
+use jiff::Timestamp;
+
 use super::file::{self, OpenError};
 use super::obligations::{Baseline, Registered, RegisteredCheck};
-use super::{ALLOW_EXISTING, Check, Contract, MAX_BATCH, Obligations, Validators, protect, scripts};
+use super::{
+    ALLOW_EXISTING, Check, Contract, MAX_BATCH, Obligations, Validators, freshness, protect, scripts,
+};
 
 /// The source of the contracts that come with a task.
 const TASK_SOURCE: &str = "user";
@@ -35,12 +39,14 @@ pub enum ContractError {
     Protect { glob: String, cause: String },
 }
 
-/// What a task asks for.
+/// What a task or a hook asks for.
 #[derive(Clone, Debug, Default)]
 pub struct Demands {
     pub contracts: Vec<Contract>,
     pub checks: Vec<Check>,
     pub protect: Vec<String>,
+    /// The hook that asks, if one does.
+    pub source: Option<String>,
 }
 
 /// Turns demands into obligations. It reads files, so it blocks.
@@ -49,20 +55,23 @@ pub struct Registrar<'a> {
     pub validators: &'a Validators,
     /// What the turn is held to already.
     pub held: &'a Obligations,
+    pub started_at: Timestamp,
 }
 
 impl Registrar<'_> {
     /// What the demands add. Whatever a resumed turn holds already keeps its first baseline.
     pub fn admit(&self, demands: Demands) -> Result<Obligations, ContractError> {
         // A person can mend a misspelt validator now, before anything is paid for.
-        for contract in &demands.contracts {
+        for contract in demands.contracts.iter().filter(|_| demands.source.is_none()) {
             if let Some(id) = self.validators.unknown(contract).next() {
                 let known = self.validators.ids().collect::<Vec<_>>().join(", ");
                 return Err(invalid(contract, format!("there is no validator {id:?}; these exist: {known}")));
             }
         }
-        let mut added =
-            Obligations { contracts: self.contracts(TASK_SOURCE, demands.contracts)?, ..Default::default() };
+        let mut added = Obligations {
+            contracts: self.contracts(demands.source.as_deref().unwrap_or(TASK_SOURCE), demands.contracts)?,
+            ..Default::default()
+        };
         let contracts = added.contracts.iter().chain(&self.held.contracts);
         let deliverables: Vec<String> = contracts.map(|held| held.contract.path.clone()).collect();
 
@@ -89,6 +98,14 @@ impl Registrar<'_> {
         }
         let (mut admitted, mut ids, mut count) = (Vec::new(), Vec::new(), self.held.contracts.len());
         for mut contract in batch {
+            if contract.id.trim().is_empty() {
+                // Sources that name the same file and no id must not collide.
+                contract.id = if source == TASK_SOURCE {
+                    contract.path.clone()
+                } else {
+                    format!("{source}:{}", contract.path)
+                };
+            }
             self.vet(&mut contract)?;
             let earlier = self.held.contracts.iter().find(|held| held.contract.id == contract.id);
             if ids.contains(&contract.id) || earlier.is_some_and(|held| held.source != source) {
@@ -110,9 +127,6 @@ impl Registrar<'_> {
 
     /// Refuses a contract that no file could meet, or that would leave something unchecked.
     fn vet(&self, contract: &mut Contract) -> Result<(), ContractError> {
-        if contract.id.trim().is_empty() {
-            contract.id.clone_from(&contract.path);
-        }
         let path = file::normalise(&contract.path);
         contract.path =
             path.map_err(|cause| invalid(contract, format!("the path {:?} {cause}", contract.path)))?;
@@ -155,10 +169,13 @@ impl Registrar<'_> {
     }
 
     fn baseline(&self, contract: &Contract) -> Result<Option<Baseline>, ContractError> {
-        let read = file::open(self.workspace, &contract.path)
-            .and_then(|file| Ok(Baseline::new(&file.metadata()?, file::sha256(&file)?)));
+        let read = file::open(self.workspace, &contract.path).and_then(|file| {
+            let metadata = file.metadata()?;
+            let is_old = !freshness::was_written_since(&metadata, self.started_at);
+            Ok(is_old.then_some(Baseline::new(&metadata, file::sha256(&file)?)))
+        });
         match read {
-            Ok(baseline) => Ok(Some(baseline)),
+            Ok(baseline) => Ok(baseline),
             Err(OpenError::Missing | OpenError::NotRegular(_)) => Ok(None),
             Err(error) => Err(invalid(contract, error.issue(&contract.path).message)),
         }

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 pub use open_turn::OpenTurn;
 pub use record::{Binding, CallStatus, Entry, NoteKind, Origin, Record, ReplyRecord, ResultRecord};
 
+use crate::context::ContextStore;
 use crate::store::{LogWriter, Store, StoreError};
 
 /// Entries fetched from a store at a time.
@@ -31,13 +32,16 @@ pub struct Log {
     writer: Box<dyn LogWriter>,
     entries: Vec<Entry>,
     open_turn: Option<OpenTurn>,
+    context: ContextStore,
 }
 
 impl Log {
     pub async fn open(store: &dyn Store, id: &str) -> Result<Self, StoreError> {
         let writer = store.lock(id).await?;
         let entries = read_log(store, id).await?;
-        Ok(Self { writer, open_turn: OpenTurn::of(&entries), entries })
+        let mut context = ContextStore::default();
+        entries.iter().for_each(|entry| context.advance(entry));
+        Ok(Self { writer, open_turn: OpenTurn::of(&entries), context, entries })
     }
 
     pub fn entries(&self) -> &[Entry] {
@@ -47,6 +51,10 @@ impl Log {
     /// The turn that has started and not finished.
     pub fn open_turn(&self) -> Option<&OpenTurn> {
         self.open_turn.as_ref()
+    }
+
+    pub(crate) fn context(&self) -> &ContextStore {
+        &self.context
     }
 
     /// Stores the records, all or none, and returns them as entries.
@@ -60,6 +68,7 @@ impl Log {
         }
         for entry in &added {
             OpenTurn::advance(&mut self.open_turn, entry);
+            self.context.advance(entry);
         }
         self.entries.extend(added);
         Ok(&self.entries[start..])

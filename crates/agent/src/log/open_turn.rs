@@ -15,6 +15,10 @@ pub struct OpenTurn {
     pub corrections: u32,
     /// Continuations asked for since the model last ended a reply by itself.
     pub continuations: u32,
+    /// Times that Stop hooks have continued the turn since the last tool call.
+    pub hook_continuations: u32,
+    /// Whether a Stop hook has continued the turn at all.
+    pub is_hook_driven: bool,
     pub usage: Usage,
     /// `None` once any part of the bill is unknown.
     pub cost_usd: Option<f64>,
@@ -52,6 +56,8 @@ impl OpenTurn {
             steps: 0,
             corrections: 0,
             continuations: 0,
+            hook_continuations: 0,
+            is_hook_driven: false,
             usage: Usage::default(),
             cost_usd: Some(0.0),
             model: None,
@@ -65,8 +71,12 @@ impl OpenTurn {
         match record {
             Record::TurnResumed { prompt: Some(_) } => self.stopped = None,
             Record::Obligations(added) => self.obligations.extend(added.clone()),
+            // Contracts that come late are judged like any others, with no further request first.
+            Record::Note { kind: NoteKind::Contracts, .. } => {}
             Record::Note { kind, .. } => {
                 self.stopped = None;
+                self.hook_continuations += u32::from(*kind == NoteKind::StopHook);
+                self.is_hook_driven |= *kind == NoteKind::StopHook;
                 self.corrections += u32::from(*kind == NoteKind::Correction);
                 self.continuations = if *kind == NoteKind::Continuation { self.continuations + 1 } else { 0 };
             }
@@ -82,7 +92,7 @@ impl OpenTurn {
                 self.stopped = self.unanswered.is_empty().then_some(reply.stop);
             }
             Record::ToolResult(result) => {
-                self.continuations = 0;
+                (self.continuations, self.hook_continuations) = (0, 0);
                 if let Some(position) = self.unanswered.iter().position(|call| call.id == result.call_id) {
                     self.unanswered.remove(position);
                 }

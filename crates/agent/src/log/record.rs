@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::contract::{Obligations, Verification};
-use crate::report::TurnReport;
+use crate::{ContextEntry, RequestPatch, TurnReport};
 
 /// One record and its place in a log.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +29,9 @@ pub enum Record {
         turn: String,
         origin: Origin,
         prompt: String,
+        /// A hook refused the prompt, so no model sees it.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        dropped: bool,
     },
     /// A turn whose writer died goes on, perhaps with more words from the person.
     TurnResumed {
@@ -41,6 +44,19 @@ pub enum Record {
         kind: NoteKind,
         text: String,
     },
+    /// Sets or clears a source's dynamic context.
+    Context {
+        source: String,
+        entry: ContextEntry,
+    },
+    /// What the request for the next reply carried besides the history. `context` lists `Context` entries.
+    Delivered {
+        context: Vec<u64>,
+        system: Option<String>,
+        patch: RequestPatch,
+    },
+    /// The session was closed, and its context ended.
+    Closed,
     Reply(ReplyRecord),
     ToolResult(ResultRecord),
     /// Tokens that were billed for no reply in the log.
@@ -74,6 +90,10 @@ pub enum NoteKind {
     Correction,
     /// Asks for the rest of a reply that ran out of output tokens.
     Continuation,
+    /// What a prompt stands for.
+    Expansion,
+    /// A Stop hook's reason to go on.
+    StopHook,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

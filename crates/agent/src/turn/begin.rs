@@ -1,78 +1,127 @@
 //! Accepting a task: a new turn, or the rest of one that a crash interrupted.
 
+use std::sync::atomic::Ordering;
+
 use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::calls::interrupted;
-use super::{Turn, note};
-use crate::contract::{Registrar, WriteWatch, wording};
+use super::hooks::{Answer, blocked};
+use super::{Ending, Turn, note};
+use crate::contract::{ContractError, Demands, Registrar, wording};
 use crate::isolation::blocking;
 use crate::log::{Log, NoteKind, OpenTurn, Origin, Record};
 use crate::session::{Equipment, Shared};
 use crate::store::fresh_id;
 use crate::task::MAX_PROMPT_BYTES;
-use crate::{Task, TaskError, view};
+use crate::{HookEvent, Task, TaskError, text, view};
+
+/// The most that a prompt may expand to.
+const MAX_EXPANSION_BYTES: usize = 256 * 1024;
+
+/// What opens a turn, before any hook has had its say.
+pub(super) struct Opening {
+    prompt: Option<String>,
+    obligations: Vec<Record>,
+}
 
 impl<'a> Turn<'a> {
-    /// Checks the task, and returns the turn with the records that open it.
+    /// Checks the task and takes its baselines. It logs nothing.
     pub(super) async fn admit(
         session: &'a Shared,
         log: &'a mut Log,
         task: Task,
-    ) -> Result<(Self, Vec<Record>), TaskError> {
-        let started = Instant::now();
+    ) -> Result<(Self, Opening), TaskError> {
         vet(&task, &session.equipment)?;
         let Task { prompt, demands, limits, abort } = task;
-        let unstored = OpenTurn::new(fresh_id(), Timestamp::now());
-
-        let mut opening = Vec::from_iter(changed_setup(log, &session.equipment));
-        match (log.open_turn(), prompt) {
-            (Some(open), prompt) => {
-                opening.extend(open.unanswered.iter().map(|call| Record::ToolResult(interrupted(call))));
-                opening.push(Record::TurnResumed { prompt });
-            }
-            (None, Some(prompt)) => {
-                opening.push(Record::TurnStarted { turn: unstored.id.clone(), origin: Origin::User, prompt });
-            }
-            (None, None) => return Err(TaskError::NothingToResume),
+        if prompt.is_none() && log.open_turn().is_none() {
+            return Err(TaskError::NothingToResume);
         }
+        let mut turn = Self {
+            session,
+            log,
+            unstored: OpenTurn::new(fresh_id(), Timestamp::now()),
+            limits,
+            started: Instant::now(),
+            stop: abort.child_token(),
+            abort,
+            asking: Default::default(),
+            writes: Default::default(),
+            tool_names: session.equipment.tools.iter().map(|tool| tool.spec().name).collect(),
+        };
+        let obligations = turn.obligations_for(demands).await?;
+        Ok((turn, Opening { prompt, obligations }))
+    }
 
-        let held = log.open_turn().map(|open| open.obligations.clone()).unwrap_or_default();
-        let (workspace, validators) = (session.info.workspace.clone(), session.equipment.validators.clone());
-        let (added, writes) = blocking(move || {
-            let added =
-                Registrar { workspace: &workspace, validators: &validators, held: &held }.admit(demands)?;
-            let mut writes = WriteWatch::default();
-            for existing in
-                held.contracts.iter().chain(&added.contracts).filter(|held| held.baseline.is_some())
-            {
-                writes.watch(&workspace, &existing.contract.path);
+    /// The records that hold the turn to the demands and tell the model so.
+    pub(super) async fn obligations_for(&mut self, demands: Demands) -> Result<Vec<Record>, ContractError> {
+        let (held, started_at) = (self.state().obligations.clone(), self.state().started_at);
+        let (workspace, validators) =
+            (self.session.info.workspace.clone(), self.session.equipment.validators.clone());
+        let added = blocking({
+            let (workspace, held) = (workspace.clone(), held.clone());
+            move || {
+                Registrar { workspace: &workspace, validators: &validators, held: &held, started_at }
+                    .admit(demands)
             }
-            Ok::<_, TaskError>((added, writes))
         })
         .await?;
-        if !added.is_empty() {
-            let announcement = note(NoteKind::Contracts, &wording::announcement(&added));
-            opening.extend([Record::Obligations(added), announcement]);
+        for existing in held.contracts.iter().chain(&added.contracts).filter(|held| held.baseline.is_some()) {
+            self.writes.watch(&workspace, &existing.contract.path);
         }
+        if added.is_empty() {
+            return Ok(Vec::new());
+        }
+        let announcement = note(NoteKind::Contracts, &wording::announcement(&added));
+        Ok(vec![Record::Obligations(added), announcement])
+    }
 
-        let stop = abort.child_token();
-        let tool_names = session.equipment.tools.iter().map(|tool| tool.spec().name).collect();
-        Ok((
-            Self {
-                session,
-                log,
-                unstored,
-                limits,
-                started,
-                abort,
-                stop,
-                failed_models: 0,
-                writes,
-                tool_names,
-            },
-            opening,
-        ))
+    /// Logs the turn's start. Hooks are heard first, since no model may ever see a prompt that they refuse.
+    pub(super) async fn begin(&mut self, Opening { prompt, obligations }: Opening) -> Result<(), Ending> {
+        let source = if self.log.entries().is_empty() { "startup" } else { "resume" };
+        let greeting = HookEvent::SessionStart { source: source.to_owned() };
+        let greeted = match self.session.is_greeted.load(Ordering::Relaxed) {
+            true => Some(Vec::new()),
+            false => self.consult(&greeting).await,
+        };
+        let submit = HookEvent::UserPromptSubmit { prompt: prompt.clone().unwrap_or_default() };
+        let judged = if prompt.is_some() { self.consult(&submit).await } else { Some(Vec::new()) };
+        let dropped =
+            greeted.is_none() || judged.as_ref().is_none_or(|answers| answers.iter().any(Answer::objects));
+
+        let mut records = Vec::from_iter(changed_setup(self.log, &self.session.equipment));
+        match self.log.open_turn() {
+            Some(open) => {
+                records.extend(open.unanswered.iter().map(|call| Record::ToolResult(interrupted(call))));
+                records.push(Record::TurnResumed { prompt: prompt.filter(|_| !dropped) });
+            }
+            None => {
+                // The last writer died between turns, and its session's context ended with it.
+                let is_left_over =
+                    !self.session.is_greeted.load(Ordering::Relaxed) && !self.log.context().is_empty();
+                records.extend(is_left_over.then_some(Record::Closed));
+                let (turn, prompt) = (self.unstored.id.clone(), prompt.unwrap_or_default());
+                records.push(Record::TurnStarted { turn, origin: Origin::User, prompt, dropped });
+            }
+        }
+        records.extend(obligations.into_iter().filter(|_| !dropped));
+        self.record(records).await?;
+
+        let (greeted, mut judged) = greeted.zip(judged).ok_or_else(|| self.interruption())?;
+        if let Some(text) = self.apply(&greeting, greeted).await?.block {
+            self.record(vec![Record::Notice { text }]).await?;
+        }
+        self.session.is_greeted.store(true, Ordering::Relaxed);
+        if dropped {
+            judged = judged.into_iter().map(Answer::without_effects).collect();
+        }
+        let heard = self.apply(&submit, judged).await?;
+        if let Some(reason) = heard.block {
+            return Err(blocked(&reason));
+        }
+        let expansion =
+            heard.expansion.map(|text| note(NoteKind::Expansion, &text::head(&text, MAX_EXPANSION_BYTES)));
+        Ok(self.record(Vec::from_iter(expansion)).await?)
     }
 }
 

@@ -3,7 +3,10 @@
 mod begin;
 mod calls;
 mod finish;
+mod hooks;
+mod permit;
 mod request;
+mod shaping;
 
 use std::time::Duration;
 
@@ -18,12 +21,14 @@ use crate::log::{Log, NoteKind, OpenTurn, Record};
 use crate::session::Shared;
 use crate::store::StoreError;
 use crate::task::Limits;
-use crate::{Event, EventKind, Outcome, Task, TaskError, TurnReport, text};
+use crate::{Event, EventKind, HookEvent, Outcome, Task, TaskError, TurnReport, text};
 
 /// How often a model is sent back to its deliverables.
 const MAX_CORRECTIONS: u32 = 2;
 /// How often in a row a reply that ran out of output tokens is continued.
 const MAX_CONTINUATIONS: u32 = 2;
+/// How often in a row Stop hooks may continue a turn with no tool call between.
+const MAX_HOOK_CONTINUATIONS: u32 = 8;
 
 pub(crate) struct Turn<'a> {
     session: &'a Shared,
@@ -36,8 +41,7 @@ pub(crate) struct Turn<'a> {
     abort: CancellationToken,
     /// Cancelled with `abort`, and at the time limit.
     stop: CancellationToken,
-    /// How many of the session's models have failed in this turn.
-    failed_models: usize,
+    asking: shaping::Asking,
     writes: WriteWatch,
     /// In the order of the equipment's tools.
     tool_names: Vec<String>,
@@ -75,8 +79,8 @@ impl<'a> Turn<'a> {
         Ok(turn.finish(ending).await)
     }
 
-    async fn drive(&mut self, opening: Vec<Record>) -> Result<std::convert::Infallible, Ending> {
-        self.record(opening).await?;
+    async fn drive(&mut self, opening: begin::Opening) -> Result<std::convert::Infallible, Ending> {
+        self.begin(opening).await?;
         loop {
             self.ensure_running()?;
             match self.state().stopped {
@@ -98,9 +102,33 @@ impl<'a> Turn<'a> {
                         "the model kept running out of output tokens",
                     ));
                 }
-                Some(StopReason::Finished) => self.judge().await?,
+                Some(StopReason::Finished) => {
+                    if !self.is_kept_going().await? {
+                        self.judge().await?;
+                    }
+                }
             }
         }
+    }
+
+    /// Whether a Stop hook sends the model on.
+    async fn is_kept_going(&mut self) -> Result<bool, Ending> {
+        let (stop_hook_active, last_assistant_message) =
+            (self.state().is_hook_driven, self.state().answer.clone());
+        let Some(reason) =
+            self.hooks(HookEvent::Stop { stop_hook_active, last_assistant_message }).await?.block
+        else {
+            return Ok(false);
+        };
+        if self.state().hook_continuations >= MAX_HOOK_CONTINUATIONS {
+            let text = format!(
+                "a Stop hook continued the turn {MAX_HOOK_CONTINUATIONS} times with no tool call, and is overruled"
+            );
+            self.notify([text]).await?;
+            return Ok(false);
+        }
+        self.record(vec![note(NoteKind::StopHook, &reason)]).await?;
+        Ok(true)
     }
 
     /// The model has stopped: ends the turn, or sends the model back.
@@ -170,18 +198,27 @@ impl<'a> Turn<'a> {
         Err(Ending::new(Outcome::LimitReached, reason))
     }
 
-    /// Stores the records, and only then reports them.
-    async fn record(&mut self, mut records: Vec<Record>) -> Result<(), StoreError> {
-        records.iter_mut().for_each(|record| self.session.equipment.secrets.scrub_record(record));
-        let entries = self.log.append(records).await?;
-        if self.session.equipment.observer.is_some() {
-            entries.iter().filter_map(event_of).for_each(|event| self.session.observe(&event));
-        }
-        Ok(())
+    async fn record(&mut self, records: Vec<Record>) -> Result<(), StoreError> {
+        self.session.record(self.log, records).await
+    }
+
+    async fn notify(&mut self, texts: impl IntoIterator<Item = String>) -> Result<(), StoreError> {
+        let notices = texts.into_iter().map(|text| Record::Notice { text }).collect();
+        self.record(notices).await
     }
 }
 
 impl Shared {
+    /// Stores the records, and only then reports them.
+    pub(crate) async fn record(&self, log: &mut Log, mut records: Vec<Record>) -> Result<(), StoreError> {
+        records.iter_mut().for_each(|record| self.equipment.secrets.scrub_record(record));
+        let entries = log.append(records).await?;
+        if self.equipment.observer.is_some() {
+            entries.iter().filter_map(event_of).for_each(|event| self.observe(&event));
+        }
+        Ok(())
+    }
+
     fn emit(&self, kind: EventKind) {
         self.observe(&Event::passing(kind));
     }

@@ -3,36 +3,41 @@
 use bowline_model::{ErrorKind, Model, ModelError, Progress};
 use bowline_wire::{Part, Request, StopReason, Usage};
 
+use super::shaping::Shape;
 use super::{Ending, Turn, millis};
+use crate::context::Selection;
 use crate::log::{CallStatus, Record, ReplyRecord, ResultRecord};
-use crate::view::View;
+use crate::view::{Additions, View};
 use crate::{EventKind, Outcome};
 
 impl Turn<'_> {
     pub(super) async fn ask_model(&mut self) -> Result<(), Ending> {
-        let equipment = &self.session.equipment;
-        let mut model = equipment.models().nth(self.failed_models).unwrap_or(&equipment.model);
+        let shape = self.shape_request().await?;
+        let mut models = shape.models.iter();
+        let mut model = models.next().unwrap_or(&self.session.equipment.model);
         let mut with_reasoning = true;
         // Each model is asked at most twice: with its earlier reasoning, and without.
         loop {
+            let context = self.peek_context(model, &shape).await?;
             let mut wasted = None;
-            let asked =
-                self.stop.run_until_cancelled(self.generate(model, with_reasoning, &mut wasted)).await;
+            let asking = self.generate(model, &shape, &context, with_reasoning, &mut wasted);
+            let asked = self.stop.run_until_cancelled(asking).await;
             let spend =
                 |usage| Record::Spend { model: model.id().to_owned(), cost_usd: model.cost(&usage), usage };
             self.record(Vec::from_iter(wasted.map(spend))).await?;
             let error = match asked.ok_or_else(|| self.interruption())? {
-                Ok(reply) => return Ok(self.record(records_of(reply)).await?),
+                Ok(reply) => {
+                    let records = shape.delivery(context).into_iter().chain(records_of(reply));
+                    return Ok(self.record(records.collect()).await?);
+                }
                 Err(error) => error,
             };
 
             let text = if error.kind() == ErrorKind::ThinkingRejected && with_reasoning {
                 with_reasoning = false;
                 format!("{} refused its earlier reasoning; going on without it", model.id())
-            } else if let Some(next) =
-                equipment.models().nth(self.failed_models + 1).filter(|_| error.warrants_failover())
-            {
-                self.failed_models += 1;
+            } else if let Some(next) = models.next().filter(|_| error.warrants_failover()) {
+                self.asking.failed_models.push(model.id().to_owned());
                 (model, with_reasoning) = (next, true);
                 format!("{error}; switching to {}", next.id())
             } else {
@@ -46,13 +51,25 @@ impl Turn<'_> {
     async fn generate(
         &self,
         model: &Model,
-        with_reasoning: bool,
+        shape: &Shape,
+        context: &Selection,
+        reasoning: bool,
         wasted: &mut Option<Usage>,
     ) -> Result<ReplyRecord, ModelError> {
         let session = self.session;
-        let View { system, tools, items, binding } = View::new(self.log.entries(), model, with_reasoning);
-        let request =
-            Request { system, tools, items, cache_key: Some(&session.info.id), ..Request::default() };
+        let additions = Additions { system: shape.system.as_deref(), context, reasoning };
+        let View { system, tools, items, binding } = View::new(self.log.entries(), model, additions);
+        let request = Request {
+            system: &system,
+            tools,
+            items,
+            trailing: context.trailing.as_deref(),
+            max_output_tokens: shape.patch.max_output_tokens.map(|tokens| tokens.max(1)),
+            temperature: shape.patch.temperature,
+            metadata: Some(&shape.patch.metadata).filter(|metadata| !metadata.is_empty()),
+            cache_key: Some(&session.info.id),
+            ..Request::default()
+        };
         session
             .emit(EventKind::RequestStarted { model: model.id().to_owned(), step: self.state().steps + 1 });
         let mut progress = |progress: Progress<'_>| {

@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bowline_agent::MAX_PROMPT_BYTES;
@@ -14,7 +15,9 @@ use super::output::{json_to_stdout, paint, printable, text_to_stdout, to_stderr}
 use super::progress::Progress;
 use super::{signals, summary};
 use crate::config::Limits;
-use crate::{Contract, Error, Outcome, Runtime, SessionOptions, Task, TaskError, TurnReport, user_file};
+use crate::{
+    Contract, Error, EventKind, Outcome, Runtime, SessionOptions, Task, TaskError, TurnReport, user_file,
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 completed, 1 failed, 2 bad usage, 3 deliverables failed, 4 blocked, \
@@ -125,10 +128,13 @@ pub async fn attend(
     display: Display,
 ) -> Result<TurnReport, Error> {
     let progress = Arc::new(Progress::new());
-    let watcher = progress.clone();
+    let (watcher, is_over) = (progress.clone(), AtomicBool::new(false));
     let mut options =
         SessionOptions::new(workspace).approver(TerminalApprover(progress.clone())).on_event(move |event| {
-            if display.json {
+            // The outcome is the last line, whatever closing the session has to say.
+            if display.json
+                && !is_over.fetch_or(matches!(event.kind, EventKind::TurnFinished(_)), Ordering::Relaxed)
+            {
                 // The log keeps what a closed or full standard output cannot take.
                 let _ = json_to_stdout(event);
             }
@@ -149,7 +155,9 @@ pub async fn attend(
 
     let finished = session.run(task.abort_on(&signals::abort_on_interrupt()?)).await;
     progress.pause();
-    drop(session);
+    if let Err(error) = session.close().await {
+        progress.warn(&error.to_string());
+    }
     if finished.is_err() && is_new {
         // A refused task leaves no empty session behind. Its own error is the one to report.
         let _ = runtime.0.store.delete(&id).await;

@@ -139,6 +139,37 @@ impl Catalog {
         self.model(&provider, name)
     }
 
+    /// `base` with another provider, another name, or both. A provider alone means its default model.
+    pub fn variant(
+        &self,
+        base: &Model,
+        provider: Option<&str>,
+        name: Option<&str>,
+    ) -> Result<Model, CatalogError> {
+        match (provider.unwrap_or(base.provider()), name) {
+            (CUSTOM, name) if base.provider() == CUSTOM => {
+                let mut custom = Provider::named(CUSTOM);
+                (custom.config.base_url, custom.config.api) =
+                    (Some(base.base_url().to_owned()), Some(base.dialect()));
+                let model = self.model(&custom, name.unwrap_or(base.name()))?;
+                let Resolved { id, provider, info, target, .. } = Arc::unwrap_or_clone(model.0);
+                Ok(Model(Arc::new(Resolved {
+                    id,
+                    provider,
+                    info,
+                    target,
+                    endpoint: base.endpoint().clone(),
+                })))
+            }
+            (provider, Some(name)) => self.resolve(&format!("{provider}/{name}")),
+            (provider, None) if provider == base.provider() => Ok(base.clone()),
+            (provider, None) => self.resolve(provider).or_else(|error| match error {
+                CatalogError::MissingName { .. } => self.resolve(&format!("{provider}/{}", base.name())),
+                error => Err(error),
+            }),
+        }
+    }
+
     /// The default model of the first provider whose key is set.
     pub fn first_with_key(&self) -> Option<Model> {
         let mut with_key = self.providers.iter().filter(|provider| provider.key.is_some());

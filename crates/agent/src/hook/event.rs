@@ -1,0 +1,81 @@
+//! The moments at which hooks run.
+
+use serde::Serialize;
+use serde_json::Value;
+
+/// What is happening. It serialises to the event's own fields of a command hook's input.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "hook_event_name")]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "docs/hooks.md lists the fields")]
+pub enum HookEvent {
+    /// Before this process's first turn (`startup` or `resume`), and after a summary (`compact`).
+    #[non_exhaustive]
+    SessionStart { source: String },
+    /// The session is being closed.
+    #[non_exhaustive]
+    SessionEnd { reason: String },
+    /// A person gave a prompt. Internal prompts never cause this.
+    #[non_exhaustive]
+    UserPromptSubmit { prompt: String },
+    /// A model is about to be asked. Retries and failover do not cause it again.
+    #[non_exhaustive]
+    PreModelRequest { provider: String, model: String, step: u32 },
+    /// A tool is about to be permitted.
+    #[non_exhaustive]
+    PreToolUse { tool_name: String, tool_input: Value, tool_use_id: String },
+    /// A person is about to be asked about a call.
+    #[non_exhaustive]
+    PermissionRequest { tool_name: String, tool_input: Value, tool_use_id: String },
+    /// A call succeeded.
+    #[non_exhaustive]
+    PostToolUse { tool_name: String, tool_input: Value, tool_use_id: String, tool_response: String },
+    /// A call ran and failed.
+    #[non_exhaustive]
+    PostToolUseFailure {
+        tool_name: String,
+        tool_input: Value,
+        tool_use_id: String,
+        error: String,
+        is_interrupt: bool,
+    },
+    /// The oldest part of the history is about to be summarised.
+    #[non_exhaustive]
+    PreCompact { trigger: String, custom_instructions: String },
+    /// The model has stopped, and its deliverables have not been judged yet.
+    #[non_exhaustive]
+    Stop { stop_hook_active: bool, last_assistant_message: String },
+}
+
+impl HookEvent {
+    /// The event's name, such as `PreToolUse`.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::SessionStart { .. } => "SessionStart",
+            Self::SessionEnd { .. } => "SessionEnd",
+            Self::UserPromptSubmit { .. } => "UserPromptSubmit",
+            Self::PreModelRequest { .. } => "PreModelRequest",
+            Self::PreToolUse { .. } => "PreToolUse",
+            Self::PermissionRequest { .. } => "PermissionRequest",
+            Self::PostToolUse { .. } => "PostToolUse",
+            Self::PostToolUseFailure { .. } => "PostToolUseFailure",
+            Self::PreCompact { .. } => "PreCompact",
+            Self::Stop { .. } => "Stop",
+        }
+    }
+
+    /// What a matcher is tested against: the tool, the model, the source, the reason or the trigger.
+    pub fn subject(&self) -> Option<&str> {
+        match self {
+            Self::SessionStart { source: subject }
+            | Self::SessionEnd { reason: subject }
+            | Self::PreModelRequest { model: subject, .. }
+            | Self::PreToolUse { tool_name: subject, .. }
+            | Self::PermissionRequest { tool_name: subject, .. }
+            | Self::PostToolUse { tool_name: subject, .. }
+            | Self::PostToolUseFailure { tool_name: subject, .. }
+            | Self::PreCompact { trigger: subject, .. } => Some(subject),
+            Self::UserPromptSubmit { .. } | Self::Stop { .. } => None,
+        }
+    }
+}
