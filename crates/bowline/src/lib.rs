@@ -17,6 +17,7 @@
 pub mod cli;
 mod config;
 mod error;
+mod extensions;
 mod home;
 mod instructions;
 mod models;

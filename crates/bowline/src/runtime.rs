@@ -10,6 +10,7 @@ use bowline_store::SqliteStore;
 use bowline_tools::{Policy, PolicyOptions};
 
 use crate::config::{Config, Sandbox};
+use crate::extensions::Extensions;
 use crate::home::Home;
 use crate::models::{self, Choice, ENDPOINT_KEY_VARIABLE};
 use crate::{DomainPlugin, Endpoint, Error, Hook, Permissions, Tool, Validator};
@@ -34,6 +35,8 @@ pub(crate) struct Settings {
     pub config: Config,
     pub catalog: Arc<Catalog>,
     pub client: Client,
+    pub plugins: Vec<PathBuf>,
+    pub trust: bool,
     choice: Option<Choice>,
 }
 
@@ -48,6 +51,8 @@ pub struct RuntimeBuilder {
     allow_net: bool,
     allow_write: Vec<PathBuf>,
     sandbox: Option<Sandbox>,
+    plugins: Vec<PathBuf>,
+    trust: bool,
     tools: Vec<Arc<dyn Tool>>,
     validators: Vec<Arc<dyn Validator>>,
     hooks: Vec<Arc<dyn Hook>>,
@@ -125,6 +130,18 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Loads the plugin in this folder, besides the user's and the project's.
+    pub fn plugin(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.plugins.push(folder.into());
+        self
+    }
+
+    /// Trusts each workspace's plugins and settings as they are when its session opens. Nothing is stored.
+    pub fn trust(mut self) -> Self {
+        self.trust = true;
+        self
+    }
+
     /// Adds a hook.
     pub fn hook(mut self, hook: impl Hook + 'static) -> Self {
         self.hooks.push(Arc::new(hook));
@@ -173,6 +190,8 @@ impl RuntimeBuilder {
             home,
             config,
             choice,
+            plugins: self.plugins.clone(),
+            trust: self.trust,
         })
     }
 }
@@ -208,7 +227,7 @@ impl Settings {
         values
     }
 
-    pub fn policy(&self, workspace: &Path) -> Result<Policy, Error> {
+    pub fn policy(&self, workspace: &Path, extensions: &Extensions) -> Result<Policy, Error> {
         let Self { home, config, .. } = self;
         let mut options = PolicyOptions::new(workspace, home.cache.join("shell"));
         options.mode = config.permissions;
@@ -219,6 +238,7 @@ impl Settings {
         options.private = vec![home.config.clone(), home.state.clone()];
         options.secret_variables = self.catalog.key_variables();
         options.secret_values = self.secret_values();
+        extensions.widen(&mut options);
         Policy::new(options).map_err(Error::settings)
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bowline_agent::store::SessionInfo;
 use bowline_agent::{Equipment, Observer};
 
+use crate::extensions::Extensions;
 use crate::instructions::Instructions;
 use crate::{Approver, Error, Event, Runtime, StoreError, Task, TurnReport};
 
@@ -80,26 +81,31 @@ impl Runtime {
         let SessionOptions { workspace, name, approver, observer } = options;
         let (parts, settings) = (&self.0, &self.0.settings);
         let workspace = workspace.canonicalize().map_err(|error| Error::file(&workspace, error))?;
-        let policy = Arc::new(settings.policy(&workspace)?);
+        let extensions = Extensions::find(settings, &workspace)?;
+        let policy = Arc::new(settings.policy(&workspace, &extensions)?);
         let instructions = Instructions::load(&settings.home, &workspace, &policy);
         let system = instructions.system_prompt(&workspace, &policy);
 
-        let toolbox = bowline_tools::builtin(policy);
-        let tools: Vec<_> = toolbox.tools.into_iter().chain(parts.tools.iter().cloned()).collect();
+        let toolbox = bowline_tools::builtin(policy.clone());
+        let added = extensions.load(&policy, &toolbox.shell);
+        let mut validators = parts.validators.clone();
+        added.validators.into_iter().try_for_each(|validator| validators.register(vec![validator]))?;
+        let tools: Vec<_> =
+            toolbox.tools.into_iter().chain(parts.tools.iter().cloned()).chain(added.tools).collect();
         let mut names = std::collections::HashSet::new();
         if let Some(name) = tools.iter().map(|tool| tool.spec().name).find(|name| !names.insert(name.clone()))
         {
             return Err(Error::Settings(format!("two tools have the name {name:?}")));
         }
         let equipment = Equipment {
-            system,
+            system: system + &added.system,
             client: settings.client.clone(),
             model: parts.model.clone(),
             fallbacks: parts.fallbacks.clone(),
             catalog: settings.catalog.clone(),
-            hooks: parts.hooks.clone(),
+            hooks: parts.hooks.iter().cloned().chain(added.hooks).collect(),
             tools,
-            validators: parts.validators.clone(),
+            validators,
             shell: toolbox.shell,
             approver,
             observer,
@@ -107,7 +113,7 @@ impl Runtime {
         };
         let (info, is_new) = self.find_or_create(name, &workspace).await?;
         let inner = bowline_agent::Session::open(&*parts.store, info, equipment).await?;
-        Ok(Session { inner, warnings: instructions.warnings, is_new })
+        Ok(Session { inner, warnings: [instructions.warnings, added.warnings].concat(), is_new })
     }
 
     async fn find_or_create(

@@ -1,6 +1,5 @@
 //! Reading the small text files that people write for Bowline.
 
-use std::io::Read;
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,19 +8,9 @@ use serde::{Deserialize, Deserializer};
 
 use crate::Error;
 
-const MAX_BYTES: u64 = 1 << 20;
-
 /// The file's text, however it was saved, with LF line ends.
 pub fn read(path: &Path) -> Result<String, Error> {
-    let mut bytes = Vec::new();
-    std::fs::File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
-        .map_err(|error| Error::file(path, error))?;
-    if bytes.len() as u64 > MAX_BYTES {
-        return Err(Error::file(path, format!("is larger than {MAX_BYTES} bytes")));
-    }
-    let text = bowline_formats::text_of(&bytes).ok_or_else(|| Error::file(path, "is not a text file"))?;
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+    bowline_formats::read_small_text(path).map_err(|error| Error::file(path, error))
 }
 
 /// Errors give the line's number and never its text, which may hold a key.

@@ -7,6 +7,7 @@ use indicatif::HumanCount;
 use super::flags::RuntimeFlags;
 use super::output::{counted, printable, to_stdout};
 use crate::config::Sandbox;
+use crate::extensions::Extensions;
 use crate::instructions::Instructions;
 use crate::runtime::{Settings, open_store};
 use crate::{Error, Permissions};
@@ -114,7 +115,8 @@ impl Findings {
 
     fn project(&mut self, settings: &Settings) -> Result<(), Error> {
         let workspace = std::env::current_dir()?.canonicalize()?;
-        match settings.policy(&workspace) {
+        let extensions = Extensions::find(settings, &workspace)?;
+        match settings.policy(&workspace, &extensions) {
             Ok(policy) => {
                 self.add(Health::Good, "Workspace", workspace.display());
                 let Instructions { files, warnings } =

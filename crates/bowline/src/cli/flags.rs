@@ -38,6 +38,12 @@ pub struct RuntimeFlags {
     /// Who confines the shell [default: kernel]
     #[arg(long, value_enum, value_name = "KIND", help_heading = "Permissions")]
     sandbox: Option<Sandbox>,
+    /// Load the plugin in this folder; repeatable
+    #[arg(long, value_name = "DIR", help_heading = "Plugins")]
+    plugin: Vec<PathBuf>,
+    /// Trust this project's plugins and settings, as they are now, for this run
+    #[arg(long, help_heading = "Plugins")]
+    trust: bool,
 }
 
 impl ModelFlags {
@@ -67,6 +73,10 @@ impl RuntimeFlags {
         }
         if let Some(sandbox) = self.sandbox {
             builder = builder.sandbox(sandbox);
+        }
+        builder = self.plugin.into_iter().fold(builder, RuntimeBuilder::plugin);
+        if self.trust {
+            builder = builder.trust();
         }
         if self.allow_net { builder.allow_net() } else { builder }
     }

@@ -1,0 +1,81 @@
+//! What plugins add to a session.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bowline_agent::Shell;
+use bowline_plugins::{Discovery, Places, Plugin, some_of};
+use bowline_tools::{Policy, PolicyOptions};
+
+use crate::runtime::Settings;
+use crate::{Error, Hook, Tool, Validator};
+
+/// The plugins that apply in one workspace.
+pub(crate) struct Extensions {
+    pub found: Discovery,
+}
+
+/// What they supply, on top of what the runtime has.
+#[derive(Default)]
+pub(crate) struct Additions {
+    pub tools: Vec<Arc<dyn Tool>>,
+    pub hooks: Vec<Arc<dyn Hook>>,
+    pub validators: Vec<Arc<dyn Validator>>,
+    /// Added to the system prompt.
+    pub system: String,
+    pub warnings: Vec<String>,
+}
+
+impl Settings {
+    pub fn places(&self, workspace: &Path) -> Places {
+        Places {
+            workspace: workspace.to_owned(),
+            config: self.home.config.clone(),
+            state: self.home.state.clone(),
+            home: std::env::home_dir(),
+            named: self.plugins.clone(),
+            writable: self.config.allow_write.clone(),
+            trust: self.trust,
+        }
+    }
+}
+
+impl Extensions {
+    /// Fails only if a folder that a person named is not there.
+    pub fn find(settings: &Settings, workspace: &Path) -> Result<Self, Error> {
+        if let Some(folder) = settings.plugins.iter().find(|folder| !folder.is_dir()) {
+            return Err(Error::file(folder, "is not a folder, so --plugin cannot load it"));
+        }
+        Ok(Self { found: bowline_plugins::discover(&settings.places(workspace)) })
+    }
+
+    /// Lets tools read the plugins' files, though not change them, and the shell find their programs.
+    pub fn widen(&self, options: &mut PolicyOptions) {
+        for plugin in &self.found.plugins {
+            options.readable.extend(plugin.readable());
+            options.extra_path.extend(plugin.bin.clone());
+        }
+    }
+
+    /// Loads the plugins' parts. `shell` is confined like the model's.
+    pub fn load(&self, _policy: &Arc<Policy>, _shell: &Arc<dyn Shell>) -> Additions {
+        let mut added = Additions::default();
+        added.warnings.extend(self.distrust());
+        added.warnings.extend(self.found.problems.iter().map(ToString::to_string));
+        added
+    }
+
+    /// Names what is left out for want of trust.
+    pub fn distrust(&self) -> Option<String> {
+        let Discovery { untrusted, changed, .. } = &self.found;
+        let names: Vec<_> = untrusted.iter().map(Plugin::label).collect();
+        let since =
+            if changed.is_empty() { String::new() } else { format!(" ({} changed)", some_of(changed)) };
+        (!names.is_empty()).then(|| {
+            format!(
+                "not loaded, as this project is untrusted{since}: {}. Review them, then run `bowline trust` or pass --trust",
+                names.join(", ")
+            )
+        })
+    }
+}

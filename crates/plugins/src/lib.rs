@@ -1,0 +1,15 @@
+//! Plugins in the Claude Code format: finding them, trusting them and running their hooks.
+//!
+//! Internal to Bowline: only the `bowline` crate has a stable API.
+
+mod discover;
+mod json;
+mod manifest;
+mod plugin;
+mod problem;
+mod trust;
+
+pub use discover::{Discovery, Places, discover};
+pub use plugin::{JsonSource, Plugin, Scope};
+pub use problem::{Problem, read_text};
+pub use trust::{Project, Standing, TrustError, some_of};

@@ -1,0 +1,138 @@
+//! Reading a plugin's folder: its manifest, if it has one, and the default places.
+
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+
+use serde_json::Value;
+
+use crate::json::Node;
+use crate::{JsonSource, Plugin, Problem, Scope, read_text};
+
+const MANIFESTS: [&str; 2] = [".claude-plugin/plugin.json", "plugin.json"];
+const MAX_NAME_BYTES: usize = 64;
+
+pub(crate) fn manifest_in(folder: &Path) -> Option<PathBuf> {
+    MANIFESTS.iter().find_map(|name| existing(folder, name))
+}
+
+pub(crate) fn existing(folder: &Path, name: &str) -> Option<PathBuf> {
+    Some(folder.join(name)).filter(|path| path.exists())
+}
+
+/// A name becomes a folder's, and the prefix of components.
+pub(crate) fn check_name(name: &str) -> Result<(), String> {
+    let fits = |letter: char| letter.is_alphanumeric() || "-_. ".contains(letter);
+    if name.len() <= MAX_NAME_BYTES && name.starts_with(char::is_alphanumeric) && name.chars().all(fits) {
+        return Ok(());
+    }
+    Err(format!("{name:?} cannot name a plugin: use up to {MAX_NAME_BYTES} letters, digits and hyphens"))
+}
+
+/// A path that cannot lead out of the folder that it is joined to.
+pub(crate) fn inner_path(written: &str) -> Option<PathBuf> {
+    let written = PathBuf::from(written.replace('\\', "/"));
+    let parts = written.components().filter(|part| *part != Component::CurDir);
+    parts.map(|part| matches!(part, Component::Normal(_)).then_some(part)).collect()
+}
+
+impl Plugin {
+    /// Reads the plugin in a folder. An error means that none of it can be used; lesser faults go to
+    /// `problems`.
+    pub fn read(
+        folder: &Path,
+        scope: Scope,
+        workspace: &Path,
+        problems: &mut Vec<Problem>,
+    ) -> Result<Self, Problem> {
+        let root = folder.canonicalize().map_err(|error| Problem::new(folder, error))?;
+        if !root.is_dir() {
+            return Err(Problem::new(folder, "is not a folder"));
+        }
+        let mut plugin = Self::empty(root.clone(), scope, workspace);
+        plugin.find_components();
+        plugin.skills.extend(existing(&root, "SKILL.md").map(|_| root.clone()));
+        plugin.hooks.extend(existing(&root, "hooks/hooks.json").map(JsonSource::File));
+        plugin.bin = existing(&root, "bin");
+        if let Some(file) = manifest_in(&root) {
+            plugin.apply_manifest(&file, problems)?;
+        }
+        if plugin.name.is_none() {
+            check_name(&plugin.folder_name()).map_err(|cause| Problem::new(&root, cause))?;
+            plugin.name = Some(plugin.folder_name());
+        }
+        Ok(plugin)
+    }
+
+    pub(crate) fn find_components(&mut self) {
+        self.skills.extend(existing(&self.root, "skills"));
+        self.commands.extend(existing(&self.root, "commands"));
+        self.agents.extend(existing(&self.root, "agents"));
+        self.mcp.extend(existing(&self.root, ".mcp.json").map(JsonSource::File));
+    }
+
+    fn apply_manifest(&mut self, file: &Path, problems: &mut Vec<Problem>) -> Result<(), Problem> {
+        let text = read_text(file)?;
+        let members = Node::root(file, &text)?.members("a manifest")?;
+        if let Some(node) = members.get("name") {
+            let name = node.parse::<String>("name")?.trim().to_owned();
+            check_name(&name).map_err(|cause| node.problem(cause))?;
+            self.name = Some(name);
+        }
+        let text_of = |key: &str| members.get(key)?.parse::<String>(key).ok();
+        (self.version, self.description) = (text_of("version"), text_of("description"));
+        self.options = members.get("userConfig").map(|node| defaults(*node)).unwrap_or_default();
+
+        let root = &self.root;
+        let mut path = |key: &str, node: Node| path_in(root, key, node).map_err(|it| problems.push(it)).ok();
+        for (key, paths) in
+            [("skills", &mut self.skills), ("commands", &mut self.commands), ("agents", &mut self.agents)]
+        {
+            let Some(node) = members.get(key) else { continue };
+            if key != "skills" {
+                paths.clear();
+            }
+            add_new(paths, node.items().into_iter().filter_map(|item| path(key, item)));
+        }
+        for (key, sources) in [("hooks", &mut self.hooks), ("mcpServers", &mut self.mcp)] {
+            let items = members.get(key).into_iter().flat_map(|node| node.items());
+            let named = items.filter_map(|item| match item.is_object() {
+                true => Some(JsonSource::Inline { file: file.to_owned(), text: item.in_place() }),
+                false => path(key, item).map(JsonSource::File),
+            });
+            add_new(sources, named);
+        }
+        Ok(())
+    }
+}
+
+/// Manifests often name the default place as well, which must not load it twice.
+fn add_new<T: PartialEq>(list: &mut Vec<T>, more: impl Iterator<Item = T>) {
+    for item in more {
+        if !list.contains(&item) {
+            list.push(item);
+        }
+    }
+}
+
+fn path_in(root: &Path, key: &str, node: Node) -> Result<PathBuf, Problem> {
+    let written: String = node.parse(key)?;
+    let inner = inner_path(written.strip_prefix("${CLAUDE_PLUGIN_ROOT}/").unwrap_or(&written));
+    let inner =
+        inner.ok_or_else(|| node.problem(format!("{key}: {written:?} leaves the plugin's folder")))?;
+    let path: PathBuf = root.iter().chain(&inner).collect();
+    if path.exists() { Ok(path) } else { Err(node.problem(format!("{key}: {written:?} does not exist"))) }
+}
+
+/// Each option's variable: as the environment has it, else with the manifest's default.
+fn defaults(config: Node) -> Vec<(String, String)> {
+    let options: BTreeMap<String, Value> = config.parse("userConfig").unwrap_or_default();
+    let variable = |(key, option): (String, Value)| {
+        let key = key.to_ascii_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+        let name = format!("CLAUDE_PLUGIN_OPTION_{key}");
+        let value = std::env::var(&name).ok().or_else(|| {
+            option.get("default").map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
+        })?;
+        Some((name, value))
+    };
+    options.into_iter().filter_map(variable).collect()
+}
