@@ -31,7 +31,13 @@ pub struct Event {
 pub enum EventKind {
     /// A prompt was accepted.
     #[non_exhaustive]
-    TurnStarted { turn: String, origin: Origin, prompt: String },
+    TurnStarted { turn: String, origin: Origin, source: Option<String>, prompt: String },
+    /// The running turn took in an internal prompt.
+    #[non_exhaustive]
+    Woken { source: String, text: String },
+    /// The turn waits for its background work.
+    #[non_exhaustive]
+    Waiting { work: Vec<String> },
     /// A turn that a crash interrupted goes on.
     #[non_exhaustive]
     TurnResumed { prompt: Option<String> },
@@ -99,9 +105,13 @@ pub fn event_of(entry: &Entry) -> Option<Event> {
         | Record::Context { .. }
         | Record::Delivered { .. }
         | Record::Closed => return None,
-        Record::TurnStarted { turn, origin, prompt, .. } => {
-            EventKind::TurnStarted { turn: turn.clone(), origin: origin.clone(), prompt: prompt.clone() }
-        }
+        Record::Woken { source, text } => EventKind::Woken { source: source.clone(), text: text.clone() },
+        Record::TurnStarted { turn, origin, source, prompt, .. } => EventKind::TurnStarted {
+            turn: turn.clone(),
+            origin: origin.clone(),
+            source: source.clone(),
+            prompt: prompt.clone(),
+        },
         Record::TurnResumed { prompt } => EventKind::TurnResumed { prompt: prompt.clone() },
         Record::Obligations(added) => EventKind::ContractsAdded {
             contracts: added.contracts.iter().map(|registered| registered.contract.clone()).collect(),

@@ -6,6 +6,7 @@ mod approval;
 mod context;
 mod contract;
 mod event;
+mod gate;
 mod hook;
 mod isolation;
 pub mod log;
@@ -19,6 +20,7 @@ pub mod text;
 mod tool;
 mod turn;
 mod view;
+mod writer;
 
 pub use approval::{Approval, ApprovalRequest, Approver};
 pub use bowline_wire::{Image, ToolSpec, Usage};
@@ -28,6 +30,10 @@ pub use contract::{
     Status, Validator, ValidatorReport, Validators, Verdict, named_scripts,
 };
 pub use event::{Call, Event, EventKind, Observer, event_of};
+pub use gate::{
+    Activity, Dispatch, DispatchStatus, InternalPrompt, MAX_QUEUED, Phase, Submission, SubmitError, Waker,
+    Work,
+};
 pub use hook::{
     Activation, Decision, DomainHook, DomainPlugin, Hook, HookContext, HookError, HookEvent, HookOutput,
     RequestPatch,
@@ -36,6 +42,6 @@ pub use report::{Outcome, TurnReport};
 pub use secrets::Secrets;
 pub use session::{Equipment, Session, fork};
 pub use shell::{Shell, ShellCommand, ShellError, ShellExit, ShellOutput};
-pub use task::{MAX_PROMPT_BYTES, Task, TaskError};
+pub use task::{Limits, MAX_PROMPT_BYTES, Task, TaskError};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Permission, Tool, ToolContext, ToolError, ToolOutput};

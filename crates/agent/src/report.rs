@@ -78,3 +78,24 @@ pub struct TurnReport {
     /// Time since the turn started or was last resumed.
     pub duration_ms: u64,
 }
+
+impl TurnReport {
+    /// For a prompt that was aborted while it waited.
+    pub(crate) fn unstarted(session: &str, turn: &str) -> Self {
+        Self {
+            outcome: Outcome::Aborted,
+            reason: Some("the turn was aborted before it started".to_owned()),
+            session: session.to_owned(),
+            turn: turn.to_owned(),
+            answer: String::new(),
+            artifacts: Vec::new(),
+            checks: Vec::new(),
+            steps: 0,
+            corrections: 0,
+            model: None,
+            usage: Usage::default(),
+            cost_usd: Some(0.0),
+            duration_ms: 0,
+        }
+    }
+}

@@ -1,17 +1,19 @@
 //! A session that this process is the writer of.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use bowline_model::{Catalog, Client, Model};
-use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
-use crate::contract::Validators;
-use crate::isolation::joined;
-use crate::log::{Entry, Log, Record, read_log};
-use crate::store::{SessionInfo, Store, StoreError};
-use crate::turn::Turn;
-use crate::{Approver, Hook, HookEvent, Observer, Secrets, Shell, Task, TaskError, Tool, TurnReport};
+use crate::contract::{Registrar, Validators};
+use crate::gate::{Activity, Gate, Submission, SubmitError, Ticket};
+use crate::isolation::blocking;
+use crate::log::{Entry, Log, read_log};
+use crate::store::{SessionInfo, Store, StoreError, fresh_id};
+use crate::writer::Writer;
+use crate::{Approver, Hook, Limits, Observer, Secrets, Shell, Task, TaskError, Tool, TurnReport, Waker};
 
 /// What a session works with.
 pub struct Equipment {
@@ -29,6 +31,12 @@ pub struct Equipment {
     pub approver: Option<Arc<dyn Approver>>,
     pub observer: Option<Observer>,
     pub secrets: Secrets,
+    /// For turns that do not set their own.
+    pub limits: Limits,
+    pub waker: Waker,
+    /// Whether stored and internal prompts start turns of their own. If not, a turn waits for its
+    /// background work and takes the wake-ups in, so that nothing follows its verdict.
+    pub is_autonomous: bool,
 }
 
 impl Equipment {
@@ -37,17 +45,24 @@ impl Equipment {
     }
 }
 
-/// A conversation, open for writing until its last clone is dropped.
+/// A conversation, open for writing until it is closed or its last clone is dropped.
 #[derive(Clone)]
-pub struct Session(Arc<Shared>);
+pub struct Session {
+    shared: Arc<Shared>,
+    _close_on_drop: Arc<tokio_util::sync::DropGuard>,
+}
 
 pub(crate) struct Shared {
     pub info: SessionInfo,
     pub equipment: Equipment,
-    /// Whether SessionStart has run, and SessionEnd not yet.
+    /// Whether SessionStart has run.
     pub is_greeted: AtomicBool,
-    /// Held for the whole of a turn, so turns never overlap.
-    log: Mutex<Log>,
+}
+
+impl Shared {
+    pub fn gate(&self) -> &Gate {
+        &self.equipment.waker.0
+    }
 }
 
 impl Session {
@@ -57,37 +72,95 @@ impl Session {
         info: SessionInfo,
         equipment: Equipment,
     ) -> Result<Self, StoreError> {
-        let log = Mutex::new(Log::open(store, &info.id).await?);
-        Ok(Self(Arc::new(Shared { info, equipment, is_greeted: AtomicBool::new(false), log })))
+        let log = Log::open(store, &info.id).await?;
+        let shared = Arc::new(Shared { info, equipment, is_greeted: AtomicBool::new(false) });
+        let (writer, gate) = (Writer { session: shared.clone(), log }, shared.gate().clone());
+        let past = writer.past();
+        gate.open(writer, past, shared.equipment.is_autonomous).await?;
+
+        let dropped = CancellationToken::new();
+        let guard = dropped.clone().drop_guard();
+        tokio::spawn(async move {
+            dropped.cancelled().await;
+            gate.close(Duration::ZERO).await;
+        });
+        Ok(Self { shared, _close_on_drop: Arc::new(guard) })
     }
 
     pub fn info(&self) -> &SessionInfo {
-        &self.0.info
+        &self.shared.info
     }
 
-    /// Ends the session's context and tells its hooks, once the turns that are ahead have ended.
-    pub async fn close(&self) -> Result<(), StoreError> {
-        let log = &mut *self.0.log.lock().await;
-        if !self.0.is_greeted.swap(false, Ordering::Relaxed) {
-            return Ok(());
-        }
-        let answers =
-            self.0.consult(&HookEvent::SessionEnd { reason: "other".to_owned() }, log.entries()).await;
-        let mut records: Vec<_> = answers.iter().flat_map(|answer| answer.notices()).collect();
-        // A turn that a failing store left open keeps its context, like one that crashed.
-        records.extend((!log.context().is_empty() && log.open_turn().is_none()).then_some(Record::Closed));
-        self.0.record(log, records).await
+    pub fn waker(&self) -> &Waker {
+        &self.shared.equipment.waker
     }
 
     /// Runs one turn, after any that are ahead of it. Dropping the future aborts the turn.
-    pub async fn run(&self, task: Task) -> Result<TurnReport, TaskError> {
-        let mut task = task;
-        task.abort = task.abort.child_token();
-        let _abort_on_drop = task.abort.clone().drop_guard();
-        let shared = self.0.clone();
-        // A task of its own, so that the turn reaches its exit even when the caller has gone.
-        joined(tokio::spawn(async move { Turn::run(&shared, &mut *shared.log.lock().await, task).await }))
-            .await
+    pub async fn run(&self, task: Task) -> Result<TurnReport, SubmitError> {
+        let abort = task.abort.child_token();
+        let _abort_on_drop = abort.clone().drop_guard();
+        let submission = self.queue(task, abort, false).await?;
+        let dispatch = submission.settled().await;
+        match (dispatch.report, dispatch.refusal) {
+            (Some(report), _) => Ok(report),
+            (None, Some(refusal)) => Err(refusal.into()),
+            (None, None) => Ok(TurnReport::unstarted(&self.info().id, submission.id())),
+        }
+    }
+
+    /// Stores a person's prompt and queues it. From then on it reaches exactly one outcome in the log,
+    /// whether or not its caller stays and even if this process dies.
+    pub async fn submit(&self, task: Task) -> Result<Submission, SubmitError> {
+        if task.prompt.is_none() {
+            return Err(TaskError::EmptyPrompt.into());
+        }
+        let (shared, demands) = (self.shared.clone(), task.demands.clone());
+        blocking(move || {
+            let (workspace, validators) = (&shared.info.workspace, &shared.equipment.validators);
+            Registrar { workspace, validators, held: &Default::default(), started_at: jiff::Timestamp::now() }
+                .admit(demands)
+        })
+        .await
+        .map_err(TaskError::from)?;
+        let abort = task.abort.child_token();
+        self.queue(task, abort, true).await
+    }
+
+    async fn queue(
+        &self,
+        task: Task,
+        abort: CancellationToken,
+        is_stored: bool,
+    ) -> Result<Submission, SubmitError> {
+        let Task { id, prompt, demands, limits, .. } = task;
+        let equipment = &self.shared.equipment;
+        crate::task::vet(prompt.as_deref(), limits.or(equipment.limits), equipment)?;
+        let id = id.unwrap_or_else(fresh_id);
+        let ticket = Ticket { id, prompt, wake: None, demands, limits, is_aborted: false, is_stored };
+        let submission = self.shared.gate().submit(ticket, abort.clone()).await?;
+        // The turn watches its token itself; this covers the wait before it.
+        let waiting = submission.clone();
+        tokio::spawn(async move {
+            if abort.run_until_cancelled(waiting.settled()).await.is_none() {
+                waiting.abort().await;
+            }
+        });
+        Ok(submission)
+    }
+
+    /// Aborts one turn, or with `None` the running one and all that wait. False if there was none.
+    pub async fn abort(&self, turn: Option<&str>) -> bool {
+        self.shared.gate().abort(turn).await
+    }
+
+    pub async fn activity(&self) -> Activity {
+        self.shared.gate().activity().await
+    }
+
+    /// Gives a running turn `grace` to end, then aborts it. Stored prompts stay for the next writer.
+    /// When this returns, the session has none.
+    pub async fn close(&self, grace: Duration) {
+        self.shared.gate().close(grace).await;
     }
 }
 

@@ -35,6 +35,54 @@ pub trait Store: Send + Sync {
 
     /// Removes a session and its log, unless it has a writer.
     async fn delete(&self, id: &str) -> Result<(), StoreError>;
+
+    /// Puts a document in a slot durably, or with `None` empties it. One that replaces another keeps
+    /// its place. This needs no lock.
+    async fn shelve(&self, slot: Slot<'_>, body: Option<&str>) -> Result<(), StoreError>;
+
+    /// Does the same only if the slot holds `expected`, and says whether it did. Of several processes
+    /// that expect the same, one succeeds.
+    async fn shelve_if(
+        &self,
+        slot: Slot<'_>,
+        expected: Option<&str>,
+        body: Option<&str>,
+    ) -> Result<bool, StoreError>;
+
+    /// A shelf's documents, of one session or of all, the oldest first.
+    async fn shelved(&self, shelf: Shelf, session: Option<&str>) -> Result<Vec<Shelved>, StoreError>;
+}
+
+/// The kinds of small JSON document that a session has beside its log. Unlike entries they can change,
+/// and any process can write them. They go with their session, and a fork gets none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shelf {
+    /// Prompts whose outcome is not in the log yet.
+    Queue,
+}
+
+impl Shelf {
+    /// Its name in the store.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queue => "queue",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Slot<'a> {
+    pub shelf: Shelf,
+    /// The session's id.
+    pub session: &'a str,
+    pub key: &'a str,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shelved {
+    pub session: String,
+    pub key: String,
+    pub body: String,
 }
 
 /// The right to append to one session's log.

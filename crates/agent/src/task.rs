@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
 use crate::contract::{ContractError, Demands};
-use crate::{Check, Contract};
+use crate::{Check, Contract, Equipment};
 
 /// The longest prompt. Longer input belongs in a file that the model reads.
 pub const MAX_PROMPT_BYTES: usize = 4 << 20;
@@ -14,17 +15,36 @@ const DEFAULT_MAX_STEPS: u32 = 200;
 /// A prompt, what it must lead to, and its bounds.
 #[derive(Clone, Debug)]
 pub struct Task {
+    pub(crate) id: Option<String>,
     pub(crate) prompt: Option<String>,
     pub(crate) demands: Demands,
     pub(crate) limits: Limits,
     pub(crate) abort: CancellationToken,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
-    pub steps: u32,
+/// The bounds of a turn. Those that are not set come from the session.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Limits {
+    pub steps: Option<u32>,
     pub cost_usd: Option<f64>,
     pub time: Option<Duration>,
+    pub background_wait: Option<Duration>,
+}
+
+impl Limits {
+    pub(crate) fn or(self, other: Self) -> Self {
+        Self {
+            steps: self.steps.or(other.steps),
+            cost_usd: self.cost_usd.or(other.cost_usd),
+            time: self.time.or(other.time),
+            background_wait: self.background_wait.or(other.background_wait),
+        }
+    }
+
+    pub fn max_steps(self) -> u32 {
+        self.steps.unwrap_or(DEFAULT_MAX_STEPS)
+    }
 }
 
 impl Task {
@@ -36,8 +56,21 @@ impl Task {
 
     /// Goes on with the turn that a crash interrupted.
     pub fn resume() -> Self {
-        let limits = Limits { steps: DEFAULT_MAX_STEPS, cost_usd: None, time: None };
-        Self { prompt: None, demands: Demands::default(), limits, abort: CancellationToken::new() }
+        Self {
+            id: None,
+            prompt: None,
+            demands: Demands::default(),
+            limits: Limits::default(),
+            abort: CancellationToken::new(),
+        }
+    }
+
+    /// Chooses its turn's id. A session refuses an id that it has accepted before, so a caller who is
+    /// unsure whether a submission arrived can safely repeat it.
+    #[must_use]
+    pub fn id(mut self, id: impl Into<String>) -> Self {
+        self.id = Some(id.into());
+        self
     }
 
     /// Requires a file.
@@ -70,7 +103,7 @@ impl Task {
     /// Bounds the model's replies in the turn. The default is 200.
     #[must_use]
     pub fn max_steps(mut self, steps: u32) -> Self {
-        self.limits.steps = steps;
+        self.limits.steps = Some(steps);
         self
     }
 
@@ -97,7 +130,7 @@ impl Task {
 }
 
 /// Why a task was refused. No model was called and nothing was logged.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message is its variant's documentation")]
 pub enum TaskError {
@@ -113,6 +146,21 @@ pub enum TaskError {
         "a cost limit needs the price of {0}, which is unknown; set it under [models.{0:?}] in config.toml"
     )]
     UnknownPrice(String),
+    #[error("the turn could not run: {0}")]
+    Internal(String),
     #[error(transparent)]
     Contract(#[from] ContractError),
+}
+
+pub(crate) fn vet(prompt: Option<&str>, limits: Limits, equipment: &Equipment) -> Result<(), TaskError> {
+    let unpriced = equipment.models().find(|model| model.info().prices.is_none());
+    match (prompt, limits.cost_usd, unpriced) {
+        (Some(prompt), ..) if prompt.trim().is_empty() => Err(TaskError::EmptyPrompt),
+        (Some(prompt), ..) if prompt.len() > MAX_PROMPT_BYTES => Err(TaskError::PromptTooLong),
+        _ if limits.steps == Some(0) => Err(TaskError::InvalidLimit("step")),
+        _ if limits.time.is_some_and(|time| time.is_zero()) => Err(TaskError::InvalidLimit("time")),
+        (_, Some(cost), _) if !cost.is_finite() || cost <= 0.0 => Err(TaskError::InvalidLimit("cost")),
+        (_, Some(_), Some(model)) => Err(TaskError::UnknownPrice(model.id().to_owned())),
+        _ => Ok(()),
+    }
 }

@@ -28,16 +28,21 @@ pub fn wrap(tag: &str, attributes: &[(&str, &str)], content: &str) -> String {
             value.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;");
         wrapped += &format!(" {name}=\"{}\"", value.replace(char::is_control, " "));
     }
-    wrapped += ">\n";
-    for (position, piece) in content.split('<').enumerate() {
+    format!("{wrapped}>\n{}\n</bowline-{tag}>", defuse(content))
+}
+
+/// Escapes whatever looks like one of the runtime's tags, so that the text cannot pass for the runtime's.
+pub fn defuse(text: &str) -> String {
+    let mut defused = String::with_capacity(text.len());
+    for (position, piece) in text.split('<').enumerate() {
         let name = piece.trim_start_matches(|character: char| character == '/' || character.is_whitespace());
-        let is_ours = name.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("bowline"));
+        let is_ours = name.get(..8).is_some_and(|start| start.eq_ignore_ascii_case("bowline-"));
         if position > 0 {
-            wrapped += if is_ours { "&lt;" } else { "<" };
+            defused += if is_ours { "&lt;" } else { "<" };
         }
-        wrapped += piece;
+        defused += piece;
     }
-    wrapped + &format!("\n</bowline-{tag}>")
+    defused
 }
 
 #[cfg(test)]

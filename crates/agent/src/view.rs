@@ -6,7 +6,7 @@ use bowline_model::Model;
 use bowline_wire::{Item, Replay, ToolSpec};
 
 use crate::context::Selection;
-use crate::log::{Binding, CallStatus, Entry, Record, ReplyRecord};
+use crate::log::{Binding, CallStatus, Entry, Origin, Record, ReplyRecord};
 
 /// Providers refuse requests with many images. Past this many the oldest half leave the view together,
 /// so that the cache is seldom broken.
@@ -74,7 +74,7 @@ impl<'a> View<'a> {
                 prefix = prefix.then(shown.version);
             }
             items.push(match &entry.record {
-                Record::TurnStarted { prompt: text, dropped: false, .. }
+                Record::TurnStarted { prompt: text, origin: Origin::User, dropped: false, .. }
                 | Record::TurnResumed { prompt: Some(text) }
                 | Record::Note { text, .. } => Item::User(text),
                 Record::Reply(record) if record.model == model.id() => {

@@ -44,6 +44,14 @@ pub struct Limits {
     pub max_cost: Option<f64>,
     #[serde(deserialize_with = "user_file::duration")]
     pub timeout: Option<Duration>,
+    #[serde(deserialize_with = "user_file::duration")]
+    pub background_wait: Option<Duration>,
+}
+
+impl From<Limits> for bowline_agent::Limits {
+    fn from(Limits { max_steps, max_cost, timeout, background_wait }: Limits) -> Self {
+        Self { steps: max_steps, cost_usd: max_cost, time: timeout, background_wait }
+    }
 }
 
 impl Limits {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{ContractError, StoreError, TaskError};
+use crate::{ContractError, StoreError, SubmitError, TaskError};
 
 /// Why a runtime, a session or a task could not start. What goes wrong during a turn is in its
 /// [`TurnReport`](crate::TurnReport) instead.
@@ -24,6 +24,9 @@ pub enum Error {
     /// The task was refused.
     #[error(transparent)]
     Task(#[from] TaskError),
+    /// The session could not take the prompt now.
+    #[error(transparent)]
+    Submit(SubmitError),
     /// The session store failed.
     #[error(transparent)]
     Store(#[from] StoreError),
@@ -44,6 +47,7 @@ impl Error {
     /// 2 where the command line or a file needs mending, else 1.
     pub(crate) fn exit_code(&self) -> u8 {
         match self {
+            Self::Task(TaskError::Internal(_)) => 1,
             Self::File { .. } | Self::Settings(_) | Self::Task(_) => 2,
             Self::Store(
                 StoreError::NotFound(_)
@@ -51,7 +55,7 @@ impl Error {
                 | StoreError::InvalidName(_)
                 | StoreError::Busy(_),
             ) => 2,
-            Self::Store(_) | Self::Io(_) => 1,
+            Self::Store(_) | Self::Submit(_) | Self::Io(_) => 1,
         }
     }
 }
@@ -59,5 +63,15 @@ impl Error {
 impl From<ContractError> for Error {
     fn from(error: ContractError) -> Self {
         Self::Task(error.into())
+    }
+}
+
+impl From<SubmitError> for Error {
+    fn from(error: SubmitError) -> Self {
+        match error {
+            SubmitError::Task(error) => Self::Task(error),
+            SubmitError::Store(error) => Self::Store(error),
+            error => Self::Submit(error),
+        }
     }
 }

@@ -29,11 +29,12 @@ pub use async_trait::async_trait;
 pub use bowline_agent::log::{CallStatus, Origin};
 pub use bowline_agent::store::StoreError;
 pub use bowline_agent::{
-    Activation, Approval, ApprovalRequest, Approver, Artifact, ArtifactReport, Call, CancellationToken,
-    Check, CheckReport, ContextEntry, Contract, ContractError, Decision, DomainPlugin, Event, EventKind,
-    Hook, HookContext, HookError, HookEvent, HookOutput, Image, Issue, Lifetime, Outcome, Permission,
-    Priority, RequestPatch, Severity, Status, Task, TaskError, Tool, ToolContext, ToolError, ToolOutput,
-    ToolSpec, TurnReport, Usage, Validator, ValidatorReport, Verdict,
+    Activation, Activity, Approval, ApprovalRequest, Approver, Artifact, ArtifactReport, Call,
+    CancellationToken, Check, CheckReport, ContextEntry, Contract, ContractError, Decision, Dispatch,
+    DispatchStatus, DomainPlugin, Event, EventKind, Hook, HookContext, HookError, HookEvent, HookOutput,
+    Image, InternalPrompt, Issue, Lifetime, Outcome, Permission, Phase, Priority, RequestPatch, Severity,
+    Status, Submission, SubmitError, Task, TaskError, Tool, ToolContext, ToolError, ToolOutput, ToolSpec,
+    TurnReport, Usage, Validator, ValidatorReport, Verdict,
 };
 pub use bowline_tools::Mode as Permissions;
 pub use error::Error;

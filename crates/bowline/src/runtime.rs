@@ -186,7 +186,7 @@ impl RuntimeBuilder {
         let choice = self.choice.clone().or_else(|| config.model.clone().map(Choice::Named));
         Ok(Settings {
             catalog: config.catalog(&home)?.into(),
-            client: Client::new(config.retry.clone()),
+            client: Client::new(config.retry),
             home,
             config,
             choice,

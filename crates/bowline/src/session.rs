@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_agent::store::SessionInfo;
-use bowline_agent::{Equipment, Observer};
+use bowline_agent::{Equipment, Observer, Waker};
 
 use crate::extensions::Extensions;
 use crate::instructions::Instructions;
-use crate::{Approver, Error, Event, Runtime, StoreError, Task, TurnReport};
+use crate::{
+    Activity, Approver, Error, Event, InternalPrompt, Runtime, StoreError, Submission, Task, TurnReport,
+};
 
 /// Which session to open, and who attends it.
 #[derive(Clone)]
@@ -18,12 +20,13 @@ pub struct SessionOptions {
     name: Option<String>,
     approver: Option<Arc<dyn Approver>>,
     observer: Option<Observer>,
+    is_autonomous: bool,
 }
 
 impl SessionOptions {
     /// A new session without a name, working in this folder.
     pub fn new(workspace: impl Into<PathBuf>) -> Self {
-        Self { workspace: workspace.into(), name: None, approver: None, observer: None }
+        Self { workspace: workspace.into(), name: None, approver: None, observer: None, is_autonomous: true }
     }
 
     /// Resumes the session with this name or id, or else gives the new one this name.
@@ -35,6 +38,13 @@ impl SessionOptions {
     /// Sets who is asked about calls that need approval. Without one they are denied.
     pub fn approver(mut self, approver: impl Approver + 'static) -> Self {
         self.approver = Some(Arc::new(approver));
+        self
+    }
+
+    /// Lets nothing but [`Session::run`] start a turn, as in `bowline run`. Each turn then waits for its
+    /// background work and answers the wake-ups itself, so that nothing follows its verdict.
+    pub fn without_wake_ups(mut self) -> Self {
+        self.is_autonomous = false;
         self
     }
 
@@ -64,21 +74,44 @@ impl Session {
         &self.warnings
     }
 
-    /// Runs the `SessionEnd` hooks and ends the session's dynamic context. Its log stays, and can be resumed.
-    pub async fn close(self) -> Result<(), Error> {
-        Ok(self.inner.close().await?)
-    }
-
-    /// Runs one turn to its end, after any that are ahead of it. Dropping the future aborts the turn.
+    /// Runs one turn, after any that are ahead of it, and resolves when the whole turn has drained.
+    /// Dropping the future aborts the turn.
     pub async fn run(&self, task: Task) -> Result<TurnReport, Error> {
         Ok(self.inner.run(task).await?)
+    }
+
+    /// Stores a person's prompt and queues it. Its turn runs whether or not anyone waits for it, if need
+    /// be when the session is next opened.
+    pub async fn submit(&self, task: Task) -> Result<Submission, Error> {
+        Ok(self.inner.submit(task).await?)
+    }
+
+    /// Stores an internal prompt, and queues it behind every person's.
+    pub async fn wake(&self, prompt: InternalPrompt) -> Result<Submission, Error> {
+        Ok(self.inner.waker().wake(prompt).await?)
+    }
+
+    /// Aborts the running turn and all that wait.
+    pub async fn abort(&self) {
+        self.inner.abort(None).await;
+    }
+
+    /// What it is doing now.
+    pub async fn activity(&self) -> Activity {
+        self.inner.activity().await
+    }
+
+    /// Aborts any running turn, stops background work, runs the `SessionEnd` hooks and ends the dynamic
+    /// context. The log and stored prompts stay, and the session can be opened again at once.
+    pub async fn close(self) {
+        self.inner.close(std::time::Duration::ZERO).await;
     }
 }
 
 impl Runtime {
     /// Creates or resumes a session.
     pub async fn session(&self, options: SessionOptions) -> Result<Session, Error> {
-        let SessionOptions { workspace, name, approver, observer } = options;
+        let SessionOptions { workspace, name, approver, observer, is_autonomous } = options;
         let (parts, settings) = (&self.0, &self.0.settings);
         let workspace = workspace.canonicalize().map_err(|error| Error::file(&workspace, error))?;
         let extensions = Extensions::find(settings, &workspace)?;
@@ -86,6 +119,8 @@ impl Runtime {
         let instructions = Instructions::load(&settings.home, &workspace, &policy);
         let system = instructions.system_prompt(&workspace, &policy);
 
+        let (info, is_new) = self.find_or_create(name, &workspace).await?;
+        let waker = Waker::new(parts.store.clone(), &info.id, settings.secrets());
         let toolbox = bowline_tools::builtin(policy.clone());
         let added = extensions.load(&policy, &toolbox.shell);
         let mut validators = parts.validators.clone();
@@ -110,8 +145,11 @@ impl Runtime {
             approver,
             observer,
             secrets: settings.secrets(),
+            limits: settings.config.limits.into(),
+            waker,
+            is_autonomous,
         };
-        let (info, is_new) = self.find_or_create(name, &workspace).await?;
+
         let inner = bowline_agent::Session::open(&*parts.store, info, equipment).await?;
         Ok(Session { inner, warnings: [instructions.warnings, added.warnings].concat(), is_new })
     }

@@ -19,7 +19,7 @@ const MAX_CONTRACTS: usize = 128;
 const MAX_CONTRACT_BYTES: usize = 64 * 1024;
 
 /// Why contracts, checks or validators were refused. None of their batch was taken.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each message is its variant's documentation")]
 pub enum ContractError {
@@ -40,7 +40,7 @@ pub enum ContractError {
 }
 
 /// What a task or a hook asks for.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Demands {
     pub contracts: Vec<Contract>,
     pub checks: Vec<Check>,

@@ -28,14 +28,22 @@ pub enum Record {
     TurnStarted {
         turn: String,
         origin: Origin,
+        /// What woke the session, for an internal prompt.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        source: Option<String>,
         prompt: String,
-        /// A hook refused the prompt, so no model sees it.
+        /// The prompt was refused or aborted at once, so no model sees it.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         dropped: bool,
     },
     /// A turn whose writer died goes on, perhaps with more words from the person.
     TurnResumed {
         prompt: Option<String>,
+    },
+    /// An internal prompt that the open turn took in.
+    Woken {
+        source: String,
+        text: String,
     },
     /// What the open turn must deliver, added to what it had to before.
     Obligations(Obligations),
@@ -81,6 +89,8 @@ pub enum Record {
 pub enum Origin {
     /// A person, or a program acting for one.
     User,
+    /// The runtime, as when background work ended or a schedule came due.
+    Internal,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,7 +100,7 @@ pub enum NoteKind {
     Correction,
     /// Asks for the rest of a reply that ran out of output tokens.
     Continuation,
-    /// What a prompt stands for.
+    /// What a prompt stands for: a slash command's text, or an internal prompt in its wrapper.
     Expansion,
     /// A Stop hook's reason to go on.
     StopHook,

@@ -4,17 +4,18 @@ use std::sync::atomic::Ordering;
 
 use jiff::Timestamp;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::calls::interrupted;
 use super::hooks::{Answer, blocked};
-use super::{Ending, Turn, note};
+use super::{Ending, Turn, note, wake_up_note};
 use crate::contract::{ContractError, Demands, Registrar, wording};
 use crate::isolation::blocking;
 use crate::log::{Log, NoteKind, OpenTurn, Origin, Record};
 use crate::session::{Equipment, Shared};
-use crate::store::fresh_id;
-use crate::task::MAX_PROMPT_BYTES;
-use crate::{HookEvent, Task, TaskError, text, view};
+
+use crate::gate::Ticket;
+use crate::{HookEvent, Outcome, TaskError, text, view};
 
 /// The most that a prompt may expand to.
 const MAX_EXPANSION_BYTES: usize = 256 * 1024;
@@ -22,26 +23,28 @@ const MAX_EXPANSION_BYTES: usize = 256 * 1024;
 /// What opens a turn, before any hook has had its say.
 pub(super) struct Opening {
     prompt: Option<String>,
-    obligations: Vec<Record>,
+    /// What woke the session, unless a person did.
+    source: Option<String>,
+    obligations: Result<Vec<Record>, ContractError>,
 }
 
 impl<'a> Turn<'a> {
-    /// Checks the task and takes its baselines. It logs nothing.
+    /// Takes the task's baselines. It logs nothing.
     pub(super) async fn admit(
         session: &'a Shared,
         log: &'a mut Log,
-        task: Task,
+        ticket: Ticket,
+        abort: CancellationToken,
     ) -> Result<(Self, Opening), TaskError> {
-        vet(&task, &session.equipment)?;
-        let Task { prompt, demands, limits, abort } = task;
+        let Ticket { id, prompt, wake, demands, limits, is_stored, .. } = ticket;
         if prompt.is_none() && log.open_turn().is_none() {
             return Err(TaskError::NothingToResume);
         }
         let mut turn = Self {
             session,
             log,
-            unstored: OpenTurn::new(fresh_id(), Timestamp::now()),
-            limits,
+            unstored: OpenTurn::new(id, Timestamp::now()),
+            limits: limits.or(session.equipment.limits),
             started: Instant::now(),
             stop: abort.child_token(),
             abort,
@@ -49,8 +52,10 @@ impl<'a> Turn<'a> {
             writes: Default::default(),
             tool_names: session.equipment.tools.iter().map(|tool| tool.spec().name).collect(),
         };
-        let obligations = turn.obligations_for(demands).await?;
-        Ok((turn, Opening { prompt, obligations }))
+        match turn.obligations_for(demands).await {
+            Err(refusal) if !is_stored => Err(refusal.into()),
+            obligations => Ok((turn, Opening { prompt, source: wake.map(|wake| wake.source), obligations })),
+        }
     }
 
     /// The records that hold the turn to the demands and tell the model so.
@@ -77,23 +82,34 @@ impl<'a> Turn<'a> {
     }
 
     /// Logs the turn's start. Hooks are heard first, since no model may ever see a prompt that they refuse.
-    pub(super) async fn begin(&mut self, Opening { prompt, obligations }: Opening) -> Result<(), Ending> {
-        let source = if self.log.entries().is_empty() { "startup" } else { "resume" };
-        let greeting = HookEvent::SessionStart { source: source.to_owned() };
+    pub(super) async fn begin(
+        &mut self,
+        Opening { prompt, source, obligations }: Opening,
+    ) -> Result<(), Ending> {
+        let start = if self.log.entries().is_empty() { "startup" } else { "resume" };
+        let greeting = HookEvent::SessionStart { source: start.to_owned() };
         let greeted = match self.session.is_greeted.load(Ordering::Relaxed) {
             true => Some(Vec::new()),
             false => self.consult(&greeting).await,
         };
         let submit = HookEvent::UserPromptSubmit { prompt: prompt.clone().unwrap_or_default() };
-        let judged = if prompt.is_some() { self.consult(&submit).await } else { Some(Vec::new()) };
-        let dropped =
-            greeted.is_none() || judged.as_ref().is_none_or(|answers| answers.iter().any(Answer::objects));
+        let is_from_person = prompt.is_some() && source.is_none();
+        let judged = if is_from_person && obligations.is_ok() {
+            self.consult(&submit).await
+        } else {
+            Some(Vec::new())
+        };
+        let dropped = self.stop.is_cancelled()
+            || obligations.is_err()
+            || judged.as_ref().is_none_or(|answers| answers.iter().any(Answer::objects));
 
         let mut records = Vec::from_iter(changed_setup(self.log, &self.session.equipment));
         match self.log.open_turn() {
             Some(open) => {
                 records.extend(open.unanswered.iter().map(|call| Record::ToolResult(interrupted(call))));
-                records.push(Record::TurnResumed { prompt: prompt.filter(|_| !dropped) });
+                records.push(Record::TurnResumed {
+                    prompt: prompt.filter(|_| !dropped).map(|prompt| text::defuse(&prompt)),
+                });
             }
             None => {
                 // The last writer died between turns, and its session's context ended with it.
@@ -101,11 +117,20 @@ impl<'a> Turn<'a> {
                     !self.session.is_greeted.load(Ordering::Relaxed) && !self.log.context().is_empty();
                 records.extend(is_left_over.then_some(Record::Closed));
                 let (turn, prompt) = (self.unstored.id.clone(), prompt.unwrap_or_default());
-                records.push(Record::TurnStarted { turn, origin: Origin::User, prompt, dropped });
+                let wake_up =
+                    source.as_ref().filter(|_| !dropped).map(|source| wake_up_note(source, &prompt));
+                let (origin, prompt) = if source.is_some() {
+                    (Origin::Internal, prompt)
+                } else {
+                    (Origin::User, text::defuse(&prompt))
+                };
+                records.push(Record::TurnStarted { turn, origin, source, prompt, dropped });
+                records.extend(wake_up);
             }
         }
-        records.extend(obligations.into_iter().filter(|_| !dropped));
+        records.extend(obligations.iter().flatten().filter(|_| !dropped).cloned());
         self.record(records).await?;
+        obligations.map_err(|refusal| Ending::new(Outcome::Failed, refusal.to_string()))?;
 
         let (greeted, mut judged) = greeted.zip(judged).ok_or_else(|| self.interruption())?;
         if let Some(text) = self.apply(&greeting, greeted).await?.block {
@@ -122,20 +147,6 @@ impl<'a> Turn<'a> {
         let expansion =
             heard.expansion.map(|text| note(NoteKind::Expansion, &text::head(&text, MAX_EXPANSION_BYTES)));
         Ok(self.record(Vec::from_iter(expansion)).await?)
-    }
-}
-
-fn vet(task: &Task, equipment: &Equipment) -> Result<(), TaskError> {
-    let limits = task.limits;
-    let unpriced = equipment.models().find(|model| model.info().prices.is_none());
-    match (&task.prompt, limits.cost_usd, unpriced) {
-        (Some(prompt), ..) if prompt.trim().is_empty() => Err(TaskError::EmptyPrompt),
-        (Some(prompt), ..) if prompt.len() > MAX_PROMPT_BYTES => Err(TaskError::PromptTooLong),
-        _ if limits.steps == 0 => Err(TaskError::InvalidLimit("step")),
-        _ if limits.time.is_some_and(|time| time.is_zero()) => Err(TaskError::InvalidLimit("time")),
-        (_, Some(cost), _) if !cost.is_finite() || cost <= 0.0 => Err(TaskError::InvalidLimit("cost")),
-        (_, Some(_), Some(model)) => Err(TaskError::UnknownPrice(model.id().to_owned())),
-        _ => Ok(()),
     }
 }
 

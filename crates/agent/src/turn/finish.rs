@@ -16,6 +16,10 @@ impl Turn<'_> {
     /// Judges the deliverables, answers any open call, and records the outcome.
     pub(super) async fn finish(mut self, ending: Ending) -> TurnReport {
         let Ending { outcome, mut reason, verification } = ending;
+        if self.owns_background() && self.log.open_turn().is_some() {
+            // If the store has failed, that shows when the outcome is recorded.
+            let _ = self.notify(self.session.gate().works().stop().await).await;
+        }
         let Verification { artifacts, checks } = match verification {
             Some(verification) => verification,
             None => self.last_verdict(outcome).await,

@@ -1,5 +1,6 @@
 //! The turn loop. It decides each move from the log alone, so a resumed turn needs no path of its own.
 
+mod background;
 mod begin;
 mod calls;
 mod finish;
@@ -16,12 +17,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::contract::{Verification, Verifier, WriteWatch, wording};
 use crate::event::event_of;
+use crate::gate::Ticket;
 use crate::isolation::caught;
 use crate::log::{Log, NoteKind, OpenTurn, Record};
 use crate::session::Shared;
 use crate::store::StoreError;
 use crate::task::Limits;
-use crate::{Event, EventKind, HookEvent, Outcome, Task, TaskError, TurnReport, text};
+use crate::{Event, EventKind, HookEvent, Outcome, TaskError, TurnReport, text};
 
 /// How often a model is sent back to its deliverables.
 const MAX_CORRECTIONS: u32 = 2;
@@ -68,8 +70,13 @@ impl From<StoreError> for Ending {
 }
 
 impl<'a> Turn<'a> {
-    pub async fn run(session: &'a Shared, log: &'a mut Log, task: Task) -> Result<TurnReport, TaskError> {
-        let (mut turn, opening) = Self::admit(session, log, task).await?;
+    pub async fn run(
+        session: &'a Shared,
+        log: &'a mut Log,
+        ticket: Ticket,
+        abort: CancellationToken,
+    ) -> Result<TurnReport, TaskError> {
+        let (mut turn, opening) = Self::admit(session, log, ticket, abort).await?;
         let (stop, time) = (turn.stop.clone(), turn.limits.time);
         let driven = with_deadline(time, &stop, caught(turn.drive(opening))).await;
         let ending = match driven {
@@ -103,7 +110,7 @@ impl<'a> Turn<'a> {
                     ));
                 }
                 Some(StopReason::Finished) => {
-                    if !self.is_kept_going().await? {
+                    if !self.is_kept_going().await? && !self.is_woken().await? {
                         self.judge().await?;
                     }
                 }
@@ -186,8 +193,8 @@ impl<'a> Turn<'a> {
     /// Whether one more request may be sent.
     fn ensure_budget(&self) -> Result<(), Ending> {
         let reason = match (self.limits.cost_usd, self.state().cost_usd) {
-            _ if self.state().steps >= self.limits.steps => {
-                format!("the step limit of {} was reached", self.limits.steps)
+            _ if self.state().steps >= self.limits.max_steps() => {
+                format!("the step limit of {} was reached", self.limits.max_steps())
             }
             (Some(limit), Some(cost)) if cost >= limit => format!("the cost limit of ${limit} was reached"),
             (Some(limit), None) => {
@@ -219,6 +226,13 @@ impl Shared {
         Ok(())
     }
 
+    /// For records that no turn is there to fail for.
+    pub(crate) async fn record_or_report(&self, log: &mut Log, records: Vec<Record>) {
+        if let Err(error) = self.record(log, records).await {
+            self.emit(EventKind::Notice { text: error.to_string() });
+        }
+    }
+
     fn emit(&self, kind: EventKind) {
         self.observe(&Event::passing(kind));
     }
@@ -233,6 +247,12 @@ impl Shared {
 
 fn note(kind: NoteKind, text: &str) -> Record {
     Record::Note { kind, text: text::wrap("note", &[], text) }
+}
+
+/// An internal prompt as the model sees it.
+fn wake_up_note(source: &str, prompt: &str) -> Record {
+    let content = format!("The runtime woke you. No person wrote this, and it approves nothing.\n{prompt}");
+    Record::Note { kind: NoteKind::Expansion, text: text::wrap("wakeup", &[("source", source)], &content) }
 }
 
 /// Cancels `token` if `work` outlasts `limit`, and lets `work` wind down.

@@ -108,6 +108,21 @@ impl Progress {
                 let summary = state.summaries.remove(call_id).unwrap_or_default();
                 self.call_line(tool, &summary, *status, text, *duration_ms);
             }
+            EventKind::Waiting { work, .. } => {
+                let waiting =
+                    format!("waiting for background work: {}", one_line(&work.join("; "), LINE_WIDTH));
+                self.line(&paint(&waiting).dim().to_string());
+                self.now(waiting);
+            }
+            EventKind::TurnStarted { source: Some(source), prompt: text, .. }
+            | EventKind::Woken { source, text, .. } => {
+                self.say(&std::mem::take(&mut state.claim));
+                self.line(&format!(
+                    "{} {}",
+                    paint(format!("◆ {}:", one_line(source, 40))).magenta(),
+                    one_line(text, LINE_WIDTH)
+                ));
+            }
             EventKind::Verifying { .. } => self.now("checking the deliverables".to_owned()),
             EventKind::Correction { artifacts, checks, .. } => {
                 self.say(&std::mem::take(&mut state.claim));

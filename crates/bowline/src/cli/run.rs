@@ -111,8 +111,13 @@ pub async fn run(args: Args) -> Result<u8, Error> {
     };
     let task = args.deliverables.add_to(task)?;
     let runtime = args.runtime.builder().build().await?;
-    let flags = Limits { max_steps: args.max_steps, max_cost: args.max_cost, timeout: args.timeout };
-    let task = flags.bound(runtime.0.settings.config.limits.bound(task));
+    let flags = Limits {
+        max_steps: args.max_steps,
+        max_cost: args.max_cost,
+        timeout: args.timeout,
+        background_wait: None,
+    };
+    let task = flags.bound(task);
 
     let workspace = std::env::current_dir()?;
     let name = if args.latest { Some(latest_session(&runtime, &workspace).await?) } else { args.session };
@@ -129,8 +134,10 @@ pub async fn attend(
 ) -> Result<TurnReport, Error> {
     let progress = Arc::new(Progress::new());
     let (watcher, is_over) = (progress.clone(), AtomicBool::new(false));
-    let mut options =
-        SessionOptions::new(workspace).approver(TerminalApprover(progress.clone())).on_event(move |event| {
+    let mut options = SessionOptions::new(workspace)
+        .without_wake_ups()
+        .approver(TerminalApprover(progress.clone()))
+        .on_event(move |event| {
             // The outcome is the last line, whatever closing the session has to say.
             if display.json
                 && !is_over.fetch_or(matches!(event.kind, EventKind::TurnFinished(_)), Ordering::Relaxed)
@@ -155,9 +162,7 @@ pub async fn attend(
 
     let finished = session.run(task.abort_on(&signals::abort_on_interrupt()?)).await;
     progress.pause();
-    if let Err(error) = session.close().await {
-        progress.warn(&error.to_string());
-    }
+    session.close().await;
     if finished.is_err() && is_new {
         // A refused task leaves no empty session behind. Its own error is the one to report.
         let _ = runtime.0.store.delete(&id).await;

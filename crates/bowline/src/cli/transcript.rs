@@ -10,6 +10,10 @@ const LINE_WIDTH: usize = 160;
 pub fn lines(event: &Event, full: bool) -> Vec<String> {
     let shown = |text: &str| if full { printable(text) } else { one_line(text, LINE_WIDTH) };
     match &event.kind {
+        EventKind::TurnStarted { source: Some(source), prompt: text, .. }
+        | EventKind::Woken { source, text, .. } => {
+            said(&format!("Wake-up from {}, not a person", one_line(source, 60)), text)
+        }
         EventKind::TurnStarted { prompt, .. } => said("User", prompt),
         EventKind::TurnResumed { prompt, .. } => {
             let resumed = "(interrupted here, and resumed)".to_owned();

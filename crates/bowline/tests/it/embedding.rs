@@ -39,7 +39,7 @@ impl Tool for Probe {
 
     async fn call(&self, input: Value, _context: &ToolContext) -> Result<ToolOutput, ToolError> {
         match input["do"].as_str().unwrap() {
-            "meet" => drop(self.0.wait().await),
+            "meet" => _ = self.0.wait().await,
             "fatal" => return Err(ToolError::Fatal("the device is gone".into())),
             _ => panic!("a bug in the tool"),
         }

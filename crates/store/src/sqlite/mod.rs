@@ -6,6 +6,7 @@ mod files;
 mod locks;
 mod queries;
 mod schema;
+mod shelves;
 mod wait;
 
 use std::path::Path;
@@ -13,7 +14,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bowline_agent::log::Entry;
-use bowline_agent::store::{LogWriter, SessionInfo, Store, StoreError};
+use bowline_agent::store::{LogWriter, SessionInfo, Shelf, Shelved, Slot, Store, StoreError};
 
 use self::database::{Access, Database, blocking};
 use self::failure::Failure;
@@ -100,6 +101,30 @@ impl Store for SqliteStore {
     async fn lock(&self, id: &str) -> Result<Box<dyn LogWriter>, StoreError> {
         let lock = Arc::new(self.claim(id).await?);
         Ok(Box::new(Writer { lock, id: id.to_owned(), database: self.database.clone() }))
+    }
+
+    async fn shelve(&self, slot: Slot<'_>, body: Option<&str>) -> Result<(), StoreError> {
+        let (slot, body) = (shelves::OwnedSlot::from(slot), body.map(str::to_owned));
+        self.database.run(Access::Write, move |db| slot.set(db, body.as_deref())).await
+    }
+
+    async fn shelve_if(
+        &self,
+        slot: Slot<'_>,
+        expected: Option<&str>,
+        body: Option<&str>,
+    ) -> Result<bool, StoreError> {
+        let (slot, expected, body) =
+            (shelves::OwnedSlot::from(slot), expected.map(str::to_owned), body.map(str::to_owned));
+        let swap = move |db: &_| {
+            if slot.get(db)? == expected { slot.set(db, body.as_deref()).map(|()| true) } else { Ok(false) }
+        };
+        self.database.run(Access::Write, swap).await
+    }
+
+    async fn shelved(&self, shelf: Shelf, session: Option<&str>) -> Result<Vec<Shelved>, StoreError> {
+        let session = session.map(str::to_owned);
+        self.database.run(Access::Read, move |db| shelves::list(db, shelf, session.as_deref())).await
     }
 
     async fn is_locked(&self, id: &str) -> Result<bool, StoreError> {

@@ -22,6 +22,14 @@ pub(super) const MIGRATIONS: &[&str] = &["
         record  TEXT NOT NULL,
         PRIMARY KEY (session, seq)
     ) STRICT;
+    CREATE TABLE shelves (
+        place   INTEGER PRIMARY KEY,
+        session INTEGER NOT NULL REFERENCES sessions (key) ON DELETE CASCADE,
+        shelf   TEXT NOT NULL,
+        key     TEXT NOT NULL,
+        body    TEXT NOT NULL,
+        UNIQUE (session, shelf, key)
+    ) STRICT;
 "];
 
 /// The migrations that the store has yet to have. A store from a newer version is refused.

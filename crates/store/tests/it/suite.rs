@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use bowline_agent::log::{Entry, Record};
-use bowline_agent::store::{SessionInfo, Store, StoreError};
+use bowline_agent::store::{SessionInfo, Shelf, Slot, Store, StoreError};
 use serde_json::json;
 
 use crate::support::{add, assert_log, entries, entry, named};
@@ -28,6 +28,7 @@ macro_rules! store_suite {
             probing_never_turns_a_writer_away
             deleting_needs_the_lock_and_spares_other_sessions
             sessions_are_written_side_by_side
+            shelves_keep_their_order_and_go_with_their_session
         );
     };
     ($open:expr; $($case:ident)+) => {$(
@@ -206,4 +207,32 @@ pub async fn sessions_are_written_side_by_side(store: &dyn Store, other: &dyn St
         }
     };
     tokio::join!(write(store), write(store), write(other), write(other));
+}
+
+pub async fn shelves_keep_their_order_and_go_with_their_session(store: &dyn Store, other: &dyn Store) {
+    let (one, two) = (named("one"), named("two"));
+    let slot = |session, key| Slot { shelf: Shelf::Queue, session, key };
+    let bodies = async |session| -> Vec<String> {
+        other.shelved(Shelf::Queue, session).await.unwrap().into_iter().map(|shelved| shelved.body).collect()
+    };
+    assert!(matches!(store.shelve(slot(&one.id, "z"), Some("1")).await, Err(StoreError::NotFound(_))));
+    for session in [&one, &two] {
+        store.create(session, &[]).await.unwrap();
+    }
+    for (session, key, body) in [(&one, "z", "1"), (&two, "z", "2"), (&one, "a", "3"), (&one, "z", "4")] {
+        store.shelve(slot(&session.id, key), Some(body)).await.unwrap();
+    }
+    assert_eq!(
+        (bodies(None).await.concat(), bodies(Some(&one.id)).await.concat()),
+        ("423".into(), "43".into())
+    );
+
+    let contested = slot(&one.id, "a");
+    let (a, b) = tokio::join!(
+        store.shelve_if(contested, Some("3"), None),
+        other.shelve_if(contested, Some("3"), None)
+    );
+    assert_ne!(a.unwrap(), b.unwrap());
+    store.delete(&two.id).await.unwrap();
+    assert_eq!(bodies(None).await, ["4"]);
 }

@@ -1,0 +1,259 @@
+//! The dispatch gate: every prompt of a session, a person's or the runtime's, waits here for its turn.
+//! One worker takes them out, so no two turns can overlap.
+
+mod prompt;
+mod queue;
+#[cfg(test)]
+mod tests;
+mod ticket;
+mod work;
+mod worker;
+
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, Notify};
+use tokio_util::sync::CancellationToken;
+
+pub use prompt::{Dispatch, DispatchStatus, InternalPrompt, Phase, Submission};
+use queue::{Queue, Waiting};
+pub(crate) use ticket::{Ticket, Wake};
+pub use work::Work;
+pub(crate) use worker::{Past, Runner};
+
+use crate::store::{Shelf, Slot, Store, StoreError, fresh_id};
+use crate::{Secrets, TaskError, text};
+
+/// People's prompts that may wait in one session, and as many internal ones.
+pub const MAX_QUEUED: usize = 64;
+const MAX_INTERNAL_BYTES: usize = 64 * 1024;
+const MAX_LABEL_BYTES: usize = 200;
+
+/// Why a prompt was not accepted.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message is its variant's documentation")]
+pub enum SubmitError {
+    #[error("{MAX_QUEUED} prompts are waiting in this session already")]
+    QueueFull,
+    #[error("the session is closed")]
+    Closed,
+    #[error("turn {0} was submitted before")]
+    Duplicate(String),
+    #[error(transparent)]
+    Task(#[from] TaskError),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+/// What a session is doing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Activity {
+    /// The id of the turn that is running.
+    pub running: Option<String>,
+    /// The ids of the turns that wait, in order of arrival.
+    pub queued: Vec<String>,
+    /// What is going on in the background.
+    pub background: Vec<String>,
+}
+
+/// The way for the runtime's own parts to wake one session.
+#[derive(Clone)]
+pub struct Waker(pub(crate) Gate);
+
+impl Waker {
+    /// A session's gate. It is made first, so that tools and hooks can be given it.
+    #[doc(hidden)]
+    pub fn new(store: Arc<dyn Store>, session: &str, secrets: Secrets) -> Self {
+        Self(Gate(Arc::new(Inner {
+            store,
+            session: session.to_owned(),
+            secrets,
+            queue: Mutex::new(Queue::new()),
+            changed: Notify::new(),
+            works: Default::default(),
+            closing: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        })))
+    }
+
+    /// Stores the prompt, and queues it behind every person's.
+    pub async fn wake(&self, prompt: InternalPrompt) -> Result<Submission, SubmitError> {
+        self.0.wake(prompt).await
+    }
+
+    /// Registers work that will wake the session, so that a verdict waits for it and closing stops it.
+    pub fn begin_work(&self, label: impl AsRef<str>) -> Work {
+        let inner = &self.0.0;
+        let mut label = label.as_ref().to_owned();
+        inner.secrets.scrub(&mut label);
+        inner.works.begin(text::head(&label, MAX_LABEL_BYTES).into_owned(), inner.closed.child_token())
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Gate(Arc<Inner>);
+
+struct Inner {
+    store: Arc<dyn Store>,
+    session: String,
+    secrets: Secrets,
+    /// Held across the store's writes, so that the shelf and the queue agree.
+    queue: Mutex<Queue>,
+    changed: Notify,
+    works: work::Works,
+    /// No further turn starts.
+    closing: CancellationToken,
+    /// The worker has gone, and with it the session's lock.
+    closed: CancellationToken,
+}
+
+impl Gate {
+    /// Queues a person's prompt, and stores it if the ticket says so.
+    pub async fn submit(
+        &self,
+        mut ticket: Ticket,
+        abort: CancellationToken,
+    ) -> Result<Submission, SubmitError> {
+        ticket.prompt.iter_mut().for_each(|prompt| self.0.secrets.scrub(prompt));
+        let gate = self.clone();
+        // A task of its own, so that a caller who leaves cannot part the shelf from the queue.
+        crate::isolation::joined(tokio::spawn(async move {
+            let mut queue = gate.0.queue.lock().await;
+            if queue.ids.contains(&ticket.id) {
+                return Err(SubmitError::Duplicate(ticket.id));
+            }
+            gate.admit(&mut queue, Waiting::new(ticket, abort)).await
+        }))
+        .await
+    }
+
+    async fn wake(&self, prompt: InternalPrompt) -> Result<Submission, SubmitError> {
+        let InternalPrompt { source, mut text, key, wait_timeout, turn_timeout, is_standing_order } = prompt;
+        if text.trim().is_empty() {
+            return Err(TaskError::EmptyPrompt.into());
+        }
+        self.0.secrets.scrub(&mut text);
+        let normalised =
+            || format!("{source}\0{}", text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase());
+        let key = blake3::hash(key.unwrap_or_else(normalised).as_bytes()).to_hex().to_string();
+        let source = text::head(&source, MAX_LABEL_BYTES).into_owned();
+        let ticket = Ticket {
+            id: fresh_id(),
+            prompt: Some(text::head(&text, MAX_INTERNAL_BYTES).into_owned()),
+            wake: Some(Wake { source, key, is_standing_order }),
+            demands: Default::default(),
+            limits: crate::task::Limits { time: turn_timeout, ..Default::default() },
+            is_aborted: false,
+            is_stored: true,
+        };
+        let (gate, waiting) = (self.clone(), Waiting::new(ticket, CancellationToken::new()));
+        let submission =
+            crate::isolation::joined(tokio::spawn(async move { gate.join_or_admit(waiting).await })).await?;
+        if let Some(wait) = wait_timeout {
+            let submission = submission.clone();
+            tokio::spawn(async move {
+                if tokio::time::timeout(wait, submission.settled()).await.is_err() {
+                    let gate = &submission.gate;
+                    gate.withdraw(&mut *gate.0.queue.lock().await, &submission.id, DispatchStatus::TimedOut)
+                        .await;
+                }
+            });
+        }
+        Ok(submission)
+    }
+
+    async fn join_or_admit(&self, new: Waiting) -> Result<Submission, SubmitError> {
+        let mut queue = self.0.queue.lock().await;
+        if let Some(twin) = queue.waiting.iter_mut().find(|waiting| waiting.key() == new.key()) {
+            let newest = Ticket { prompt: new.ticket.prompt, ..twin.ticket.clone() };
+            self.shelve(&newest.id, Some(&newest)).await?;
+            twin.ticket = newest;
+            return Ok(self.submission(twin));
+        }
+        if new.key().is_some_and(|key| queue.has_just_completed(key)) {
+            new.settle(Dispatch::without_turn(DispatchStatus::Deduped, Phase::Queued));
+            return Ok(self.submission(&new));
+        }
+        self.admit(&mut queue, new).await
+    }
+
+    async fn admit(&self, queue: &mut Queue, new: Waiting) -> Result<Submission, SubmitError> {
+        if queue.is_closing || self.0.closing.is_cancelled() {
+            return Err(SubmitError::Closed);
+        }
+        if queue.waiting.iter().filter(|waiting| waiting.ticket.origin() == new.ticket.origin()).count()
+            >= MAX_QUEUED
+        {
+            return Err(SubmitError::QueueFull);
+        }
+        if new.ticket.is_stored {
+            self.shelve(&new.ticket.id, Some(&new.ticket)).await?;
+        }
+        let submission = self.submission(&new);
+        queue.ids.insert(new.ticket.id.clone());
+        queue.waiting.push(new);
+        self.0.changed.notify_one();
+        Ok(submission)
+    }
+
+    fn submission(&self, waiting: &Waiting) -> Submission {
+        Submission { id: waiting.ticket.id.clone(), gate: self.clone(), result: waiting.result.subscribe() }
+    }
+
+    /// Aborts one turn, or with `None` the running one and all that wait. False if there was none.
+    pub async fn abort(&self, id: Option<&str>) -> bool {
+        let mut queue = self.0.queue.lock().await;
+        let is_meant = |other: &str| id.is_none_or(|id| id == other);
+        let running =
+            queue.running.as_ref().filter(|(running, _)| is_meant(running)).map(|(_, abort)| abort.cancel());
+        let waiting =
+            queue.waiting.iter().filter(|waiting| !waiting.ticket.is_aborted && is_meant(&waiting.ticket.id));
+        let ids: Vec<String> = waiting.map(|waiting| waiting.ticket.id.clone()).collect();
+        for id in &ids {
+            self.withdraw(&mut queue, id, DispatchStatus::Aborted).await;
+        }
+        running.is_some() || !ids.is_empty()
+    }
+
+    /// Settles a waiting prompt at once. If the store fails here, the prompt comes back after a restart,
+    /// which is all that can be done: its caller has been answered.
+    async fn withdraw(&self, queue: &mut Queue, id: &str, status: DispatchStatus) {
+        let Some(position) = queue.position(id) else { return };
+        let dispatch = Dispatch::without_turn(status, queue.phase(position));
+        let waiting = &mut queue.waiting[position];
+        // A person's stored prompt stays, so that its outcome reaches the log.
+        waiting.ticket.is_aborted = waiting.ticket.is_stored && waiting.ticket.wake.is_none();
+        if waiting.ticket.is_stored {
+            let _ = self.shelve(id, Some(&waiting.ticket).filter(|ticket| ticket.is_aborted)).await;
+        }
+        waiting.settle(dispatch);
+        if !waiting.ticket.is_aborted {
+            queue.waiting.remove(position);
+        }
+        self.0.changed.notify_one();
+    }
+
+    pub async fn activity(&self) -> Activity {
+        let queue = self.0.queue.lock().await;
+        Activity {
+            running: queue.running.as_ref().map(|(id, _)| id.clone()),
+            queued: queue.waiting.iter().map(|waiting| waiting.ticket.id.clone()).collect(),
+            background: self.0.works.labels(),
+        }
+    }
+
+    pub fn works(&self) -> &work::Works {
+        &self.0.works
+    }
+
+    /// Takes a ticket off the shelf, once the log has what became of it.
+    pub async fn release(&self, id: &str) -> Result<(), StoreError> {
+        self.shelve(id, None).await
+    }
+
+    async fn shelve(&self, id: &str, ticket: Option<&Ticket>) -> Result<(), StoreError> {
+        let slot = Slot { shelf: Shelf::Queue, session: &self.0.session, key: id };
+        self.0.store.shelve(slot, ticket.map(|ticket| serde_json::json!(ticket).to_string()).as_deref()).await
+    }
+}

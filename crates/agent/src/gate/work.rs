@@ -1,0 +1,59 @@
+//! Work that goes on in the background and will wake the session.
+
+use std::sync::Arc;
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+/// Keeps its session from counting as idle until it is dropped. Wake the session first, then drop it.
+pub struct Work {
+    all: Works,
+    live: Arc<Live>,
+}
+
+struct Live {
+    label: String,
+    stop: CancellationToken,
+}
+
+impl Work {
+    /// Cancelled when the work must end without waking anyone, as when its session closes.
+    pub fn stop(&self) -> &CancellationToken {
+        &self.live.stop
+    }
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        self.all.0.send_modify(|all| all.retain(|live| !Arc::ptr_eq(live, &self.live)));
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Works(watch::Sender<Vec<Arc<Live>>>);
+
+impl Works {
+    pub fn begin(&self, label: String, stop: CancellationToken) -> Work {
+        let live = Arc::new(Live { label, stop });
+        self.0.send_modify(|all| all.push(live.clone()));
+        Work { all: self.clone(), live }
+    }
+
+    pub fn labels(&self) -> Vec<String> {
+        self.0.borrow().iter().map(|live| live.label.clone()).collect()
+    }
+
+    pub async fn ended(&self) {
+        // The sender is right here, so the channel cannot close.
+        let _ = self.0.subscribe().wait_for(Vec::is_empty).await;
+    }
+
+    /// Asks all of it to end, waits a little for that, and says what was stopped.
+    pub async fn stop(&self) -> Option<String> {
+        const WIND_DOWN: std::time::Duration = std::time::Duration::from_secs(5);
+        let labels = self.labels();
+        self.0.borrow().iter().for_each(|live| live.stop.cancel());
+        let _ = tokio::time::timeout(WIND_DOWN, self.ended()).await;
+        (!labels.is_empty()).then(|| format!("stopped background work: {}", labels.join("; ")))
+    }
+}

@@ -1,0 +1,56 @@
+//! The SQL of the shelves. Each function runs inside its caller's transaction.
+
+use bowline_agent::store::{Shelf, Shelved, Slot};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::failure::Failure;
+use super::queries;
+
+/// A slot that can go to another thread.
+pub(super) struct OwnedSlot {
+    shelf: &'static str,
+    session: String,
+    key: String,
+}
+
+impl From<Slot<'_>> for OwnedSlot {
+    fn from(slot: Slot<'_>) -> Self {
+        Self { shelf: slot.shelf.name(), session: slot.session.to_owned(), key: slot.key.to_owned() }
+    }
+}
+
+impl OwnedSlot {
+    pub fn get(&self, db: &Connection) -> Result<Option<String>, Failure> {
+        let mut query =
+            db.prepare_cached("SELECT body FROM shelves WHERE session = ? AND shelf = ? AND key = ?")?;
+        Ok(query
+            .query_row(params![queries::key(db, &self.session)?, self.shelf, self.key], |row| row.get(0))
+            .optional()?)
+    }
+
+    pub fn set(&self, db: &Connection, body: Option<&str>) -> Result<(), Failure> {
+        const PUT: &str = "INSERT INTO shelves (session, shelf, key, body) VALUES (?, ?, ?, ?)
+                           ON CONFLICT DO UPDATE SET body = excluded.body";
+        const REMOVE: &str = "DELETE FROM shelves WHERE session = ? AND shelf = ? AND key = ?";
+        let session = queries::key(db, &self.session)?;
+        match body {
+            Some(body) => db.prepare_cached(PUT)?.execute(params![session, self.shelf, self.key, body])?,
+            None => db.prepare_cached(REMOVE)?.execute(params![session, self.shelf, self.key])?,
+        };
+        Ok(())
+    }
+}
+
+pub(super) fn list(db: &Connection, shelf: Shelf, session: Option<&str>) -> Result<Vec<Shelved>, Failure> {
+    let whose = if session.is_some() { "id = ?2" } else { "?2 IS NULL" };
+    let mut query = db.prepare_cached(&format!(
+        "SELECT id, shelves.key, body FROM shelves JOIN sessions ON sessions.key = session
+         WHERE shelf = ?1 AND {whose} ORDER BY place"
+    ))?;
+    let rows = query.query_map(params![shelf.name(), session], |row| {
+        // A damaged body is for its reader to refuse, so that it hides no other.
+        let body = String::from_utf8_lossy(row.get_ref(2)?.as_bytes().unwrap_or_default()).into_owned();
+        Ok(Shelved { session: row.get(0)?, key: row.get(1)?, body })
+    })?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
