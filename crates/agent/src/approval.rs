@@ -14,6 +14,8 @@ pub struct ApprovalRequest {
     /// Why this needs asking, and the flag that would allow it unasked. It becomes the denial when
     /// there is nobody to ask.
     pub reason: String,
+    /// The tool call that it is about, which the turn fills in.
+    pub call_id: Option<String>,
     /// Whether a hook may answer in a person's place.
     #[serde(skip)]
     pub(crate) is_routine: bool,
@@ -22,7 +24,7 @@ pub struct ApprovalRequest {
 impl ApprovalRequest {
     /// A request without detail.
     pub fn new(action: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self { action: action.into(), detail: None, reason: reason.into(), is_routine: false }
+        Self { action: action.into(), detail: None, reason: reason.into(), call_id: None, is_routine: false }
     }
 
     /// Marks it as asked only because the mode asks about everything, so that a hook may answer it.
@@ -30,6 +32,11 @@ impl ApprovalRequest {
     pub fn routine(mut self) -> Self {
         self.is_routine = true;
         self
+    }
+
+    /// Whether it is asked only because the mode asks about everything.
+    pub fn is_routine(&self) -> bool {
+        self.is_routine
     }
 
     /// Adds the command or diff.

@@ -59,6 +59,8 @@ pub trait Store: Send + Sync {
 pub enum Shelf {
     /// Prompts whose outcome is not in the log yet.
     Queue,
+    /// What its creator chose for a session, such as the model.
+    Settings,
 }
 
 impl Shelf {
@@ -66,6 +68,7 @@ impl Shelf {
     pub fn name(self) -> &'static str {
         match self {
             Self::Queue => "queue",
+            Self::Settings => "settings",
         }
     }
 }

@@ -19,6 +19,7 @@ mod config;
 mod error;
 mod extensions;
 mod home;
+mod host;
 mod instructions;
 mod models;
 mod runtime;

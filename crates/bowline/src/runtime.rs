@@ -37,7 +37,15 @@ pub(crate) struct Settings {
     pub client: Client,
     pub plugins: Vec<PathBuf>,
     pub trust: bool,
+    served: Option<Served>,
     choice: Option<Choice>,
+}
+
+/// What `bowline serve` keeps its sessions from.
+#[derive(Clone)]
+struct Served {
+    root: PathBuf,
+    token: String,
 }
 
 /// Sets up a [`Runtime`]. What is not set here comes from `config.toml`, as for the command.
@@ -45,6 +53,7 @@ pub(crate) struct Settings {
 #[must_use]
 pub struct RuntimeBuilder {
     home: Option<PathBuf>,
+    served: Option<Served>,
     choice: Option<Choice>,
     fallbacks: Vec<String>,
     permissions: Option<Permissions>,
@@ -111,6 +120,12 @@ impl RuntimeBuilder {
     /// States that this process is confined already, so that the shell needs no sandbox of its own.
     pub fn external_sandbox(self) -> Self {
         self.sandbox(Sandbox::External)
+    }
+
+    /// Lets tools read only below `root`, and keeps the token from them and from the log.
+    pub(crate) fn served(mut self, root: &Path, token: &str) -> Self {
+        self.served = Some(Served { root: root.to_owned(), token: token.to_owned() });
+        self
     }
 
     pub(crate) fn sandbox(mut self, sandbox: Sandbox) -> Self {
@@ -192,6 +207,7 @@ impl RuntimeBuilder {
             choice,
             plugins: self.plugins.clone(),
             trust: self.trust,
+            served: self.served.clone(),
         })
     }
 }
@@ -220,6 +236,7 @@ impl Settings {
 
     fn secret_values(&self) -> Vec<String> {
         let mut values = self.catalog.secrets();
+        values.extend(self.served.iter().map(|served| served.token.clone()));
         values.extend(std::env::var(ENDPOINT_KEY_VARIABLE).map(|key| key.trim().to_owned()));
         if let Some(Choice::Endpoint(endpoint)) = &self.choice {
             values.extend(endpoint.key().map(str::to_owned));
@@ -228,6 +245,10 @@ impl Settings {
     }
 
     pub fn policy(&self, workspace: &Path, extensions: &Extensions) -> Result<Policy, Error> {
+        Policy::new(self.policy_options(workspace, extensions)).map_err(Error::settings)
+    }
+
+    pub fn policy_options(&self, workspace: &Path, extensions: &Extensions) -> PolicyOptions {
         let Self { home, config, .. } = self;
         let mut options = PolicyOptions::new(workspace, home.cache.join("shell"));
         options.mode = config.permissions;
@@ -238,7 +259,8 @@ impl Settings {
         options.private = vec![home.config.clone(), home.state.clone()];
         options.secret_variables = self.catalog.key_variables();
         options.secret_values = self.secret_values();
+        options.read_root = self.served.as_ref().map(|served| served.root.clone());
         extensions.widen(&mut options);
-        Policy::new(options).map_err(Error::settings)
+        options
     }
 }

@@ -18,15 +18,27 @@ use crate::{
 pub struct SessionOptions {
     workspace: PathBuf,
     name: Option<String>,
-    approver: Option<Arc<dyn Approver>>,
-    observer: Option<Observer>,
+    pub(crate) approver: Option<Arc<dyn Approver>>,
+    pub(crate) observer: Option<Observer>,
+    /// Opens exactly this session, and creates none.
+    pub(crate) stored: Option<SessionInfo>,
+    /// In place of the runtime's.
+    pub(crate) model: Option<bowline_model::Model>,
     is_autonomous: bool,
 }
 
 impl SessionOptions {
     /// A new session without a name, working in this folder.
     pub fn new(workspace: impl Into<PathBuf>) -> Self {
-        Self { workspace: workspace.into(), name: None, approver: None, observer: None, is_autonomous: true }
+        Self {
+            workspace: workspace.into(),
+            name: None,
+            approver: None,
+            observer: None,
+            stored: None,
+            model: None,
+            is_autonomous: true,
+        }
     }
 
     /// Resumes the session with this name or id, or else gives the new one this name.
@@ -58,7 +70,7 @@ impl SessionOptions {
 /// A conversation with a model. This process is its one writer until the last clone is dropped.
 #[derive(Clone)]
 pub struct Session {
-    inner: bowline_agent::Session,
+    pub(crate) inner: bowline_agent::Session,
     warnings: Vec<String>,
     pub(crate) is_new: bool,
 }
@@ -111,7 +123,7 @@ impl Session {
 impl Runtime {
     /// Creates or resumes a session.
     pub async fn session(&self, options: SessionOptions) -> Result<Session, Error> {
-        let SessionOptions { workspace, name, approver, observer, is_autonomous } = options;
+        let SessionOptions { workspace, name, approver, observer, stored, model, is_autonomous } = options;
         let (parts, settings) = (&self.0, &self.0.settings);
         let workspace = workspace.canonicalize().map_err(|error| Error::file(&workspace, error))?;
         let extensions = Extensions::find(settings, &workspace)?;
@@ -119,7 +131,10 @@ impl Runtime {
         let instructions = Instructions::load(&settings.home, &workspace, &policy);
         let system = instructions.system_prompt(&workspace, &policy);
 
-        let (info, is_new) = self.find_or_create(name, &workspace).await?;
+        let (info, is_new) = match stored {
+            Some(info) => (info, false),
+            None => self.find_or_create(name, &workspace).await?,
+        };
         let waker = Waker::new(parts.store.clone(), &info.id, settings.secrets());
         let toolbox = bowline_tools::builtin(policy.clone());
         let added = extensions.load(&policy, &toolbox.shell);
@@ -135,7 +150,7 @@ impl Runtime {
         let equipment = Equipment {
             system: system + &added.system,
             client: settings.client.clone(),
-            model: parts.model.clone(),
+            model: model.unwrap_or_else(|| parts.model.clone()),
             fallbacks: parts.fallbacks.clone(),
             catalog: settings.catalog.clone(),
             hooks: parts.hooks.iter().cloned().chain(added.hooks).collect(),

@@ -124,6 +124,7 @@ impl Turn<'_> {
     }
 
     async fn ask_person(&self, request: &ApprovalRequest, pending: &Permitted) -> Result<(), Refusal> {
+        let request = &ApprovalRequest { call_id: Some(pending.call.id.clone()), ..request.clone() };
         let answer = match &self.session.equipment.approver {
             Some(approver) => self.stop.run_until_cancelled(approver.approve(request)).await,
             None => Some(Approval::Unavailable),

@@ -8,6 +8,7 @@ mod flags;
 mod output;
 mod progress;
 mod run;
+mod serve;
 mod sessions;
 mod signals;
 mod summary;
@@ -31,6 +32,8 @@ struct Cli {
 enum Command {
     /// Run a task in this folder until its deliverables pass
     Run(Box<run::Args>),
+    /// Serve sessions over HTTP
+    Serve(Box<serve::Args>),
     /// List, show, export, fork or delete sessions
     #[command(subcommand)]
     Sessions(sessions::Command),
@@ -43,6 +46,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Run(args) => block_on(run::run(*args)),
+        Command::Serve(args) => serve::main(*args),
         Command::Sessions(command) => block_on(sessions::run(command)),
         Command::Doctor(flags) => block_on(doctor::run(flags)),
         Command::Demo(display) => block_on(demo::run(display)),

@@ -1,0 +1,77 @@
+//! Who may call: the token, and the checks that keep other sites' pages out.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderName, StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+
+use super::{ApiError, Token};
+
+pub struct Access {
+    pub token: Token,
+    /// The address that the server listens on.
+    pub bound: IpAddr,
+    /// Further names that callers know it by, without ports.
+    pub hosts: Vec<String>,
+}
+
+impl Access {
+    fn is_named(&self, authority: &Authority) -> bool {
+        self.hosts.iter().any(|host| host.eq_ignore_ascii_case(authority.host()))
+    }
+
+    /// A foreign name may resolve to this machine (DNS rebinding); an address cannot be made to.
+    fn is_own(&self, authority: &Authority) -> bool {
+        let address = authority.host().trim_matches(['[', ']']).parse::<IpAddr>();
+        address.is_ok_and(|address| {
+            address.is_loopback() || address == self.bound || self.bound.is_unspecified()
+        }) || authority.host().eq_ignore_ascii_case("localhost")
+            || self.is_named(authority)
+    }
+}
+
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<&str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn authority(text: &str) -> Option<Authority> {
+    text.parse().ok().filter(|_| !text.contains('@'))
+}
+
+pub async fn same_site(
+    State(access): State<Arc<Access>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let host = text(request.headers(), header::HOST).and_then(authority).filter(|host| access.is_own(host));
+    let host = host.ok_or_else(|| {
+        ApiError::forbidden("Host", "the Host header does not name this server; --allow-host adds a name")
+    })?;
+    if let Some(origin) = text(request.headers(), header::ORIGIN) {
+        let origin =
+            ["http://", "https://"].iter().find_map(|scheme| authority(origin.strip_prefix(scheme)?));
+        if !origin.is_some_and(|origin| origin == host || access.is_named(&origin)) {
+            return Err(ApiError::forbidden("Origin", "pages from another origin may not call this server"));
+        }
+    }
+    Ok(next.run(request).await)
+}
+
+pub async fn bearer(
+    State(access): State<Arc<Access>>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let offered = text(request.headers(), header::AUTHORIZATION).and_then(|value| value.split_once(' '));
+    if offered.is_some_and(|(scheme, token)| {
+        scheme.eq_ignore_ascii_case("bearer") && access.token.matches(token.trim())
+    }) {
+        return Ok(next.run(request).await);
+    }
+    let message = "send the server's token as `Authorization: Bearer TOKEN`";
+    Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message).at("Authorization"))
+}

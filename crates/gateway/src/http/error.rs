@@ -1,0 +1,134 @@
+//! The one shape of every refusal.
+
+use axum::Json;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use bowline_agent::store::StoreError;
+use bowline_agent::{SubmitError, TaskError};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::HubError;
+
+/// A caller's own text is quoted in messages, which must not grow with it.
+const MAX_MESSAGE_BYTES: usize = 2048;
+
+#[derive(Debug, Serialize, ToSchema)]
+#[schema(as = Error)]
+pub struct ApiError {
+    #[serde(skip)]
+    status: StatusCode,
+    error: Problem,
+}
+
+#[derive(Debug, Serialize, ToSchema)]
+struct Problem {
+    /// Stable, for programs.
+    code: &'static str,
+    /// For people.
+    message: String,
+    /// The field, parameter or header at fault, if one is.
+    field: Option<String>,
+}
+
+impl ApiError {
+    pub fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
+        let message = bowline_agent::text::head(&message.to_string(), MAX_MESSAGE_BYTES).into_owned();
+        Self { status, error: Problem { code, message, field: None } }
+    }
+
+    pub fn invalid(field: impl AsRef<str>, message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "invalid", message).at(field)
+    }
+
+    pub fn forbidden(field: impl AsRef<str>, message: impl ToString) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "forbidden", message).at(field)
+    }
+
+    pub fn not_found(field: impl AsRef<str>, message: impl ToString) -> Self {
+        Self::new(StatusCode::NOT_FOUND, "not_found", message).at(field)
+    }
+
+    pub fn too_large(field: impl AsRef<str>, message: impl ToString) -> Self {
+        Self::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message).at(field)
+    }
+
+    pub fn conflict(code: &'static str, message: impl ToString) -> Self {
+        Self::new(StatusCode::CONFLICT, code, message)
+    }
+
+    pub fn internal(message: impl ToString) -> Self {
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, "internal", message)
+    }
+
+    /// Names the field at fault.
+    #[must_use]
+    pub fn at(mut self, field: impl AsRef<str>) -> Self {
+        self.error.field = Some(bowline_agent::text::head(field.as_ref(), MAX_MESSAGE_BYTES).into_owned());
+        self
+    }
+}
+
+impl IntoResponse for ApiError {
+    fn into_response(self) -> Response {
+        let advice = match self.status {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((header::RETRY_AFTER, HeaderValue::from(1)))
+            }
+            _ => None,
+        };
+        (self.status, advice.map(|header| [header]), Json(self)).into_response()
+    }
+}
+
+impl From<HubError> for ApiError {
+    fn from(error: HubError) -> Self {
+        match error {
+            HubError::Invalid { field, cause } => Self::invalid(field, cause),
+            HubError::Forbidden { field, cause } => Self::forbidden(field, cause),
+            HubError::NoSession(_) => Self::not_found("id", error),
+            HubError::CannotOpen(_) => Self::conflict("cannot_open", error),
+            HubError::Full(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many_sessions", error),
+            HubError::ShuttingDown => Self::new(StatusCode::SERVICE_UNAVAILABLE, "shutting_down", error),
+            HubError::Internal(_) => Self::internal(error),
+            HubError::Submit(error) => error.into(),
+            HubError::Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<StoreError> for ApiError {
+    fn from(error: StoreError) -> Self {
+        match error {
+            StoreError::NotFound(id) => HubError::NoSession(id).into(),
+            StoreError::NameTaken(_) => Self::conflict("name_taken", error).at("name"),
+            StoreError::InvalidName(_) => Self::invalid("name", error),
+            StoreError::Busy(_) => Self::conflict("session_busy", error),
+            StoreError::BadEntry { .. } => Self::internal(error),
+            _ => Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", error),
+        }
+    }
+}
+
+impl From<SubmitError> for ApiError {
+    fn from(error: SubmitError) -> Self {
+        match error {
+            SubmitError::QueueFull => Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", error),
+            SubmitError::Closed => Self::conflict("session_closed", error),
+            SubmitError::Store(error) => error.into(),
+            SubmitError::Task(TaskError::EmptyPrompt) => Self::invalid("prompt", error),
+            SubmitError::Task(TaskError::PromptTooLong) => Self::too_large("prompt", error),
+            SubmitError::Task(TaskError::InvalidLimit(_)) => Self::invalid("limits", error),
+            SubmitError::Task(TaskError::UnknownPrice(_)) => Self::invalid("limits.maxCost", error),
+            SubmitError::Task(TaskError::Contract(_)) => Self::invalid("contracts", error),
+            _ => Self::internal(error),
+        }
+    }
+}
+
+impl From<tokio::task::JoinError> for ApiError {
+    fn from(error: tokio::task::JoinError) -> Self {
+        Self::internal(error)
+    }
+}

@@ -1,0 +1,53 @@
+//! The bearer token.
+
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::path::Path;
+
+/// A secret that can be sent in a header. It has no `Debug`, so that it stays out of logs.
+#[derive(Clone)]
+pub struct Token(String);
+
+impl Token {
+    pub fn new(text: &str) -> io::Result<Self> {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if text.is_empty() || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(io::Error::other("a token must be visible ASCII, without spaces, and not empty"));
+        }
+        Ok(Self(text.to_owned()))
+    }
+
+    /// The token in this file, which is made first if it is missing.
+    pub fn stored(path: &Path) -> io::Result<Self> {
+        if let (false, Some(folder)) = (path.exists(), path.parent()) {
+            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+            let mut random = [0; blake3::OUT_LEN];
+            getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+            // A temporary file is private from the start, and two servers that start together agree.
+            let mut file = tempfile::NamedTempFile::new_in(folder)?;
+            writeln!(file, "{}", blake3::Hash::from_bytes(random))?;
+            file.as_file().sync_all()?;
+            match file.persist_noclobber(path) {
+                Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(failure.error);
+                }
+                _ => {}
+            }
+        }
+        if path.metadata()?.permissions().mode() & 0o077 != 0 {
+            return Err(io::Error::other(
+                "other users can open it; `chmod 600` it, or delete it to get a new token",
+            ));
+        }
+        Self::new(&std::fs::read_to_string(path)?)
+    }
+
+    pub fn expose(&self) -> &str {
+        &self.0
+    }
+
+    /// Compares hashes, whose `==` takes constant time, so that neither content nor length leaks.
+    pub fn matches(&self, offered: &str) -> bool {
+        blake3::hash(self.0.as_bytes()) == blake3::hash(offered.as_bytes())
+    }
+}

@@ -1,0 +1,115 @@
+//! Which sessions are served, and where they work.
+
+use std::path::{Component, Path, PathBuf};
+
+use bowline_agent::store::{SessionInfo, Shelf, Slot};
+use cap_std::fs::Dir;
+
+use super::Hub;
+use crate::{FileUse, HubError};
+
+/// The slot on the settings shelf that holds a session's model, as a JSON string.
+const MODEL_KEY: &str = "model";
+
+#[derive(Clone, Debug, Default)]
+pub struct NewSession {
+    pub name: Option<String>,
+    /// Absolute, or relative to the root, which is the default. It is made if it is missing.
+    pub workspace: Option<PathBuf>,
+    /// The default is the host's, whichever that is when the session opens.
+    pub model: Option<String>,
+}
+
+impl Hub {
+    /// Stores a new session. It is not opened.
+    pub async fn create(
+        &self,
+        NewSession { name, workspace, model }: NewSession,
+    ) -> Result<SessionInfo, HubError> {
+        if self.0.closing.is_cancelled() {
+            return Err(HubError::ShuttingDown);
+        }
+        let model = model.map(|name| self.0.host.model(Some(&name))).transpose()?;
+        let (hub, mut info) = (self.clone(), SessionInfo::new(name, PathBuf::new())?);
+        info.workspace =
+            tokio::task::spawn_blocking(move || hub.prepare(&workspace.unwrap_or_default())).await??;
+        let store = self.0.host.store();
+        store.create(&info, &[]).await?;
+        if let Some(model) = model {
+            let slot = Slot { shelf: Shelf::Settings, session: &info.id, key: MODEL_KEY };
+            if let Err(error) = store.shelve(slot, Some(&serde_json::json!(model).to_string())).await {
+                // It must not go on with a model that nobody chose.
+                let _ = store.delete(&info.id).await;
+                return Err(error.into());
+            }
+        }
+        Ok(info)
+    }
+
+    /// The served session with this id or name.
+    pub async fn find(&self, id_or_name: &str) -> Result<SessionInfo, HubError> {
+        let found = self.0.host.store().find(id_or_name).await?;
+        found.filter(|info| self.serves(info)).ok_or_else(|| HubError::NoSession(id_or_name.to_owned()))
+    }
+
+    /// The served sessions, the most recently updated first.
+    pub async fn list(&self) -> Result<Vec<SessionInfo>, HubError> {
+        Ok(self.0.host.store().list().await?.into_iter().filter(|info| self.serves(info)).collect())
+    }
+
+    /// The model that a session was created with, if its creator chose one.
+    pub async fn chosen_model(&self, id: &str) -> Result<Option<String>, HubError> {
+        let settings = self.0.host.store().shelved(Shelf::Settings, Some(id)).await?;
+        let model = settings.iter().find(|setting| setting.key == MODEL_KEY);
+        let model = model.map(|model| serde_json::from_str(&model.body)).transpose();
+        model.map_err(|error| HubError::CannotOpen(format!("its model cannot be read: {error}")))
+    }
+
+    /// A session's folder, checked again: another session may have put a symlink in its place.
+    pub async fn workspace(&self, info: &SessionInfo) -> Result<PathBuf, HubError> {
+        let (hub, folder) = (self.clone(), info.workspace.clone());
+        let vetted = tokio::task::spawn_blocking(move || hub.vet(&folder)).await?;
+        vetted.map_err(|error| HubError::CannotOpen(error.to_string()))
+    }
+
+    fn serves(&self, info: &SessionInfo) -> bool {
+        info.workspace.starts_with(self.root())
+    }
+
+    fn prepare(&self, asked: &Path) -> Result<PathBuf, HubError> {
+        let folder = self.root().join(asked);
+        if !folder.exists() {
+            let below = folder.strip_prefix(self.root()).map_err(|_| outside(asked))?;
+            if below.components().any(|part| part == Component::ParentDir) {
+                return Err(outside(asked));
+            }
+            self.0.host.permit(self.root(), &folder, FileUse::Workspace)?;
+            Dir::open_ambient_dir(self.root(), cap_std::ambient_authority())
+                .and_then(|root| root.create_dir_all(below))
+                .map_err(|error| unusable(asked, error))?;
+        }
+        self.vet(&folder)
+    }
+
+    fn vet(&self, folder: &Path) -> Result<PathBuf, HubError> {
+        let real = folder.canonicalize().map_err(|error| unusable(folder, error))?;
+        if !real.starts_with(self.root()) {
+            return Err(outside(folder));
+        }
+        if !real.is_dir() {
+            return Err(unusable(folder, std::io::ErrorKind::NotADirectory.into()));
+        }
+        if real != self.root() {
+            self.0.host.permit(self.root(), &real, FileUse::Workspace)?;
+        }
+        Ok(real)
+    }
+}
+
+fn outside(folder: &Path) -> HubError {
+    HubError::forbidden("workspace", format!("the workspace {folder:?} is outside the served folder"))
+}
+
+fn unusable(folder: &Path, error: std::io::Error) -> HubError {
+    HubError::invalid("workspace", format!("the workspace {folder:?} cannot be used: {error}"))
+}

@@ -1,0 +1,225 @@
+//! The sessions that one process serves: opened on demand, followed by subscribers, closed when idle.
+
+mod approvals;
+mod directory;
+mod feed;
+mod lifecycle;
+mod subscription;
+
+use std::collections::HashMap;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use bowline_agent::store::SessionInfo;
+use bowline_agent::{Activity, Session};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio_util::sync::CancellationToken;
+
+pub use approvals::{ApprovalEnd, PendingApproval};
+pub use directory::NewSession;
+use feed::Feed;
+pub use feed::{Tidings, Update};
+pub use subscription::Subscription;
+
+use crate::metrics::Metrics;
+use crate::{Host, HubError};
+
+#[derive(Clone, Debug)]
+pub struct HubOptions {
+    /// Only sessions that work in or below this folder are served. It has no symlink in it.
+    pub root: PathBuf,
+    pub max_open: usize,
+    /// How long a session stays open with nothing to do and nobody following it.
+    pub idle_time: Duration,
+    /// How long an approval waits for its answer.
+    pub approval_time: Duration,
+}
+
+impl HubOptions {
+    pub fn new(root: impl Into<PathBuf>) -> Self {
+        Self {
+            root: root.into(),
+            max_open: 2048,
+            idle_time: Duration::from_secs(5 * 60),
+            approval_time: Duration::from_secs(10 * 60),
+        }
+    }
+}
+
+/// Clones share everything.
+#[derive(Clone)]
+pub struct Hub(Arc<Inner>);
+
+struct Inner {
+    host: Arc<dyn Host>,
+    options: HubOptions,
+    /// By session id.
+    channels: Mutex<HashMap<String, Arc<Channel>>>,
+    /// One permit for each open session.
+    room: Arc<Semaphore>,
+    metrics: Arc<Metrics>,
+    /// No further session opens.
+    closing: CancellationToken,
+    /// Every session has closed.
+    closed: CancellationToken,
+}
+
+/// A session that is open, or that somebody is using.
+struct Channel {
+    id: String,
+    feed: Arc<Feed>,
+    holds: AtomicUsize,
+    /// Held while the session opens or closes.
+    changing: tokio::sync::Mutex<()>,
+    open: Mutex<Option<(Session, OwnedSemaphorePermit)>>,
+}
+
+impl Channel {
+    fn session(&self) -> Option<Session> {
+        locked(&self.open).as_ref().map(|(session, _)| session.clone())
+    }
+
+    fn is_held(&self) -> bool {
+        self.holds.load(Ordering::SeqCst) > 0
+    }
+}
+
+/// Keeps a channel from being closed as idle.
+struct Hold(Arc<Channel>);
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        self.0.feed.touch();
+        self.0.holds.fetch_sub(1, Ordering::SeqCst);
+    }
+}
+
+/// An open session, which is not closed as idle while this lasts. Dropping it ends no turn.
+pub struct Lease {
+    session: Session,
+    _hold: Hold,
+}
+
+impl Deref for Lease {
+    type Target = Session;
+
+    fn deref(&self) -> &Session {
+        &self.session
+    }
+}
+
+impl Hub {
+    /// Starts the task that closes idle sessions.
+    pub fn new(host: Arc<dyn Host>, options: HubOptions) -> Self {
+        let hub = Self(Arc::new(Inner {
+            host,
+            room: Arc::new(Semaphore::new(options.max_open)),
+            options,
+            channels: Mutex::default(),
+            metrics: Arc::default(),
+            closing: CancellationToken::new(),
+            closed: CancellationToken::new(),
+        }));
+        tokio::spawn(hub.clone().tidy());
+        hub
+    }
+
+    pub fn host(&self) -> &Arc<dyn Host> {
+        &self.0.host
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.0.options.root
+    }
+
+    /// Cancelled when shutdown begins.
+    pub fn closing(&self) -> &CancellationToken {
+        &self.0.closing
+    }
+
+    /// The session, opened if need be. It fails if another process is its writer.
+    pub async fn open(&self, info: &SessionInfo) -> Result<Lease, HubError> {
+        let (hub, info, hold) = (self.clone(), info.clone(), self.hold(&info.id));
+        // A task of its own, so that a caller who leaves cannot abort the turns that opening resumes.
+        tokio::spawn(async move { Ok(Lease { session: hub.opened(&hold.0, info).await?, _hold: hold }) })
+            .await?
+    }
+
+    /// What a session is doing, if it is open here.
+    pub async fn activity(&self, id: &str) -> Option<Activity> {
+        Some(self.channel(id)?.session()?.activity().await)
+    }
+
+    /// Follows a session from the entry after `after`; 0 is its start. This does not open it.
+    pub fn subscribe(&self, info: &SessionInfo, after: u64) -> Subscription {
+        Subscription::new(self.clone(), self.hold(&info.id), after)
+    }
+
+    /// The approvals that a session waits for, the oldest first.
+    pub fn approvals(&self, id: &str) -> Vec<Arc<PendingApproval>> {
+        self.channel(id).map(|channel| channel.feed.approvals()).unwrap_or_default()
+    }
+
+    /// Answers an approval. False if it is not pending, as after an earlier answer.
+    pub fn answer(&self, id: &str, approval: &str, is_granted: bool) -> bool {
+        let end = if is_granted { ApprovalEnd::Granted } else { ApprovalEnd::Refused };
+        self.channel(id).is_some_and(|channel| channel.feed.resolve(approval, end))
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.0.metrics
+    }
+
+    /// The metrics, in Prometheus's text format.
+    pub async fn exposition(&self) -> String {
+        let (mut open, mut running, mut queued, mut subscribers, mut approvals) = (0, 0, 0, 0, 0);
+        for channel in self.channels() {
+            subscribers += channel.feed.subscribers();
+            approvals += channel.feed.approvals().len();
+            if let Some(activity) = self.activity(&channel.id).await {
+                open += 1;
+                running += usize::from(activity.running.is_some());
+                queued += activity.queued.len();
+            }
+        }
+        self.0.metrics.render(&[
+            ("sessions_open", "Sessions that this server is the writer of.", open),
+            ("sessions_open_limit", "The most sessions that may be open.", self.0.options.max_open),
+            ("turns_running", "Turns that are running.", running),
+            ("turns_queued", "Prompts that wait for their turn.", queued),
+            ("subscribers", "Open event streams.", subscribers),
+            ("approvals_pending", "Calls that wait for a person's answer.", approvals),
+        ])
+    }
+
+    fn channel(&self, id: &str) -> Option<Arc<Channel>> {
+        locked(&self.0.channels).get(id).cloned()
+    }
+
+    fn channels(&self) -> Vec<Arc<Channel>> {
+        locked(&self.0.channels).values().cloned().collect()
+    }
+
+    fn hold(&self, id: &str) -> Hold {
+        let mut channels = locked(&self.0.channels);
+        let channel = channels.entry(id.to_owned()).or_insert_with(|| {
+            Arc::new(Channel {
+                id: id.to_owned(),
+                feed: Arc::new(Feed::new(self.0.metrics.clone())),
+                holds: AtomicUsize::new(0),
+                changing: Default::default(),
+                open: Mutex::default(),
+            })
+        });
+        channel.holds.fetch_add(1, Ordering::SeqCst);
+        Hold(channel.clone())
+    }
+}
+
+/// No critical section here can leave its data half changed, so a poisoned lock is still good.
+pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

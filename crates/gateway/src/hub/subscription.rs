@@ -1,0 +1,76 @@
+//! One subscriber's place in a session.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bowline_agent::event_of;
+use bowline_agent::log::Entry;
+use bowline_agent::store::StoreError;
+
+use super::feed::Inbox;
+use super::{Hold, Hub, Update};
+
+/// Entries that a subscriber holds at a time.
+const PAGE: usize = 32;
+/// How often the log is read while the session is not open here, as another process may be writing it.
+const POLL: Duration = Duration::from_secs(1);
+
+/// Gives every stored event once and in order, with the passing ones in their places between them.
+/// While it lasts, an open session stays open.
+pub struct Subscription {
+    hub: Hub,
+    hold: Hold,
+    inbox: Arc<Inbox>,
+    /// The last entry that was given or passed over.
+    cursor: u64,
+    page: VecDeque<Entry>,
+    /// Whether the log may hold more than the feed knows of.
+    must_read: bool,
+    is_ending: bool,
+}
+
+impl Subscription {
+    pub(super) fn new(hub: Hub, hold: Hold, after: u64) -> Self {
+        let inbox = hold.0.feed.join();
+        Self { hub, hold, inbox, cursor: after, page: VecDeque::new(), must_read: true, is_ending: false }
+    }
+
+    /// `None` once the session is deleted or the hub has shut down. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<Option<Update>, StoreError> {
+        let channel = self.hold.0.clone();
+        while !channel.feed.deleted.is_cancelled() {
+            if let Some(update) = self.inbox.pop(self.cursor) {
+                return Ok(Some(update));
+            }
+            if let Some(entry) = self.page.pop_front() {
+                self.cursor = entry.seq;
+                if let Some(event) = event_of(&entry) {
+                    return Ok(Some(Update::Event(Arc::new(event))));
+                }
+            } else if self.must_read || self.cursor < channel.feed.head() {
+                self.page = match self.hub.host().store().read(&channel.id, self.cursor, PAGE).await {
+                    Err(StoreError::NotFound(_)) => break,
+                    page => page?.into(),
+                };
+                self.must_read = self.page.len() == PAGE;
+            } else if self.is_ending {
+                break;
+            } else {
+                tokio::select! {
+                    () = self.inbox.changed.notified() => {}
+                    () = channel.feed.deleted.cancelled() => {}
+                    () = self.hub.0.closed.cancelled() => self.is_ending = true,
+                    () = tokio::time::sleep(POLL), if channel.session().is_none() => self.must_read = true,
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        self.hold.0.feed.leave(&self.inbox);
+    }
+}
