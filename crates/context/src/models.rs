@@ -93,6 +93,8 @@ pub(crate) struct Model {
     pub binds_thinking: bool,
 }
 
+/// Some models charge no premium for a write. Assuming one only makes their folds a little rarer.
+const WRITE_PRICE: f64 = 1.25;
 const CLAUDE_NAMES: [&str; 6] = ["claude", "opus", "sonnet", "haiku", "fable", "mythos"];
 
 impl Model {
@@ -108,7 +110,7 @@ impl Model {
             _ => 0.1,
         };
         let chosen = overrides.iter().filter(|(key, _)| name.contains(&key.to_ascii_lowercase()));
-        let listed = Prices { read, write: if early_gpt { 1.0 } else { 1.25 } };
+        let listed = Prices { read, write: WRITE_PRICE };
         Self {
             prices: chosen.max_by_key(|(key, _)| key.len()).map_or(listed, |(_, prices)| *prices),
             cache: match dialect {

@@ -58,6 +58,8 @@ pub(crate) struct Rules {
     pub min_fold: usize,
     /// Fold once carrying old results has cost this multiple of the rewrite.
     pub fold_multiple: f64,
+    /// The most by which a fold may put the conversation's bill above the direct one, should it end there.
+    pub max_overrun: f64,
     pub tool: ToolDefinition,
 }
 
@@ -67,9 +69,10 @@ const V1: Rules = Rules {
     large: 96 * 1024,
     large_uncapped: 32 * 1024,
     excerpt: 8 * 1024,
-    min_foldable: 256,
+    min_foldable: 128,
     min_fold: 16_000,
-    fold_multiple: 0.7,
+    fold_multiple: 0.6,
+    max_overrun: 0.15,
     tool: ToolDefinition {
         name: RECALL_TOOL,
         description: "Gets back tool output that a [bowline ref=...] receipt stands for, exactly as it was. \

@@ -34,7 +34,7 @@ impl fmt::Display for Reference {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let digits: [u8; DIGITS] =
             std::array::from_fn(|place| ALPHABET[(self.0 >> (5 * (DIGITS - 1 - place))) as usize & 31]);
-        out.write_str(&String::from_utf8_lossy(&digits))
+        out.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
     }
 }
 

@@ -3,7 +3,7 @@
 
 use super::{Reach, Walk};
 use crate::models::Cache;
-use crate::{Passthrough, ReceiptKind};
+use crate::{Bill, Passthrough, ReceiptKind};
 
 /// How many steps back a cache of request endings is trusted to look. It looks 20 endings back, and a
 /// step can hold more than one.
@@ -91,7 +91,10 @@ impl Walk<'_> {
         let (Some(first), Some(last)) = (self.first_edit(), self.steps.last()) else { return false };
         let kept = self.anchor(first).map_or(0, |step| self.steps[step].before);
         let rewrite = self.model.prices.rewrite(last.before.saturating_sub(kept + state.foldable));
-        state.requested || state.rent >= self.rules.fold_multiple * rewrite
+        // A young conversation has saved nothing yet, and may end before a rewrite pays off.
+        let Bill { direct, projected } = self.summary.conversation;
+        let affordable = projected + rewrite <= (1.0 + self.rules.max_overrun) * direct;
+        state.requested || (affordable && state.rent >= self.rules.fold_multiple * rewrite)
     }
 
     fn fresh_from(&self) -> usize {

@@ -161,13 +161,15 @@ impl<'a> Walk<'a> {
         if self.reach == Reach::Overflow {
             self.fold(self.index.blocks.len())?;
         }
+        // Asked before this request is billed, as it would be at a prompt that the request ended with.
+        self.summary.fold_waits = !in_generation && self.folding.bound && self.fold_is_due();
         // A transcript that ends in a reply has no further request to pay for.
         if !in_generation {
             self.bill_request();
         }
         self.summary.steps = self.steps.len();
         self.summary.resend = self.model.prices.carry(self.shown.total);
-        self.summary.fold_waits = !in_generation && self.folding.bound && self.fold_is_due();
+
         Ok((self.entries, self.summary))
     }
 

@@ -1,6 +1,9 @@
 //! What becomes of a result at first sight: kept, large, a duplicate, or whole for now.
 
+use std::sync::LazyLock;
+
 use bowline_wire::index::{BlockKind, Call, RequestIndex, ToolResult};
+use memchr::memmem::Finder;
 
 use super::{Entry, Reach, Walk};
 use crate::receipt::LINE_BYTES;
@@ -11,7 +14,7 @@ use crate::{RECALL_TOOL, ReceiptKind};
 const LOADERS: [&str; 7] =
     ["skill", "loadskill", "useskill", "activateskill", "readskill", "toolsearch", "searchtools"];
 /// Some agents load a skill by reading this file.
-const SKILL_FILE: &str = "SKILL.md";
+static SKILL_FILE: LazyLock<Finder> = LazyLock::new(|| Finder::new("SKILL.md"));
 /// Longer arguments are writing something, not naming a file to read.
 const MAX_LOADING_CALL: usize = 1024;
 /// How far among the open calls a result looks for its own. With no call, it is left whole.
@@ -76,8 +79,8 @@ impl<'a> Walk<'a> {
             || tool.bytes().filter(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase());
         tool == RECALL_TOOL
             || names_tool(&self.settings.keep_tools, &tool)
-            || LOADERS.iter().any(|loader| loader.bytes().eq(letters()))
-            || (call.arguments_weight <= MAX_LOADING_CALL && self.index.call_mentions(call, SKILL_FILE))
+            || LOADERS.iter().any(|loader| loader.len() <= tool.len() && loader.bytes().eq(letters()))
+            || (call.arguments_weight <= MAX_LOADING_CALL && self.index.call_mentions(call, &SKILL_FILE))
     }
 
     /// An equal result that is still shown whole. Failing that, `entry` becomes the source for later ones.

@@ -10,8 +10,10 @@ mod text;
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use bytes::Bytes;
+use memchr::memmem::Finder;
 
 pub use edit::{Editor, ToolDefinition};
 pub use splice::Spliced;
@@ -176,13 +178,12 @@ impl RequestIndex {
         call.name.decode(&self.body)
     }
 
-    /// Whether the call's arguments hold `word`, which must be one or more characters that need no escape.
-    pub fn call_mentions(&self, call: &Call, word: &str) -> bool {
+    /// Whether the call's arguments hold `word`, whose characters must need no escape.
+    pub fn call_mentions(&self, call: &Call, word: &Finder) -> bool {
+        static LONG_ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br"\u"));
         let raw = &self.body[call.arguments.clone()];
-        let holds = |bytes: &[u8], word: &[u8]| {
-            memchr::memchr_iter(word[0], bytes).any(|at| bytes[at..].starts_with(word))
-        };
-        holds(raw, word.as_bytes()) || (holds(raw, b"\\u") && holds(&text::unescape(raw), word.as_bytes()))
+        word.find(raw).is_some()
+            || (LONG_ESCAPE.find(raw).is_some() && word.find(&text::unescape(raw)).is_some())
     }
 
     pub fn answers(&self, result: &ToolResult, call: &Call) -> bool {

@@ -66,28 +66,24 @@ pub(super) struct Node {
 }
 
 impl Node {
-    pub fn read(scanner: &mut Scanner) -> Scanned<Self> {
-        Self::read_at(scanner, 1)
-    }
-
     pub fn read_list(scanner: &mut Scanner, level: u8) -> Scanned<(Range<usize>, Vec<Self>)> {
         let (start, mut nodes) = (scanner.at, Vec::with_capacity(2));
-        scanner.array(|scanner| Self::read_at(scanner, level).map(|node| nodes.push(node)))?;
+        scanner.array(|scanner| nodes.push_mut(Self::default()).read(scanner, level))?;
         Ok((start..scanner.at, nodes))
     }
 
-    fn read_at(scanner: &mut Scanner, level: u8) -> Scanned<Self> {
+    /// Fills a blank node in place, since it is large to move.
+    pub fn read(&mut self, scanner: &mut Scanner, level: u8) -> Scanned<()> {
         scanner.count_object()?;
-        let mut node = Self::default();
         let is_object = scanner.peek() == b'{';
-        node.span.start = scanner.at;
+        self.span.start = scanner.at;
         if is_object {
-            scanner.object(|scanner, key, member| node.member(scanner, key, member, level))?;
+            scanner.object(|scanner, key, member| self.member(scanner, key, member, level))?;
         } else {
-            node.weight = scanner.skip()?;
+            self.weight = scanner.skip()?;
         }
-        node.span.end = scanner.at;
-        Ok(node)
+        self.span.end = scanner.at;
+        Ok(())
     }
 
     fn member(&mut self, scanner: &mut Scanner, key: &[u8], member: usize, level: u8) -> Scanned<()> {

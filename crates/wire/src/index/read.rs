@@ -106,7 +106,12 @@ impl<'a> Reader<'a> {
 
     /// A setting that is either a word or an object with a `type`.
     fn type_of(&self, scanner: &mut Scanner) -> Scanned<Cow<'a, [u8]>> {
-        let text = if scanner.peek() == b'{' { Node::read(scanner)?.kind } else { scanner.maybe_string()? };
+        let mut node = Node::default();
+        let text = if scanner.peek() == b'{' {
+            node.read(scanner, 1).map(|()| node.kind)?
+        } else {
+            scanner.maybe_string()?
+        };
         Ok(self.word(text))
     }
 
@@ -139,7 +144,8 @@ impl<'a> Reader<'a> {
         } else {
             let mut previous_end = None;
             scanner.array(|scanner| {
-                let node = Node::read(scanner)?;
+                let mut node = Node::default();
+                node.read(scanner, 1)?;
                 match self.index.dialect {
                     Dialect::Responses => self.item(&node),
                     Dialect::Chat | Dialect::Messages => self.message(&node, previous_end),

@@ -55,7 +55,7 @@ impl<'a> Scanner<'a> {
         if self.eat(byte) { Ok(()) } else { Err(self.fault()) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn string(&mut self) -> Scanned<Text> {
         self.expect(b'"')?;
         let text = string::scan(self.bytes, self.at).ok_or_else(|| self.fault())?;

@@ -16,16 +16,24 @@ pub struct Spliced {
 impl Spliced {
     /// Applies replacements that are sorted by position. One that starts inside an earlier one is void.
     pub(super) fn new<'a>(body: &Bytes, edits: impl Iterator<Item = (Range<usize>, &'a [u8])>) -> Self {
-        let (mut pieces, mut small, mut at) = (Vec::new(), BytesMut::new(), 0);
+        let (mut runs, mut at) = (Vec::new(), 0);
         for (range, text) in edits.chain([(body.len()..body.len(), &[][..])]) {
-            let Some(kept) = range.start.checked_sub(at) else { continue };
-            if kept < MIN_SHARED_BYTES {
-                small.extend_from_slice(&body[at..range.start]);
+            if range.start >= at {
+                runs.push((&body[at..range.start], text));
+                at = range.end;
+            }
+        }
+        let is_shared = |kept: &[u8]| kept.len() >= MIN_SHARED_BYTES;
+        let copied =
+            runs.iter().map(|(kept, text)| text.len() + if is_shared(kept) { 0 } else { kept.len() });
+        let (mut pieces, mut small) = (Vec::new(), BytesMut::with_capacity(copied.sum()));
+        for (kept, text) in runs {
+            if is_shared(kept) {
+                pieces.extend([small.split().freeze(), body.slice_ref(kept)]);
             } else {
-                pieces.extend([small.split().freeze(), body.slice(at..range.start)]);
+                small.extend_from_slice(kept);
             }
             small.extend_from_slice(text);
-            at = range.end;
         }
         pieces.push(small.freeze());
         pieces.retain(|piece| !piece.is_empty());

@@ -7,6 +7,9 @@ use super::text::{Text, code_unit, surrogate_pair};
 /// Scans the string whose first byte after the quote is at `start`. `None` if it is not valid JSON.
 #[inline]
 pub(super) fn scan(bytes: &[u8], start: usize) -> Option<Text> {
+    if let Some(len) = bytes.get(start..).and_then(<[u8]>::first_chunk).and_then(short_len) {
+        return Some(Text { start, end: start + len, len, ..Text::default() });
+    }
     #[cfg(target_arch = "x86_64")]
     if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
         #[allow(unsafe_code)]
@@ -14,6 +17,24 @@ pub(super) fn scan(bytes: &[u8], start: usize) -> Option<Text> {
         return unsafe { avx2::scan(bytes, start) };
     }
     portable(bytes, start, Tally::new(start))
+}
+
+/// The length of a string that ends within `bytes` and has no escape, as keys and tags do.
+#[inline]
+fn short_len(bytes: &[u8; 16]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 255;
+    for (half, word) in bytes.as_chunks().0.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        // Sets the top bit of the first byte that is below `limit`. Later bits may be wrong.
+        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
+        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let special = equal(b'"') | equal(b'\\') | below(word, 0x20);
+        if special != 0 {
+            let len = 8 * half + special.trailing_zeros() as usize / 8;
+            return (bytes[len] == b'"').then_some(len);
+        }
+    }
+    None
 }
 
 /// What the escapes seen so far add up to.

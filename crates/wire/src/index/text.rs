@@ -23,6 +23,7 @@ impl Text {
         self.start - 1..self.end + 1
     }
 
+    #[inline]
     pub fn bytes<'a>(&self, body: &'a [u8]) -> Cow<'a, [u8]> {
         let raw = &body[self.start..self.end];
         if raw.len() == self.len { Cow::Borrowed(raw) } else { Cow::Owned(unescape(raw)) }
@@ -30,7 +31,7 @@ impl Text {
 
     pub fn decode<'a>(&self, body: &'a [u8]) -> Cow<'a, str> {
         match self.bytes(body) {
-            Cow::Borrowed(bytes) => String::from_utf8_lossy(bytes),
+            Cow::Borrowed(bytes) => Cow::Borrowed(str::from_utf8(bytes).unwrap_or_default()),
             Cow::Owned(bytes) => Cow::Owned(String::from_utf8(bytes).unwrap_or_default()),
         }
     }
