@@ -7,6 +7,7 @@ mod doctor;
 mod flags;
 mod output;
 mod progress;
+mod proxy;
 mod run;
 mod serve;
 mod sessions;
@@ -37,6 +38,8 @@ enum Command {
     /// List, show, export, fork or delete sessions
     #[command(subcommand)]
     Sessions(sessions::Command),
+    /// Cut another agent's bill: shorten its old tool output, and let its model recall it
+    Proxy(proxy::Args),
     /// Say which model, sandbox and state folder are in use, and what to fix
     Doctor(flags::RuntimeFlags),
     /// Watch a false "done" being caught, with a scripted model and no key
@@ -48,6 +51,7 @@ pub fn main() -> ExitCode {
         Command::Run(args) => block_on(run::run(*args)),
         Command::Serve(args) => serve::main(*args),
         Command::Sessions(command) => block_on(sessions::run(command)),
+        Command::Proxy(args) => proxy::run(args),
         Command::Doctor(flags) => block_on(doctor::run(flags)),
         Command::Demo(display) => block_on(demo::run(display)),
     };

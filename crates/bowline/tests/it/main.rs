@@ -11,6 +11,7 @@ mod instructions;
 mod limits;
 mod permissions;
 mod providers;
+mod proxy;
 mod sessions;
 mod support;
 mod tool_calls;

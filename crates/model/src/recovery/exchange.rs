@@ -111,7 +111,7 @@ impl<H: Host> Recovery<'_, H> {
         let mut decoder = ReplyDecoder::new(*dialect);
         let document = match streams {
             true => self.read_stream(&mut response, &mut decoder).await.map(|()| None),
-            false => self.read_document(&mut response, &mut decoder).await.map(Some),
+            false => self.read_document(&mut response, &mut decoder, terms).await.map(Some),
         };
         self.report.usages.extend(decoder.usage());
         let document = document?;
@@ -160,11 +160,14 @@ impl<H: Host> Recovery<'_, H> {
         &mut self,
         response: &mut Response,
         decoder: &mut ReplyDecoder,
+        terms: Terms,
     ) -> Result<Vec<u8>, Failure> {
         let body = attend(self.host, response.body(MAX_FRAME_BYTES)).await?;
         match decoder.whole(&body, &mut |delta| self.host.delta(delta)) {
             Err(DecodeError::Provider(fault)) => Err(Failure::status(response, body, fault)),
             Err(DecodeError::Malformed(_)) if H::FAILS_OPEN => Ok(body),
+            // Such as a background response that is only queued. With no recall on offer it hides nothing.
+            Err(_) if H::FAILS_OPEN && terms.hidden_tool.is_none() => Ok(body),
             Err(error) => Err(Failure::Decode(error)),
             Ok(()) => Ok(body),
         }

@@ -2,7 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bowline_context::{Passthrough, Plan, Recall, Settings};
 use bowline_wire::Dialect;
@@ -26,11 +26,11 @@ pub(super) async fn plan(
     }
     // The planner stops when this future, and so the last strong reference, is dropped.
     let wanted = Arc::new(());
-    let (settings, watch, began) = (Arc::clone(settings), Arc::downgrade(&wanted), Instant::now());
-    let cancelled = move || watch.strong_count() == 0 || began.elapsed() > PLANNING_TIMEOUT;
-    let planned = spawn_blocking(move || Plan::new(dialect, body, &settings, &cancelled)).await;
+    let (settings, watch) = (Arc::clone(settings), Arc::downgrade(&wanted));
+    let planning = spawn_blocking(move || Plan::new(dialect, body, &settings, &|| watch.strong_count() == 0));
+    let planned = tokio::time::timeout(PLANNING_TIMEOUT, planning).await;
     drop(wanted);
-    planned.unwrap_or(Err(Passthrough::Cancelled))
+    planned.ok().and_then(Result::ok).unwrap_or(Err(Passthrough::Cancelled))
 }
 
 pub(super) fn plan_overflow(

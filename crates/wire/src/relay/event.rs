@@ -11,7 +11,7 @@ pub(super) enum Role {
     Closing,
     TextStart,
     ThinkingStart,
-    ReasoningDone,
+    ReasoningStart,
     Other,
 }
 
@@ -48,8 +48,7 @@ pub(super) fn role(dialect: Dialect, frame: &Frame, event: &Value) -> Role {
         "response.function_call_arguments.delta" | "response.custom_tool_call_input.delta" => Role::Call,
         "message_delta" | "message_stop" | "response.completed" | "response.incomplete" => Role::Closing,
         "content_block_start" if is_thinking(part) => Role::ThinkingStart,
-        "response.output_item.done" if part["type"] == "reasoning" => Role::ReasoningDone,
-        "response.output_item.added" if part["type"] == "reasoning" => Role::Other,
+        "response.output_item.added" if part["type"] == "reasoning" => Role::ReasoningStart,
         "content_block_start" | "response.output_item.added" => Role::TextStart,
         _ => Role::Other,
     }

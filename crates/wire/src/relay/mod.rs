@@ -55,7 +55,7 @@ pub struct Relay {
     held_bytes: usize,
     /// All further frames of this generation are held.
     holding: bool,
-    /// The part whose frames wait until it is whole.
+    /// Frames wait until text begins.
     deferring: bool,
 }
 
@@ -89,7 +89,7 @@ impl Relay {
         match event::role(self.dialect, frame, &parse(frame)) {
             Role::Call | Role::Closing => self.holding = true,
             // Replaying reasoning without the item that it led to is refused, and that may be a hidden call.
-            Role::ReasoningDone => self.deferring = true,
+            Role::ReasoningStart => self.deferring = true,
             // If this generation is abandoned, half a thinking block would spoil the client's history.
             Role::ThinkingStart => self.deferring |= self.rewriter.is_later_generation(),
             Role::TextStart => self.deferring = false,

@@ -1,0 +1,133 @@
+//! Takes a request that holds a conversation through the recovery loop.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use bowline_model::TransportError;
+use bowline_model::recovery::{Recovery, Report, Upstream};
+use bowline_wire::Dialect;
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::{Frame, Incoming};
+use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, HeaderValue};
+use hyper::{Request, StatusCode};
+use tokio::sync::mpsc;
+
+use crate::body;
+use crate::client::{Client, Piece};
+use crate::forward::{Response, UPSTREAM_IDLE, end_to_end, own_error, respond};
+use crate::route::Purpose;
+use crate::server::Shared;
+use crate::totals::Ending;
+
+/// Chunks that may wait for a slow client before the upstream is made to wait too.
+const QUEUED_PIECES: usize = 16;
+
+pub(crate) async fn generate(
+    shared: Arc<Shared>,
+    dialect: Dialect,
+    purpose: Purpose,
+    request: Request<Incoming>,
+) -> Response {
+    let (head, incoming) = request.into_parts();
+    let reading = async {
+        let original = body::read(incoming).await?;
+        Ok::<_, body::BodyError>((
+            body::decode(original.clone(), &head.headers, &shared.decoders).await?,
+            original,
+        ))
+    };
+    let (body, original) = match reading.await {
+        Ok(bodies) => bodies,
+        Err(error) => return own_error(dialect, error.status(), &error),
+    };
+    let mut headers = end_to_end(head.headers);
+    headers.remove(CONTENT_LENGTH);
+    // The reply has to be read on its way.
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let url = shared.bases.url(dialect, &head.uri);
+    let upstream = Upstream {
+        transport: shared.transport.clone(),
+        dialect,
+        url,
+        headers,
+        original,
+        idle: UPSTREAM_IDLE,
+    };
+
+    let (out, pieces) = mpsc::channel(QUEUED_PIECES);
+    let work = async move {
+        let mut client = Client::new(dialect, shared.heartbeat, out);
+        let mut tab = Tab { shared: &shared, purpose, report: Report::default(), ending: Ending::HungUp };
+        let recovery = Recovery {
+            upstream: &upstream,
+            body,
+            settings: &shared.settings,
+            stream: shared.stream,
+            compacts: purpose == Purpose::Compact,
+            host: &mut client,
+            report: &mut tab.report,
+        };
+        let outcome = recovery.run().await;
+        tab.ending = if outcome.is_ok() { Ending::Answered } else { Ending::Failed };
+        drop(tab);
+        client.finish(outcome).await;
+    };
+    let mut exchange = Exchange { work: Some(Box::pin(work)), pieces };
+    match poll_fn(|context| exchange.poll_piece(context)).await {
+        Some(Piece::Whole(response)) => *response,
+        Some(Piece::Head(status, headers)) => respond(status, headers, exchange.boxed_unsync()),
+        _ => own_error(dialect, StatusCode::INTERNAL_SERVER_ERROR, &"the request ended with no reply"),
+    }
+}
+
+/// Adds a request to the totals however it ends.
+struct Tab<'a> {
+    shared: &'a Shared,
+    purpose: Purpose,
+    report: Report,
+    ending: Ending,
+}
+
+impl Drop for Tab<'_> {
+    fn drop(&mut self) {
+        if self.purpose != Purpose::CountTokens {
+            self.shared.totals().add(&self.report, self.ending);
+        }
+    }
+}
+
+/// The loop, run by whoever waits for its output. So it needs no task, and a hang-up drops it.
+struct Exchange {
+    work: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    pieces: mpsc::Receiver<Piece>,
+}
+
+impl Exchange {
+    fn poll_piece(&mut self, context: &mut Context<'_>) -> Poll<Option<Piece>> {
+        self.work.take_if(|work| work.as_mut().poll(context).is_ready());
+        // Only the loop sends, and it has just arranged to be woken.
+        match self.pieces.try_recv() {
+            Ok(piece) => Poll::Ready(Some(piece)),
+            Err(_) if self.work.is_some() => Poll::Pending,
+            Err(_) => Poll::Ready(None),
+        }
+    }
+}
+
+impl hyper::body::Body for Exchange {
+    type Data = Bytes;
+    type Error = TransportError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, TransportError>>> {
+        self.poll_piece(context).map(|piece| match piece {
+            Some(Piece::Chunk(bytes)) => Some(Ok(Frame::data(bytes))),
+            _ => None,
+        })
+    }
+}

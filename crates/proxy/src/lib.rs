@@ -1,0 +1,19 @@
+//! An HTTP front that gives any agent context projection and recall. It holds no keys and logs nothing.
+//!
+//! Internal to Bowline: only the `bowline` crate has a stable API.
+
+mod body;
+mod client;
+mod forward;
+mod generate;
+mod metrics;
+mod options;
+mod route;
+mod server;
+mod totals;
+
+pub use bowline_context::{Mode, Policy, Prices};
+pub use bowline_model::recovery::StreamMode;
+pub use options::{Options, ProxyError};
+pub use server::Proxy;
+pub use totals::Totals;

@@ -1,0 +1,75 @@
+//! What a proxy has done since it started.
+
+use std::collections::BTreeMap;
+
+use bowline_context::Bill;
+use bowline_model::recovery::Report;
+use bowline_wire::Usage;
+use serde::Serialize;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Ending {
+    Answered,
+    Failed,
+    HungUp,
+}
+
+/// What a proxy has done since it started. In shadow mode, projected figures are what would have been.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Requests for a generation, however they ended.
+    pub requests: u64,
+    /// Those that ended in an error.
+    pub errors: u64,
+    /// Those whose client left first.
+    pub hang_ups: u64,
+    /// Those that were planned and answered. The next four fields are theirs.
+    pub planned: u64,
+    pub folds: u64,
+    pub canonical_bytes: u64,
+    pub projected_bytes: u64,
+    /// The estimated input bill at cache prices, with hidden rounds and restarts.
+    pub bill: Bill,
+    pub hidden_rounds: u64,
+    pub recalls: u64,
+    /// Requests sent exactly as they came, by reason.
+    pub passthroughs: BTreeMap<&'static str, u64>,
+    /// Canonical restarts, by reason.
+    pub restarts: BTreeMap<&'static str, u64>,
+    /// Requests that were too long as they came, and were sent again with receipts.
+    pub shrunk: u64,
+    /// What the provider reported, over every round.
+    pub usage: Usage,
+}
+
+impl Totals {
+    /// The estimated share of the planned requests' input bill that was saved. It is negative just after
+    /// a first fold, which has yet to pay for its rewrite.
+    pub fn saved(&self) -> Option<f64> {
+        (self.bill.direct > 0.0).then(|| 1.0 - self.bill.projected / self.bill.direct)
+    }
+
+    pub(crate) fn add(&mut self, report: &Report, ending: Ending) {
+        self.requests += 1;
+        self.errors += u64::from(ending == Ending::Failed);
+        self.hang_ups += u64::from(ending == Ending::HungUp);
+        self.hidden_rounds += report.hidden_rounds as u64;
+        self.recalls += report.recalls as u64;
+        self.shrunk += u64::from(report.shrunk);
+        self.usage += report.usage();
+        if let Some(reason) = report.passthrough {
+            *self.passthroughs.entry(reason.label()).or_default() += 1;
+        }
+        if let Some(reason) = report.restart {
+            *self.restarts.entry(reason.label()).or_default() += 1;
+        }
+        let Some(plan) = report.plan.as_ref().filter(|_| ending == Ending::Answered) else { return };
+        self.planned += 1;
+        self.folds += u64::from(plan.folds_now());
+        self.canonical_bytes += report.canonical_bytes as u64;
+        self.projected_bytes +=
+            if report.restart.is_some() { report.canonical_bytes } else { report.projected_bytes } as u64;
+        self.bill += report.bill();
+    }
+}
