@@ -11,6 +11,7 @@ mod hook;
 mod isolation;
 pub mod log;
 mod report;
+pub mod schedule;
 mod secrets;
 mod session;
 mod shell;

@@ -11,6 +11,10 @@ pub trait Shell: Send + Sync {
     /// Runs the command to its end. Its processes are gone when this returns or is dropped.
     async fn run(&self, command: ShellCommand, cancel: &CancellationToken)
     -> Result<ShellOutput, ShellError>;
+
+    /// Ends any running command that has made a protected file, and takes the file away, so that
+    /// something can run outside the sandbox.
+    async fn end_offenders(&self) {}
 }
 
 /// A command line and its bounds.

@@ -61,6 +61,10 @@ pub enum Shelf {
     Queue,
     /// What its creator chose for a session, such as the model.
     Settings,
+    /// What to say about background jobs if their writer dies.
+    Jobs,
+    /// Prompts for set times.
+    Schedules,
 }
 
 impl Shelf {
@@ -69,6 +73,8 @@ impl Shelf {
         match self {
             Self::Queue => "queue",
             Self::Settings => "settings",
+            Self::Jobs => "jobs",
+            Self::Schedules => "schedules",
         }
     }
 }

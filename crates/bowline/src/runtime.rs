@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bowline_agent::schedule::{Scheduler, Schedules};
 use bowline_agent::store::Store;
 use bowline_agent::{DomainHook, Secrets, Validators};
 use bowline_model::{Catalog, Client, Model};
@@ -22,11 +23,18 @@ pub struct Runtime(pub(crate) Arc<Parts>);
 pub(crate) struct Parts {
     pub settings: Settings,
     pub store: Arc<dyn Store>,
+    pub scheduler: Scheduler,
     pub model: Model,
     pub fallbacks: Vec<Model>,
     pub tools: Vec<Arc<dyn Tool>>,
     pub validators: Validators,
     pub hooks: Vec<Arc<dyn Hook>>,
+}
+
+impl Parts {
+    pub fn schedules(&self) -> Schedules {
+        Schedules::new(self.store.clone(), self.settings.secrets())
+    }
 }
 
 /// `config.toml`, with the builder's choices laid over it.
@@ -179,6 +187,7 @@ impl RuntimeBuilder {
         let store = open_store(&settings.home)?;
         Ok(Runtime(Arc::new(Parts {
             settings,
+            scheduler: Scheduler::new(store.clone()),
             store,
             model,
             fallbacks,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bowline_agent::store::SessionInfo;
 use bowline_agent::{Equipment, Observer, Waker};
+use bowline_tools::{LostJobs, ScheduleTool};
 
 use crate::extensions::Extensions;
 use crate::instructions::Instructions;
@@ -126,6 +127,7 @@ impl Runtime {
         let SessionOptions { workspace, name, approver, observer, stored, model, is_autonomous } = options;
         let (parts, settings) = (&self.0, &self.0.settings);
         let workspace = workspace.canonicalize().map_err(|error| Error::file(&workspace, error))?;
+        bowline_tools::end_offenders(&workspace).await;
         let extensions = Extensions::find(settings, &workspace)?;
         let policy = Arc::new(settings.policy(&workspace, &extensions)?);
         let instructions = Instructions::load(&settings.home, &workspace, &policy);
@@ -136,7 +138,13 @@ impl Runtime {
             None => self.find_or_create(name, &workspace).await?,
         };
         let waker = Waker::new(parts.store.clone(), &info.id, settings.secrets());
-        let toolbox = bowline_tools::builtin(policy.clone());
+        let lost_jobs = LostJobs::find(&waker).await?;
+        let mut toolbox = bowline_tools::builtin(policy.clone(), Some(&waker));
+        if let Some(tool) =
+            ScheduleTool::new(parts.schedules(), &info.id, policy.mode()).filter(|_| is_autonomous)
+        {
+            toolbox.tools.push(Arc::new(tool));
+        }
         let added = extensions.load(&policy, &toolbox.shell);
         let mut validators = parts.validators.clone();
         added.validators.into_iter().try_for_each(|validator| validators.register(vec![validator]))?;
@@ -166,6 +174,10 @@ impl Runtime {
         };
 
         let inner = bowline_agent::Session::open(&*parts.store, info, equipment).await?;
+        lost_jobs.report(inner.waker()).await;
+        if is_autonomous {
+            parts.scheduler.attend(inner.waker());
+        }
         Ok(Session { inner, warnings: [instructions.warnings, added.warnings].concat(), is_new })
     }
 

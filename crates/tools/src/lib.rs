@@ -6,9 +6,12 @@ pub mod files;
 mod policy;
 mod process;
 mod sandbox;
+mod schedule;
 mod shell;
 mod toolbox;
 
 pub use policy::{Access, Mode, Policy, PolicyError, PolicyOptions, UnknownMode};
-pub use sandbox::{SandboxStatus, sandbox_status};
+pub use sandbox::{SandboxStatus, end_offenders, sandbox_status};
+pub use schedule::ScheduleTool;
+pub use shell::LostJobs;
 pub use toolbox::{Toolbox, builtin};

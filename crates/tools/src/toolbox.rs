@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use bowline_agent::{Shell, Tool};
+use bowline_agent::{Shell, Tool, Waker};
 
 use crate::Policy;
-use crate::shell::{Bash, PolicyShell};
+use crate::shell::{Bash, JobTool, Jobs, PolicyShell};
 
 /// One session's tools.
 pub struct Toolbox {
@@ -15,9 +15,15 @@ pub struct Toolbox {
 }
 
 /// The built-in tools under a policy. Nothing is created or probed until a command runs.
-pub fn builtin(policy: Arc<Policy>) -> Toolbox {
+/// With a waker, commands can run in the background.
+pub fn builtin(policy: Arc<Policy>, waker: Option<&Waker>) -> Toolbox {
     let shell = PolicyShell(Arc::clone(&policy));
-    let mut tools: Vec<Arc<dyn Tool>> = vec![Arc::new(Bash(shell.clone()))];
+    let jobs = waker.map(|waker| Arc::new(Jobs::new(Arc::clone(&policy), waker.clone())));
+    let mut tools: Vec<Arc<dyn Tool>> = vec![Arc::new(Bash { shell: shell.clone(), jobs: jobs.clone() })];
     tools.extend(crate::files::tools(policy));
+    if let Some(jobs) = jobs {
+        tools.push(Arc::new(JobTool::output(jobs.clone())));
+        tools.push(Arc::new(JobTool::kill(jobs)));
+    }
     Toolbox { tools, shell: Arc::new(shell) }
 }

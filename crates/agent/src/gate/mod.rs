@@ -82,12 +82,38 @@ impl Waker {
         self.0.wake(prompt).await
     }
 
+    /// Takes a prompt back, unless its turn has started.
+    pub async fn withdraw(&self, submission: &Submission) {
+        self.0.withdraw(&mut *self.0.0.queue.lock().await, &submission.id, DispatchStatus::Aborted).await;
+    }
+
     /// Registers work that will wake the session, so that a verdict waits for it and closing stops it.
     pub fn begin_work(&self, label: impl AsRef<str>) -> Work {
-        let inner = &self.0.0;
-        let mut label = label.as_ref().to_owned();
-        inner.secrets.scrub(&mut label);
-        inner.works.begin(text::head(&label, MAX_LABEL_BYTES).into_owned(), inner.closed.child_token())
+        let label = text::head(&self.scrubbed(label.as_ref()), MAX_LABEL_BYTES).into_owned();
+        self.0.0.works.begin(label, self.0.0.closed.child_token())
+    }
+
+    /// The id of its session.
+    pub fn session(&self) -> &str {
+        &self.0.0.session
+    }
+
+    #[doc(hidden)]
+    pub fn store(&self) -> &dyn Store {
+        &*self.0.0.store
+    }
+
+    #[doc(hidden)]
+    pub fn slot<'a>(&'a self, shelf: Shelf, key: &'a str) -> Slot<'a> {
+        Slot { shelf, session: self.session(), key }
+    }
+
+    /// The text without the session's secrets, fit to be stored.
+    #[doc(hidden)]
+    pub fn scrubbed(&self, text: &str) -> String {
+        let mut text = text.to_owned();
+        self.0.0.secrets.scrub(&mut text);
+        text
     }
 }
 
@@ -120,26 +146,27 @@ impl Gate {
         // A task of its own, so that a caller who leaves cannot part the shelf from the queue.
         crate::isolation::joined(tokio::spawn(async move {
             let mut queue = gate.0.queue.lock().await;
-            if queue.ids.contains(&ticket.id) {
-                return Err(SubmitError::Duplicate(ticket.id));
-            }
+            queue.ensure_new(&ticket.id)?;
             gate.admit(&mut queue, Waiting::new(ticket, abort)).await
         }))
         .await
     }
 
     async fn wake(&self, prompt: InternalPrompt) -> Result<Submission, SubmitError> {
-        let InternalPrompt { source, mut text, key, wait_timeout, turn_timeout, is_standing_order } = prompt;
+        let InternalPrompt { source, mut text, key, id, wait_timeout, turn_timeout, is_standing_order } =
+            prompt;
         if text.trim().is_empty() {
             return Err(TaskError::EmptyPrompt.into());
         }
         self.0.secrets.scrub(&mut text);
         let normalised =
             || format!("{source}\0{}", text.split_whitespace().collect::<Vec<_>>().join(" ").to_lowercase());
-        let key = blake3::hash(key.unwrap_or_else(normalised).as_bytes()).to_hex().to_string();
+        let key = blake3::hash(key.or_else(|| id.clone()).unwrap_or_else(normalised).as_bytes())
+            .to_hex()
+            .to_string();
         let source = text::head(&source, MAX_LABEL_BYTES).into_owned();
         let ticket = Ticket {
-            id: fresh_id(),
+            id: id.unwrap_or_else(fresh_id),
             prompt: Some(text::head(&text, MAX_INTERNAL_BYTES).into_owned()),
             wake: Some(Wake { source, key, is_standing_order }),
             demands: Default::default(),
@@ -165,6 +192,7 @@ impl Gate {
 
     async fn join_or_admit(&self, new: Waiting) -> Result<Submission, SubmitError> {
         let mut queue = self.0.queue.lock().await;
+        queue.ensure_new(&new.ticket.id)?;
         if let Some(twin) = queue.waiting.iter_mut().find(|waiting| waiting.key() == new.key()) {
             let newest = Ticket { prompt: new.ticket.prompt, ..twin.ticket.clone() };
             self.shelve(&newest.id, Some(&newest)).await?;
@@ -241,6 +269,10 @@ impl Gate {
             queued: queue.waiting.iter().map(|waiting| waiting.ticket.id.clone()).collect(),
             background: self.0.works.labels(),
         }
+    }
+
+    pub fn is_closing(&self) -> bool {
+        self.0.closing.is_cancelled()
     }
 
     pub fn works(&self) -> &work::Works {

@@ -17,6 +17,7 @@ pub struct InternalPrompt {
     pub(super) source: String,
     pub(super) text: String,
     pub(super) key: Option<String>,
+    pub(super) id: Option<String>,
     pub(super) wait_timeout: Option<Duration>,
     pub(super) turn_timeout: Option<Duration>,
     pub(super) is_standing_order: bool,
@@ -26,13 +27,28 @@ impl InternalPrompt {
     /// `source` says what woke the session, such as `job` or `schedule`. Text beyond 64 KiB is cut.
     pub fn new(source: impl Into<String>, text: impl Into<String>) -> Self {
         let (source, text) = (source.into(), text.into());
-        Self { source, text, key: None, wait_timeout: None, turn_timeout: None, is_standing_order: false }
+        Self {
+            source,
+            text,
+            key: None,
+            id: None,
+            wait_timeout: None,
+            turn_timeout: None,
+            is_standing_order: false,
+        }
     }
 
     /// Waiting prompts with one key become one, and a key that has just completed is not run again.
     /// The default is the source and the text, without regard to case and spacing.
     pub fn key(mut self, key: impl Into<String>) -> Self {
         self.key = Some(key.into());
+        self
+    }
+
+    /// Names its turn, and is its default key. A session refuses an id that it has seen, also after a
+    /// restart, so a sender who is unsure whether the prompt arrived can send it again.
+    pub fn turn_id(mut self, id: impl Into<String>) -> Self {
+        self.id = Some(id.into());
         self
     }
 

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{Dispatch, DispatchStatus, Phase, Ticket};
+use super::{Dispatch, DispatchStatus, Phase, SubmitError, Ticket};
 
 /// The pause before an internal turn, in which like prompts join it and a person can go first.
 pub const SETTLE_DELAY: Duration = Duration::from_millis(250);
@@ -114,6 +114,10 @@ impl Queue {
     pub fn phase(&self, position: usize) -> Phase {
         let is_next = self.running.is_none() && self.first(true) == Some(position);
         if is_next && self.waiting[position].ticket.wake.is_some() { Phase::Settling } else { Phase::Queued }
+    }
+
+    pub fn ensure_new(&self, id: &str) -> Result<(), SubmitError> {
+        if self.ids.contains(id) { Err(SubmitError::Duplicate(id.to_owned())) } else { Ok(()) }
     }
 
     pub fn position(&self, id: &str) -> Option<usize> {

@@ -17,6 +17,11 @@ struct Live {
 }
 
 impl Work {
+    /// What it is called in events and notices.
+    pub fn label(&self) -> &str {
+        &self.live.label
+    }
+
     /// Cancelled when the work must end without waking anyone, as when its session closes.
     pub fn stop(&self) -> &CancellationToken {
         &self.live.stop
@@ -41,6 +46,12 @@ impl Works {
 
     pub fn labels(&self) -> Vec<String> {
         self.0.borrow().iter().map(|live| live.label.clone()).collect()
+    }
+
+    /// Resolves when some work begins or ends after this call.
+    pub fn changed(&self) -> impl Future<Output = ()> + use<> {
+        let mut all = self.0.subscribe();
+        async move { _ = all.changed().await }
     }
 
     pub async fn ended(&self) {

@@ -42,11 +42,14 @@ impl Answer {
 }
 
 impl Shared {
-    /// Runs the event's hooks side by side. It changes nothing.
+    /// Runs the event's hooks side by side. It logs nothing.
     pub(crate) async fn consult(&self, event: &HookEvent, entries: &[Entry]) -> Vec<Answer> {
         let context = HookContext { session: &self.info, entries };
-        let hooks = self.equipment.hooks.iter().filter(|hook| hook.handles(event));
-        join_all(hooks.map(|hook| async move {
+        let hooks: Vec<_> = self.equipment.hooks.iter().filter(|hook| hook.handles(event)).collect();
+        if !hooks.is_empty() {
+            self.equipment.shell.end_offenders().await;
+        }
+        join_all(hooks.into_iter().map(|hook| async move {
             let ran = caught(tokio::time::timeout(hook.timeout(), hook.run(event, &context))).await;
             let (source, fails_closed) = (hook.name().to_owned(), hook.blocks_on_error());
             let cause = match ran {

@@ -10,6 +10,7 @@ mod progress;
 mod proxy;
 mod run;
 mod serve;
+mod schedules;
 mod sessions;
 mod signals;
 mod summary;
@@ -40,6 +41,9 @@ enum Command {
     Sessions(sessions::Command),
     /// Cut another agent's bill: shorten its old tool output, and let its model recall it
     Proxy(proxy::Args),
+    /// Add, list or remove prompts that wake a session at set times
+    #[command(subcommand)]
+    Schedules(schedules::Command),
     /// Say which model, sandbox and state folder are in use, and what to fix
     Doctor(flags::RuntimeFlags),
     /// Watch a false "done" being caught, with a scripted model and no key
@@ -52,6 +56,7 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => serve::main(*args),
         Command::Sessions(command) => block_on(sessions::run(command)),
         Command::Proxy(args) => proxy::run(args),
+        Command::Schedules(command) => block_on(schedules::run(command)),
         Command::Doctor(flags) => block_on(doctor::run(flags)),
         Command::Demo(display) => block_on(demo::run(display)),
     };

@@ -92,7 +92,7 @@ pub async fn run(command: Command) -> Result<u8, Error> {
     Ok(0)
 }
 
-async fn find(store: &dyn Store, id_or_name: String) -> Result<SessionInfo, StoreError> {
+pub(super) async fn find(store: &dyn Store, id_or_name: String) -> Result<SessionInfo, StoreError> {
     store.find(&id_or_name).await?.ok_or(StoreError::NotFound(id_or_name))
 }
 

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 
 use super::failed;
 
-pub(super) struct Input(Map<String, Value>);
+pub(crate) struct Input(Map<String, Value>);
 
 impl Input {
     pub fn new(input: Value) -> Result<Self, ToolError> {

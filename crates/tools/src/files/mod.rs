@@ -24,7 +24,7 @@ use bowline_wire::ToolSpec;
 use serde_json::{Value, json};
 
 use crate::{Access, Policy};
-use input::Input;
+pub(crate) use input::Input;
 
 /// The five file tools, confined by `policy`.
 pub fn tools(policy: Arc<Policy>) -> Vec<Arc<dyn Tool>> {

@@ -135,6 +135,10 @@ impl Policy {
             Mode::ReadOnly => Access::Deny(format!(
                 "{shown} cannot be written in a read-only session; --permissions workspace allows changes"
             )),
+            _ if crate::sandbox::is_watched(&path) => Access::Deny(format!(
+                "{shown} is protected, and cannot be created while a background job could change it; \
+                 wait for the job, or stop it"
+            )),
             _ if self.is_protected(&path) => Access::Ask(format!(
                 "{shown} is protected, because it can make programs run outside the sandbox; \
                  --permissions full allows writing it"

@@ -8,9 +8,13 @@ mod unsupported;
 use std::sync::OnceLock;
 
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{Sandbox, probe};
+pub use linux::end_offenders;
+#[cfg(target_os = "linux")]
+pub(crate) use linux::{Review, Sandbox, is_watched, probe};
 #[cfg(not(target_os = "linux"))]
-pub(crate) use unsupported::{Sandbox, probe};
+pub use unsupported::end_offenders;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use unsupported::{Review, Sandbox, is_watched, probe};
 
 /// Whether commands can be confined on this machine.
 #[derive(Clone, Debug, PartialEq, Eq)]

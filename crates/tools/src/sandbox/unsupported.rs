@@ -39,7 +39,17 @@ impl Sandbox {
     }
 }
 
+pub(crate) fn is_watched(_: &Path) -> bool {
+    false
+}
+
+pub async fn end_offenders(_: &Path) {}
+
 impl Review {
+    pub(crate) fn alarm(&self) -> bowline_agent::CancellationToken {
+        match *self {}
+    }
+
     pub(crate) fn finish(self) -> Vec<String> {
         match self {}
     }

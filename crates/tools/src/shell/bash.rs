@@ -1,5 +1,6 @@
 //! The Bash tool.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -8,19 +9,26 @@ use bowline_agent::{
 };
 use serde_json::{Value, json};
 
-use super::{Footing, PolicyShell, denial, with_last_line};
+use super::{Footing, Jobs, PolicyShell, denial, with_last_line};
 use crate::Mode;
+use crate::files::Input;
 
 const DEFAULT_TIMEOUT_MS: u64 = 120_000;
 const MAX_TIMEOUT_MS: u64 = 600_000;
+const DEFAULT_JOB_TIMEOUT_MS: u64 = 3_600_000;
+pub(super) const MAX_JOB_TIMEOUT_MS: u64 = 86_400_000;
 const MAX_SUMMARY_CHARS: usize = 120;
 
-pub(crate) struct Bash(pub(crate) PolicyShell);
+pub(crate) struct Bash {
+    pub shell: PolicyShell,
+    /// `None` where no session can be woken.
+    pub jobs: Option<Arc<Jobs>>,
+}
 
 impl Bash {
     /// Why a person must agree first, if so.
     fn question(&self, footing: &Footing) -> Option<String> {
-        match (footing, self.0.0.mode()) {
+        match (footing, self.shell.0.mode()) {
             (Footing::NoSandbox(reason), _) => Some(reason.clone()),
             (_, Mode::Ask) => Some(
                 "every command needs approval in this session; --permissions workspace runs them unasked"
@@ -39,7 +47,7 @@ impl Bash {
 #[async_trait]
 impl Tool for Bash {
     fn spec(&self) -> ToolSpec {
-        ToolSpec {
+        let mut spec = ToolSpec {
             name: "Bash".into(),
             description:
                 "Runs a bash command and returns its output. Each call starts afresh in the workspace, \
@@ -57,41 +65,49 @@ impl Tool for Bash {
                 },
                 "required": ["command"],
             }),
+        };
+        if self.jobs.is_some() {
+            spec.parameters["properties"]["run_in_background"] =
+                json!({"type": "boolean", "description": "Returns at once; you are woken when it ends"});
         }
+        spec
     }
 
     fn summary(&self, input: &Value) -> String {
-        let command = input["command"].as_str().unwrap_or("").trim();
-        let start: String =
-            command.chars().take_while(|letter| !letter.is_control()).take(MAX_SUMMARY_CHARS).collect();
-        if start.len() < command.len() { start + " …" } else { start }
+        first_line(input["command"].as_str().unwrap_or(""))
     }
 
     async fn permission(&self, input: &Value, _context: &ToolContext) -> Permission {
         // Nobody is asked about a call that will only be told that its input is wrong.
-        let Ok(request) = parse(input) else { return Permission::Allow };
-        let footing = self.0.footing();
+        let Ok((request, in_background)) = parse(input) else { return Permission::Allow };
+        let footing = self.shell.footing();
         let Some(reason) = self.question(&footing) else { return Permission::Allow };
         let verb = if matches!(footing, Footing::Sandboxed) { "Run" } else { "Run without a sandbox" };
+        let place = if in_background { ", in the background" } else { "" };
         Permission::Ask(
-            ApprovalRequest::new(format!("{verb}: {}", self.summary(input)), reason)
+            ApprovalRequest::new(format!("{verb}{place}: {}", self.summary(input)), reason)
                 .with_detail(request.command),
         )
     }
 
     async fn call(&self, input: Value, context: &ToolContext) -> Result<ToolOutput, ToolError> {
-        let request = parse(&input).map_err(|problem| ToolError::Failed(problem.into()))?;
-        let footing = self.0.footing();
+        let (request, in_background) = parse(&input).map_err(ToolError::Failed)?;
+        let footing = self.shell.footing();
         if let Some(reason) = self.question(&footing).filter(|_| !context.is_approved()) {
             return Err(ToolError::Denied { output: String::new(), reason });
         }
         let sandboxed = matches!(footing, Footing::Sandboxed);
-        let finished = self.0.execute(&request, sandboxed, context.cancel()).await;
+        if in_background {
+            let jobs =
+                self.jobs.as_ref().ok_or_else(|| cannot_start("`run_in_background` is not offered here"))?;
+            let id = jobs.start(request, sandboxed).await?;
+            return Ok(ToolOutput::text(format!("Started {id}. To wait for it, end your reply.")));
+        }
         let finished =
-            finished.map_err(|error| ToolError::Failed(format!("The command could not start: {error}")))?;
-        let denial = sandboxed.then(|| denial::explain(&self.0.0, &request.command, &finished)).flatten();
+            self.shell.execute(&request, sandboxed, context.cancel()).await.map_err(cannot_start)?;
+        let denial = sandboxed.then(|| denial::explain(&self.shell.0, &request.command, &finished)).flatten();
         let text = finished.output.text;
-        match (failure(finished.output.exit, request.timeout), denial) {
+        match (failure(finished.output.exit, request.timeout, MAX_TIMEOUT_MS), denial) {
             (None, None) if text.is_empty() => Ok(ToolOutput::text("(no output)")),
             (None, None) => Ok(ToolOutput::text(text)),
             (None, Some(reason)) => Err(ToolError::Denied { output: text, reason }),
@@ -103,15 +119,30 @@ impl Tool for Bash {
     }
 }
 
-fn parse(input: &Value) -> Result<ShellCommand, &'static str> {
+pub(super) fn first_line(command: &str) -> String {
+    let command = command.trim();
+    let start: String =
+        command.chars().take_while(|letter| !letter.is_control()).take(MAX_SUMMARY_CHARS).collect();
+    if start.len() < command.len() { start + " …" } else { start }
+}
+
+pub(super) fn cannot_start(cause: impl std::fmt::Display) -> ToolError {
+    ToolError::Failed(format!("The command could not start: {cause}"))
+}
+
+/// The command, and whether it is to run in the background.
+fn parse(input: &Value) -> Result<(ShellCommand, bool), String> {
     let command = input["command"].as_str().filter(|command| !command.trim().is_empty());
     let command = command.ok_or("`command` must be a string that holds the command to run.")?;
     if command.contains('\0') {
-        return Err("`command` holds a NUL character, which no shell accepts.");
+        return Err("`command` holds a NUL character, which no shell accepts.".into());
     }
-    if input["run_in_background"] == true {
-        return Err("`run_in_background` is not supported; run the command in the foreground.");
-    }
+    let in_background = Input::new(input.clone()).and_then(|input| input.flag("run_in_background", false));
+    let in_background = in_background.map_err(|error| error.to_string())?;
+    let (default, most) = match in_background {
+        true => (DEFAULT_JOB_TIMEOUT_MS, MAX_JOB_TIMEOUT_MS),
+        false => (DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS),
+    };
     let milliseconds = match &input["timeout"] {
         Value::Null => Some(0.0),
         Value::String(text) if text.trim().is_empty() => Some(0.0),
@@ -121,19 +152,19 @@ fn parse(input: &Value) -> Result<ShellCommand, &'static str> {
     let milliseconds =
         milliseconds.filter(|number| *number >= 0.0).ok_or("`timeout` must be a number of milliseconds.")?;
     let milliseconds = match milliseconds.ceil() as u64 {
-        0 => DEFAULT_TIMEOUT_MS,
-        given => given.min(MAX_TIMEOUT_MS),
+        0 => default,
+        given => given.min(most),
     };
-    Ok(ShellCommand::new(command, Duration::from_millis(milliseconds)))
+    Ok((ShellCommand::new(command, Duration::from_millis(milliseconds)), in_background))
 }
 
-fn failure(exit: ShellExit, timeout: Duration) -> Option<String> {
+pub(super) fn failure(exit: ShellExit, timeout: Duration, max_timeout_ms: u64) -> Option<String> {
     match exit {
         ShellExit::Code(0) => None,
         ShellExit::Code(code) => Some(format!("Exit status {code}")),
         ShellExit::Signal(signal) => Some(format!("Killed by signal {signal}")),
         ShellExit::TimedOut => Some(format!(
-            "Timed out after {} ms; `timeout` may be up to {MAX_TIMEOUT_MS}",
+            "Timed out after {} ms; `timeout` may be up to {max_timeout_ms}",
             timeout.as_millis()
         )),
         ShellExit::Cancelled => Some("Cancelled before it finished".into()),

@@ -2,26 +2,23 @@
 
 mod bash;
 mod denial;
+mod job_tools;
+mod jobs;
 mod output;
+mod running;
 
 use std::io;
-use std::os::unix::process::ExitStatusExt;
-use std::path::Path;
-use std::process::Stdio;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 pub(crate) use bash::Bash;
 use bowline_agent::{CancellationToken, Shell, ShellCommand, ShellError, ShellExit, ShellOutput};
-use output::Collector;
-use tokio::io::AsyncWriteExt;
-use tokio::net::unix::pipe;
+pub(crate) use job_tools::JobTool;
+pub(crate) use jobs::Jobs;
+pub use jobs::LostJobs;
+use running::Running;
 
-use crate::process::{KILL_WAIT, Supervised, scrubbed_command};
 use crate::{Policy, sandbox_status};
-
-/// Linux passes at most 128 KiB in one argument.
-const MAX_COMMAND_BYTES: usize = 127 << 10;
 
 #[derive(Clone)]
 pub(crate) struct PolicyShell(pub(crate) Arc<Policy>);
@@ -68,67 +65,7 @@ impl PolicyShell {
                 reverted: None,
             });
         }
-        if request.command.len() > MAX_COMMAND_BYTES {
-            let limit = MAX_COMMAND_BYTES >> 10;
-            return Err(io::Error::other(format!(
-                "the command is over {limit} KiB; write it to a file and run that"
-            )));
-        }
-        let policy = &self.0;
-        if !policy.workspace().is_dir() {
-            return Err(io::Error::other(format!("the workspace {} is gone", policy.workspace().display())));
-        }
-        let mut command = scrubbed_command(interpreter(), &policy.options);
-        let (reader, writer) = io::pipe()?;
-        let mut collector = Collector::new(reader)?;
-        command
-            .arg("-c")
-            .arg("--")
-            .arg(&request.command)
-            .stdin(Stdio::null())
-            .stdout(writer.try_clone()?)
-            .stderr(writer);
-        let mut input = None;
-        if !request.stdin.is_empty() {
-            let (reader, writer) = io::pipe()?;
-            command.stdin(reader);
-            input = Some(pipe::Sender::from_owned_fd(writer.into())?);
-        }
-        // Declared before the child, so that a dropped call kills first and reviews second.
-        let (confinement, review) = sandboxed
-            .then(|| policy.sandbox.confine(policy, &request.command, &mut command))
-            .transpose()?
-            .unzip();
-        command.envs(request.env.iter().cloned());
-        let mut child = Supervised::spawn(command, confinement)?;
-
-        let feed = async {
-            if let Some(mut input) = input {
-                // The command need not read it.
-                _ = input.write_all(&request.stdin).await;
-            }
-        };
-        let exchange = async {
-            tokio::join!(feed, collector.read_to_end());
-            std::future::pending().await
-        };
-        let exit = tokio::select! {
-            status = child.wait() => {
-                let status = status?;
-                status.code().map_or_else(|| ShellExit::Signal(status.signal().unwrap_or(0)), ShellExit::Code)
-            }
-            () = tokio::time::sleep(request.timeout) => ShellExit::TimedOut,
-            () = cancel.cancelled() => ShellExit::Cancelled,
-            never = exchange => never,
-        };
-        child.kill();
-        _ = tokio::time::timeout(KILL_WAIT, child.wait()).await;
-        drop(child);
-        let notes = review.map(|review| review.finish()).unwrap_or_default();
-        Ok(Finished {
-            output: ShellOutput { exit, text: collector.finish() },
-            reverted: denial::reverted(&notes),
-        })
+        Running::start(&self.0, request, sandboxed)?.finish(request, cancel).await
     }
 }
 
@@ -152,12 +89,10 @@ impl Shell for PolicyShell {
         }
         Ok(output)
     }
-}
 
-/// Never looked up in `PATH`, which may lead into the workspace.
-fn interpreter() -> &'static str {
-    let places = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"];
-    places.into_iter().find(|place| Path::new(place).exists()).unwrap_or("/bin/sh")
+    async fn end_offenders(&self) {
+        crate::end_offenders(self.0.workspace()).await;
+    }
 }
 
 fn with_last_line(mut text: String, line: &str) -> String {

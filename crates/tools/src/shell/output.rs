@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, PipeReader, Read};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
@@ -15,31 +16,59 @@ const CHUNK_BYTES: usize = 64 << 10;
 
 pub(super) struct Collector {
     pipe: pipe::Receiver,
-    kept: HeadAndTail,
+    kept: Unread,
 }
 
 impl Collector {
     pub(super) fn new(reader: PipeReader) -> io::Result<Self> {
-        Ok(Self { pipe: pipe::Receiver::from_owned_fd(reader.into())?, kept: HeadAndTail::default() })
+        Ok(Self { pipe: pipe::Receiver::from_owned_fd(reader.into())?, kept: Unread::default() })
+    }
+
+    pub(super) fn unread(&self) -> Unread {
+        self.kept.clone()
     }
 
     /// Nothing is lost if the future is dropped.
     pub(super) async fn read_to_end(&mut self) {
         let mut chunk = vec![0; CHUNK_BYTES];
         while let Ok(length @ 1..) = self.pipe.read(&mut chunk).await {
-            self.kept.push(&chunk[..length]);
+            self.kept.lock().push(&chunk[..length]);
         }
     }
 
     /// Takes what is in the pipe now, without waiting for a process that may still hold it open.
-    pub(super) fn finish(mut self) -> String {
+    pub(super) fn finish(self) -> String {
         let mut rest = Vec::new();
         _ = self
             .pipe
             .into_nonblocking_fd()
             .and_then(|pipe| File::from(pipe).take(MAX_PIPE_BYTES).read_to_end(&mut rest));
-        self.kept.push(&rest);
-        self.kept.into_text()
+        self.kept.lock().push(&rest);
+        self.kept.peek()
+    }
+}
+
+/// The output that nobody has taken yet.
+#[derive(Clone, Default)]
+pub(super) struct Unread(Arc<Mutex<HeadAndTail>>);
+
+impl Unread {
+    fn lock(&self) -> MutexGuard<'_, HeadAndTail> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn peek(&self) -> String {
+        String::from_utf8_lossy(&self.lock().bytes()).into_owned()
+    }
+
+    /// Unless the output is complete, a character that has only partly arrived stays for the next time.
+    pub(super) fn take(&self, is_complete: bool) -> String {
+        let mut kept = self.lock();
+        let bytes = std::mem::take(&mut *kept).bytes();
+        let last = bytes.utf8_chunks().last().filter(|_| !is_complete);
+        let (whole, part) = bytes.split_at(bytes.len() - last.map_or(0, |chunk| chunk.invalid().len()));
+        kept.push(part);
+        String::from_utf8_lossy(whole).into_owned()
     }
 }
 
@@ -60,11 +89,12 @@ impl HeadAndTail {
         self.left_out += excess as u64;
     }
 
-    fn into_text(mut self) -> String {
+    fn bytes(&self) -> Vec<u8> {
+        let mut bytes = self.head.clone();
         if self.left_out > 0 {
-            self.head.extend(format!("\n[… {} bytes of output left out …]\n", self.left_out).bytes());
+            bytes.extend(format!("\n[… {} bytes of output left out …]\n", self.left_out).bytes());
         }
-        self.head.extend(self.tail);
-        String::from_utf8_lossy(&self.head).into_owned()
+        bytes.extend(&self.tail);
+        bytes
     }
 }

@@ -40,7 +40,7 @@ impl Session {
         options.private = vec![root.join("state")];
         adjust(&mut options, &root);
         let policy = Arc::new(Policy::new(options).unwrap());
-        Self { toolbox: builtin(Arc::clone(&policy)), policy, root, _folder: folder }
+        Self { toolbox: builtin(Arc::clone(&policy), None), policy, root, _folder: folder }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

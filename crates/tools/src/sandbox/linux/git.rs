@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,6 +13,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::git_config;
 use super::layout::{Layer, Layout};
+use super::live::Watch;
 use super::review::Quarantine;
 use crate::policy::paths::{follow_links, innermost};
 use crate::{Mode, Policy};
@@ -55,7 +56,12 @@ impl Default for Repositories {
 }
 
 impl Repositories {
-    pub(super) fn protect(self: &Arc<Self>, policy: &Policy, layout: &mut Layout) -> Survey {
+    pub(super) fn protect(
+        self: &Arc<Self>,
+        policy: &Policy,
+        layout: &mut Layout,
+        others: &[Arc<Watch>],
+    ) -> Survey {
         let mut survey = Survey {
             repositories: Arc::clone(self),
             roots: policy.roots().filter(|_| policy.mode() != Mode::ReadOnly).cloned().collect(),
@@ -69,6 +75,10 @@ impl Repositories {
             let Some(identity) = identity(&folder) else { continue };
             // Whatever a person has added to a command's repository since is protected too.
             if self.made().contains(&identity) && risky_files(&folder).is_empty() {
+                continue;
+            }
+            // It is not a person's either if a command that is still running may have made it.
+            if others.iter().any(|other| other.survey.will_check(&folder, identity)) {
                 continue;
             }
             survey.protected.insert(identity);
@@ -97,19 +107,47 @@ impl Repositories {
 }
 
 impl Survey {
-    pub(super) fn check_new_repositories(self, quarantine: &mut Quarantine) {
-        for folder in self.find().1 {
-            let Some(identity) = identity(&folder).filter(|identity| !self.protected.contains(identity))
-            else {
-                continue;
-            };
+    pub(super) fn overlaps(&self, folder: &Path) -> bool {
+        self.roots.iter().any(|root| root.starts_with(folder) || folder.starts_with(root))
+    }
+
+    /// Whether a check now would have anything to take away.
+    pub(super) fn finds_risks(&self) -> bool {
+        let is_locked = |folder: &Path| {
+            fs::read_dir(folder).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
+        };
+        self.new_repositories()
+            .any(|(folder, _)| is_locked(&folder.join("hooks")) || !self.new_risks(&folder).is_empty())
+    }
+
+    fn will_check(&self, folder: &Path, identity: Identity) -> bool {
+        !self.protected.contains(&identity)
+            && self.is_reachable(folder)
+            && self.new_repositories().any(|(_, new)| new == identity)
+    }
+
+    fn new_repositories(&self) -> impl Iterator<Item = (PathBuf, Identity)> {
+        let all = self
+            .find()
+            .1
+            .into_iter()
+            .filter_map(|folder| identity(&folder).map(|identity| (folder, identity)));
+        all.filter(|(_, identity)| !self.protected.contains(identity))
+    }
+
+    fn new_risks(&self, folder: &Path) -> Vec<(PathBuf, Option<String>)> {
+        let is_old = |path: &Path| {
+            path.symlink_metadata().is_ok_and(|file| file.ctime() < self.repositories.session_start)
+        };
+        risky_files(folder).into_iter().filter(|(path, _)| !is_old(path)).collect()
+    }
+
+    pub(super) fn check_new_repositories(&self, quarantine: &mut Quarantine) {
+        for (folder, identity) in self.new_repositories() {
             self.repositories.made().insert(identity);
             // A command may have locked these to keep what it put in them.
             [&folder, &folder.join("hooks")].into_iter().for_each(|folder| unlock(folder));
-            for (path, harmless_part) in risky_files(&folder) {
-                if path.symlink_metadata().is_ok_and(|file| file.ctime() < self.repositories.session_start) {
-                    continue;
-                }
+            for (path, harmless_part) in self.new_risks(&folder) {
                 let Some(text) = harmless_part else {
                     quarantine.take(&path, &path.display().to_string());
                     continue;

@@ -1,5 +1,6 @@
 //! The file system as a command will see it: everything read-only, then layers on top.
 
+use std::collections::HashSet;
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
@@ -35,6 +36,9 @@ pub(super) struct Layout {
     pub(super) readable: Vec<PathBuf>,
     /// Protected paths that do not exist. Nothing can be mounted on them without creating them.
     pub(super) absent: Vec<PathBuf>,
+    /// Those that a running command found absent. They count as absent still: its review will take them
+    /// away, and with them anything that was mounted there.
+    unsettled: HashSet<PathBuf>,
 }
 
 impl Layout {
@@ -58,9 +62,9 @@ impl Layout {
         layout
     }
 
-    pub(super) fn for_policy(policy: &Policy) -> Self {
+    pub(super) fn for_policy(policy: &Policy, unsettled: HashSet<PathBuf>) -> Self {
         let options = &policy.options;
-        let mut layout = Self::system();
+        let mut layout = Self { unsettled, ..Self::system() };
         if let Some(root) = &options.read_root {
             layout.readable = places::SYSTEM.iter().chain(&["/proc"]).map(PathBuf::from).collect();
             layout.readable.extend(policy.roots().chain(&options.readable).chain([root]).cloned());
@@ -104,7 +108,7 @@ impl Layout {
             if !self.is_writable(&path) {
                 continue;
             }
-            if path.symlink_metadata().is_ok() {
+            if path.symlink_metadata().is_ok() && !self.unsettled.contains(&path) {
                 self.add(path, Layer::Frozen);
             } else if !self.absent.contains(&path) {
                 self.absent.push(path);

@@ -6,6 +6,7 @@ mod git_config;
 mod jail;
 mod landlock;
 mod layout;
+mod live;
 mod mounts;
 mod review;
 mod scratch;
@@ -18,7 +19,9 @@ use std::sync::{Arc, OnceLock};
 
 use jail::Jail;
 use layout::Layout;
-use review::Review;
+pub use live::end_offenders;
+pub(crate) use live::is_watched;
+pub(crate) use review::Review;
 use scratch::Scratch;
 
 use super::SandboxStatus;
@@ -80,8 +83,10 @@ impl Sandbox {
                 self.scratch.get_or_init(|| scratch)
             }
         };
-        let mut layout = Layout::for_policy(policy);
-        let survey = self.repositories.protect(policy, &mut layout);
+        let others: Vec<_> = policy.roots().flat_map(|root| live::near(root)).collect();
+        let unsettled = others.iter().flat_map(|other| other.absent.iter().cloned()).collect();
+        let mut layout = Layout::for_policy(policy, unsettled);
+        let survey = self.repositories.protect(policy, &mut layout, &others);
         caches::provide(policy, &mut layout, command)?;
         command.env("TMPDIR", scratch.provide(policy, script, &mut layout));
         let review = Review::new(&layout.absent, survey, &options.cache_dir);

@@ -7,15 +7,19 @@
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::sync::Arc;
 use std::{fs, io, mem};
 
+use bowline_agent::CancellationToken;
+
 use super::git::Survey;
+use super::live::Watch;
 use super::{c_path, create_folder};
 
 /// Runs when finished or dropped.
 pub(crate) struct Review {
     renames: Vec<(PathBuf, PathBuf)>,
-    survey: Option<Survey>,
+    watch: Option<Arc<Watch>>,
     quarantine: Quarantine,
 }
 
@@ -25,13 +29,18 @@ impl Review {
         let harmless = |path: &PathBuf| path.with_added_extension(format!("refused-{token}"));
         Self {
             renames: absent.iter().map(|path| (path.clone(), harmless(path))).collect(),
-            survey: Some(survey),
+            watch: Some(Watch::begin(absent.to_vec(), survey)),
             quarantine: Quarantine { folder: cache_dir.join("refused").join(&token), notes: Vec::new() },
         }
     }
 
     pub(super) fn renames(&self) -> &[(PathBuf, PathBuf)] {
         &self.renames
+    }
+
+    /// Cancelled when the command must end at once, because it may have made a protected path.
+    pub(crate) fn alarm(&self) -> CancellationToken {
+        self.watch.as_ref().map(|watch| watch.alarm.clone()).unwrap_or_default()
     }
 
     /// Says what was taken away, if anything.
@@ -46,8 +55,9 @@ impl Review {
                 self.quarantine.take(found, &path.display().to_string());
             }
         }
-        if let Some(survey) = self.survey.take() {
-            survey.check_new_repositories(&mut self.quarantine);
+        if let Some(watch) = self.watch.take() {
+            watch.survey.check_new_repositories(&mut self.quarantine);
+            watch.end();
         }
     }
 }

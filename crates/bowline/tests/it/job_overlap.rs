@@ -1,0 +1,88 @@
+//! Protected paths, while jobs and other things run side by side.
+
+use std::sync::{Arc, Mutex};
+
+use bowline::{Hook, HookContext, HookError, HookEvent, HookOutput, SessionOptions, Task, async_trait};
+use bowline_testkit::{Gate, Received, Reply};
+
+use crate::embedding::builder;
+use crate::jobs::{job, on_go, until};
+use crate::support::*;
+
+const SETTINGS: (&str, &str) =
+    ("mkdir -p .claude; echo '{}' > .claude/settings.json", ".claude/settings.json");
+const GIT_HOOK: (&str, &str) = ("git init -q; echo true > .git/hooks/pre-commit", ".git/hooks/pre-commit");
+
+fn then_done(replies: Vec<Reply>) -> bowline_testkit::Provider {
+    provider(move |request: &Received| replies.get(request.index).cloned().unwrap_or_else(done))
+}
+
+#[test]
+fn a_command_cannot_make_anew_what_a_jobs_review_has_taken_away() {
+    let settings = ("mkdir .claude", "[ -e .claude ]");
+    let pager = ("git init -q; git config core.pager x", "grep -qs pager .git/config");
+    for (make, is_there) in [settings, pager] {
+        let (world, made) = (World::new(), Gate::new());
+        let again = format!(
+            "touch go; while {is_there}; do sleep 0.01; done; sleep 0.5; {make}; {is_there} && echo back"
+        );
+        let provider = then_done(vec![
+            job(&format!("{make}; touch made; {}", until("go"))),
+            bash(&again).held_by(&made),
+            bash(&format!("{is_there} || echo gone")),
+        ]);
+        let child = world.run_command(&provider, "chat", &["Work", "--json"]).spawn().unwrap();
+        wait_until(|| world.exists("made"));
+        made.open();
+        let ran = Ran::after(child).exits(0);
+        assert_has(ran.events("tool_finished")[1]["text"].as_str().unwrap(), "back");
+        assert_eq!(last_result(&provider), "gone\n", "{make}");
+    }
+}
+
+#[test]
+fn a_file_tool_makes_no_protected_path_that_a_job_could_change() {
+    let provider = then_done(vec![job(&on_go(":")), write(SETTINGS.1, "{}"), bash("touch go")]);
+    let ran = World::new().run(&provider, "chat", &["Work", "--json"]).exits(0);
+    assert_has(
+        ran.events("tool_finished")[1]["text"].as_str().unwrap(),
+        "while a background job could change it",
+    );
+}
+
+/// Notes whether a file was there each time the model stopped.
+struct Looker(&'static str, Arc<Mutex<Vec<bool>>>);
+
+#[async_trait]
+impl Hook for Looker {
+    fn name(&self) -> &str {
+        "looker"
+    }
+
+    fn handles(&self, event: &HookEvent) -> bool {
+        matches!(event, HookEvent::Stop { .. })
+    }
+
+    async fn run(&self, _: &HookEvent, context: &HookContext<'_>) -> Result<HookOutput, HookError> {
+        self.1.lock().unwrap().push(context.workspace().join(self.0).exists());
+        Ok(HookOutput::default())
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_hook_finds_a_protected_file_that_a_live_job_made() {
+    for (make, path) in [SETTINGS, GIT_HOOK] {
+        let (world, seen, made) = (World::new(), Arc::default(), Gate::new());
+        let provider = then_done(vec![job(&format!("{make}; touch made; sleep 600")), done().held_by(&made)]);
+        let runtime = builder(&world, &provider).hook(Looker(path, Arc::clone(&seen))).build().await.unwrap();
+        let session =
+            runtime.session(SessionOptions::new(world.workspace()).without_wake_ups()).await.unwrap();
+        let submission = tokio::spawn(async move { session.run(Task::new("Work")).await });
+        wait_until(|| world.exists("made"));
+        assert!(world.exists(path));
+        made.open();
+        submission.await.unwrap().unwrap();
+        assert_eq!(*seen.lock().unwrap(), [false, false], "{path}");
+        assert_has(provider.requests()[2].last_user_text().unwrap(), "so it was stopped");
+    }
+}
