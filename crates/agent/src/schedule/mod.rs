@@ -6,7 +6,7 @@ mod timing;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-pub use scheduler::{POLL, Scheduler, due_sessions};
+pub use scheduler::{POLL, Scheduler, due_sessions, fire_due};
 use serde::{Deserialize, Serialize};
 
 use crate::Secrets;

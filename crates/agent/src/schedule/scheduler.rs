@@ -69,7 +69,8 @@ pub async fn due_sessions(store: &dyn Store) -> Result<BTreeSet<String>, StoreEr
     Ok(due.map(|schedule| schedule.session).collect())
 }
 
-async fn fire_due(waker: &Waker) -> Result<(), SubmitError> {
+/// Hands what is due in an open session to its gate. Callers may race.
+pub async fn fire_due(waker: &Waker) -> Result<(), SubmitError> {
     let (store, now) = (waker.store(), Timestamp::now());
     let queued = waker.0.activity().await.queued;
     for shelved in store.shelved(Shelf::Schedules, Some(waker.session())).await? {

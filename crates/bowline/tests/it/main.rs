@@ -18,3 +18,4 @@ mod schedules;
 mod sessions;
 mod support;
 mod tool_calls;
+mod wake_ups;

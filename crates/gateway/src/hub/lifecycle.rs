@@ -83,10 +83,15 @@ impl Hub {
     }
 
     /// Opens every served session that has stored prompts, so that they go on. Those for which there is no
-    /// room yet, or which another process holds, are tried again in the background.
+    /// room yet, or which another process holds, are tried again in the background. Also reports lost jobs,
+    /// and starts to fire schedules.
     pub async fn recover(&self) -> Result<(), HubError> {
         let shelved = self.0.host.store().shelved(Shelf::Queue, None).await?;
         let mut left = self.take_up(shelved.into_iter().map(|shelved| shelved.session).collect()).await;
+        // Where these are busy, their jobs are alive.
+        let with_jobs = self.0.host.store().shelved(Shelf::Jobs, None).await?;
+        self.take_up(with_jobs.into_iter().map(|shelved| shelved.session).collect()).await;
+        tokio::spawn(self.clone().keep_timetable());
         let hub = self.clone();
         tokio::spawn(async move {
             while !left.is_empty() {

@@ -5,6 +5,7 @@ mod directory;
 mod feed;
 mod lifecycle;
 mod subscription;
+mod timetable;
 
 use std::collections::HashMap;
 use std::ops::Deref;
