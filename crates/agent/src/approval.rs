@@ -14,6 +14,8 @@ pub struct ApprovalRequest {
     /// Why this needs asking, and the flag that would allow it unasked. It becomes the denial when
     /// there is nobody to ask.
     pub reason: String,
+    /// If the person may also agree for the rest of the session: to what, in a few words.
+    pub standing: Option<String>,
     /// The tool call that it is about, which the turn fills in.
     pub call_id: Option<String>,
     /// Whether a hook may answer in a person's place.
@@ -24,7 +26,14 @@ pub struct ApprovalRequest {
 impl ApprovalRequest {
     /// A request without detail.
     pub fn new(action: impl Into<String>, reason: impl Into<String>) -> Self {
-        Self { action: action.into(), detail: None, reason: reason.into(), call_id: None, is_routine: false }
+        Self {
+            action: action.into(),
+            detail: None,
+            reason: reason.into(),
+            call_id: None,
+            standing: None,
+            is_routine: false,
+        }
     }
 
     /// Marks it as asked only because the mode asks about everything, so that a hook may answer it.
@@ -37,6 +46,10 @@ impl ApprovalRequest {
     /// Whether it is asked only because the mode asks about everything.
     pub fn is_routine(&self) -> bool {
         self.is_routine
+    }
+
+    pub(crate) fn with_standing(self, scope: String) -> Self {
+        Self { standing: Some(scope), ..self }
     }
 
     /// Adds the command or diff.
@@ -53,6 +66,8 @@ impl ApprovalRequest {
 pub enum Approval {
     /// Run this one call.
     Granted,
+    /// Run it, and all that the request's `standing` describes. Without one, the same as `Granted`.
+    GrantedForSession,
     /// Do not run it.
     Refused,
     /// There is nobody to ask.

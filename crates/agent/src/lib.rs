@@ -3,6 +3,7 @@
 //! Internal to Bowline: only the `bowline` crate has a stable API.
 
 mod approval;
+pub mod consult;
 mod context;
 mod contract;
 mod event;
@@ -15,6 +16,7 @@ pub mod schedule;
 mod secrets;
 mod session;
 mod shell;
+mod spending;
 pub mod store;
 mod task;
 pub mod text;
@@ -43,6 +45,7 @@ pub use report::{Outcome, TurnReport};
 pub use secrets::Secrets;
 pub use session::{Equipment, Session, fork};
 pub use shell::{Shell, ShellCommand, ShellError, ShellExit, ShellOutput};
+pub use spending::Spending;
 pub use task::{Limits, MAX_PROMPT_BYTES, Task, TaskError};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Permission, Tool, ToolContext, ToolError, ToolOutput};

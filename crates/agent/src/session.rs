@@ -7,13 +7,16 @@ use std::time::Duration;
 use bowline_model::{Catalog, Client, Model};
 use tokio_util::sync::CancellationToken;
 
+use crate::consult::Herald;
 use crate::contract::{Registrar, Validators};
 use crate::gate::{Activity, Gate, Submission, SubmitError, Ticket};
 use crate::isolation::blocking;
 use crate::log::{Entry, Log, read_log};
 use crate::store::{SessionInfo, Store, StoreError, fresh_id};
 use crate::writer::Writer;
-use crate::{Approver, Hook, Limits, Observer, Secrets, Shell, Task, TaskError, Tool, TurnReport, Waker};
+use crate::{
+    Approver, Hook, Limits, Observer, Secrets, Shell, Spending, Task, TaskError, Tool, TurnReport, Waker,
+};
 
 /// What a session works with.
 pub struct Equipment {
@@ -34,6 +37,7 @@ pub struct Equipment {
     /// For turns that do not set their own.
     pub limits: Limits,
     pub waker: Waker,
+    pub spending: Spending,
     /// Whether stored and internal prompts start turns of their own. If not, a turn waits for its
     /// background work and takes the wake-ups in, so that nothing follows its verdict.
     pub is_autonomous: bool,
@@ -57,6 +61,7 @@ pub(crate) struct Shared {
     pub equipment: Equipment,
     /// Whether SessionStart has run.
     pub is_greeted: AtomicBool,
+    pub herald: Herald,
 }
 
 impl Shared {
@@ -73,7 +78,12 @@ impl Session {
         equipment: Equipment,
     ) -> Result<Self, StoreError> {
         let log = Log::open(store, &info.id).await?;
-        let shared = Arc::new(Shared { info, equipment, is_greeted: AtomicBool::new(false) });
+        let shared = Arc::new(Shared {
+            info,
+            equipment,
+            is_greeted: AtomicBool::new(false),
+            herald: Herald::new(log.entries()),
+        });
         let (writer, gate) = (Writer { session: shared.clone(), log }, shared.gate().clone());
         let past = writer.past();
         gate.open(writer, past, shared.equipment.is_autonomous).await?;

@@ -59,6 +59,12 @@ pub trait Store: Send + Sync {
 pub enum Shelf {
     /// Prompts whose outcome is not in the log yet.
     Queue,
+    /// What the session publishes for others.
+    Facts,
+    /// Its leave to ask the helper.
+    Consent,
+    /// What people have spent on questions about it.
+    HelperSpend,
     /// What its creator chose for a session, such as the model.
     Settings,
     /// What to say about background jobs if their writer dies.
@@ -72,6 +78,9 @@ impl Shelf {
     pub fn name(self) -> &'static str {
         match self {
             Self::Queue => "queue",
+            Self::Facts => "facts",
+            Self::Consent => "consent",
+            Self::HelperSpend => "helper_spend",
             Self::Settings => "settings",
             Self::Jobs => "jobs",
             Self::Schedules => "schedules",

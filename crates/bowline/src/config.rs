@@ -21,6 +21,7 @@ pub struct Config {
     pub allow_write: Vec<PathBuf>,
     pub sandbox: Sandbox,
     pub limits: Limits,
+    pub consult: crate::consulting::ConsultConfig,
     pub retry: RetryPolicy,
     pub context: Context,
     providers: BTreeMap<String, ProviderConfig>,

@@ -16,6 +16,7 @@
 #[doc(hidden)]
 pub mod cli;
 mod config;
+mod consulting;
 mod error;
 mod extensions;
 mod home;

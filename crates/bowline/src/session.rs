@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_agent::store::SessionInfo;
-use bowline_agent::{Equipment, Observer, Waker};
+use bowline_agent::{Equipment, Observer, Spending, Waker};
 use bowline_tools::{LostJobs, ScheduleTool};
 
 use crate::extensions::Extensions;
@@ -150,6 +150,9 @@ impl Runtime {
         added.validators.into_iter().try_for_each(|validator| validators.register(vec![validator]))?;
         let tools: Vec<_> =
             toolbox.tools.into_iter().chain(parts.tools.iter().cloned()).chain(added.tools).collect();
+        let spending = Spending::default();
+        let tools =
+            [tools, self.consulting_tools(&info.id, None, approver.clone(), &spending)?.into()].concat();
         let mut names = std::collections::HashSet::new();
         if let Some(name) = tools.iter().map(|tool| tool.spec().name).find(|name| !names.insert(name.clone()))
         {
@@ -170,6 +173,7 @@ impl Runtime {
             secrets: settings.secrets(),
             limits: settings.config.limits.into(),
             waker,
+            spending,
             is_autonomous,
         };
 

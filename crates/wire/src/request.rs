@@ -21,6 +21,8 @@ pub struct Request<'a> {
     pub cache_key: Option<&'a str>,
     /// Asks for the least reasoning that the model allows.
     pub least_reasoning: bool,
+    /// For a request without tools: says so outright where the API lets that be said.
+    pub forbids_tools: bool,
 }
 
 /// One entry of the history.

@@ -275,6 +275,10 @@ impl Gate {
         self.0.closing.is_cancelled()
     }
 
+    pub fn store(&self) -> &dyn Store {
+        &*self.0.store
+    }
+
     pub fn works(&self) -> &work::Works {
         &self.0.works
     }

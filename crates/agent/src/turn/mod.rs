@@ -219,7 +219,11 @@ impl Shared {
     /// Stores the records, and only then reports them.
     pub(crate) async fn record(&self, log: &mut Log, mut records: Vec<Record>) -> Result<(), StoreError> {
         records.iter_mut().for_each(|record| self.equipment.secrets.scrub_record(record));
+        records.splice(..0, self.equipment.spending.take());
         let entries = log.append(records).await?;
+        self.herald
+            .announce(self.gate().store(), &self.info.id, entries, self.gate().works().labels().len())
+            .await;
         if self.equipment.observer.is_some() {
             entries.iter().filter_map(event_of).for_each(|event| self.observe(&event));
         }

@@ -130,7 +130,7 @@ impl Turn<'_> {
             None => Some(Approval::Unavailable),
         };
         match answer.ok_or_else(|| self.interruption())? {
-            Approval::Granted => Ok(()),
+            Approval::Granted | Approval::GrantedForSession => Ok(()),
             Approval::Refused => Err(pending.denied("The user declined this call.")),
             Approval::Unavailable => {
                 Err(pending.denied(format!("Denied, as nobody is here to approve it: {}", request.reason)))

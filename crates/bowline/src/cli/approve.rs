@@ -27,13 +27,19 @@ impl Approver for TerminalApprover {
             to_stderr(&format!("    {styled}"));
         }
         to_stderr(&format!("  {}", paint(printable(&request.reason)).dim()));
-        let _ = write!(io::stderr(), "  Allow it? [y/N] ");
+        let always = request.standing.as_deref().map(|scope| format!("(a: always, {}) ", printable(scope)));
+        let _ = write!(io::stderr(), "  Allow it? {}[y/N] ", always.as_deref().unwrap_or_default());
 
         let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await;
         match answer {
             Ok(Some(Ok(line))) if ["y", "yes"].contains(&line.trim().to_lowercase().as_str()) => {
                 self.0.now(printable(&request.action));
                 Approval::Granted
+            }
+            Ok(Some(Ok(line)))
+                if always.is_some() && ["a", "always"].contains(&line.trim().to_lowercase().as_str()) =>
+            {
+                Approval::GrantedForSession
             }
             Ok(Some(_)) => Approval::Refused,
             _ => Approval::Unavailable,

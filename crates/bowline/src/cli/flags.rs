@@ -47,6 +47,10 @@ pub struct RuntimeFlags {
 }
 
 impl ModelFlags {
+    pub fn is_chosen(&self) -> bool {
+        self.model.is_some()
+    }
+
     pub fn builder(self) -> RuntimeBuilder {
         let builder =
             self.fallback_model.into_iter().fold(Runtime::builder(), RuntimeBuilder::fallback_model);

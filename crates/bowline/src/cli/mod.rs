@@ -1,6 +1,7 @@
 //! The command line. Its flags and output are public; this module is not.
 
 mod approve;
+mod consult;
 mod contracts_file;
 mod demo;
 mod doctor;
@@ -44,6 +45,10 @@ enum Command {
     /// Add, list or remove prompts that wake a session at set times
     #[command(subcommand)]
     Schedules(schedules::Command),
+    /// Show what every session is doing
+    Ps(consult::PsArgs),
+    /// Show what a session has published, or ask a model about it
+    Consult(consult::Args),
     /// Say which model, sandbox and state folder are in use, and what to fix
     Doctor(flags::RuntimeFlags),
     /// Watch a false "done" being caught, with a scripted model and no key
@@ -57,6 +62,8 @@ pub fn main() -> ExitCode {
         Command::Sessions(command) => block_on(sessions::run(command)),
         Command::Proxy(args) => proxy::run(args),
         Command::Schedules(command) => block_on(schedules::run(command)),
+        Command::Ps(args) => block_on(consult::ps(args)),
+        Command::Consult(args) => block_on(consult::run(args)),
         Command::Doctor(flags) => block_on(doctor::run(flags)),
         Command::Demo(display) => block_on(demo::run(display)),
     };

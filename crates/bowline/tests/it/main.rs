@@ -3,11 +3,13 @@
 
 mod bad_input;
 mod checks;
+mod consult;
 mod contracts;
 mod crash;
 mod dynamic_context;
 mod embedding;
 mod first_use;
+mod helper;
 mod instructions;
 mod job_overlap;
 mod jobs;
@@ -15,8 +17,8 @@ mod limits;
 mod permissions;
 mod providers;
 mod proxy;
-mod schedules;
 mod rust_hooks;
+mod schedules;
 mod sessions;
 mod support;
 mod tool_calls;

@@ -38,6 +38,7 @@ pub(super) fn settings(request: &Request<'_>, target: &Target) -> Map<String, Va
         Dialect::Responses => {
             set("max_output_tokens", Some(limit.into()));
             set("store", Some(false.into()));
+            set("tool_choice", request.forbids_tools.then(|| "none".into()));
             set("include", when(Quirk::EncryptedReasoning, json!(["reasoning.encrypted_content"])));
             set("reasoning", effort.map(|effort| json!({ "effort": effort })));
             if request.trailing.and_then(non_blank).is_some() {
