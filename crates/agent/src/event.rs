@@ -90,6 +90,12 @@ pub struct Call {
     pub arguments: String,
 }
 
+impl From<&bowline_wire::ToolCall> for Call {
+    fn from(call: &bowline_wire::ToolCall) -> Self {
+        Self { id: call.id.clone(), tool: call.name.clone(), arguments: call.arguments.clone() }
+    }
+}
+
 impl Event {
     pub(crate) fn passing(kind: EventKind) -> Self {
         Self { kind, seq: None }
@@ -102,6 +108,10 @@ pub fn event_of(entry: &Entry) -> Option<Event> {
         Record::Setup { .. }
         | Record::Note { .. }
         | Record::Spend { .. }
+        | Record::Projection(_)
+        | Record::Fold(_)
+        | Record::Summary(_)
+        | Record::Hidden(_)
         | Record::Context { .. }
         | Record::Delivered { .. }
         | Record::Closed => return None,
@@ -119,14 +129,7 @@ pub fn event_of(entry: &Entry) -> Option<Event> {
         },
         Record::Reply(reply) => EventKind::Reply {
             text: reply.text(),
-            calls: reply
-                .calls()
-                .map(|call| Call {
-                    id: call.id.clone(),
-                    tool: call.name.clone(),
-                    arguments: call.arguments.clone(),
-                })
-                .collect(),
+            calls: reply.calls().map(Call::from).collect(),
             model: reply.model.clone(),
             usage: reply.usage,
             cost_usd: reply.cost_usd,

@@ -11,6 +11,7 @@ mod gate;
 mod hook;
 mod isolation;
 pub mod log;
+mod projection;
 mod report;
 pub mod schedule;
 mod secrets;
@@ -41,7 +42,8 @@ pub use hook::{
     Activation, Decision, DomainHook, DomainPlugin, Hook, HookContext, HookError, HookEvent, HookOutput,
     RequestPatch,
 };
-pub use report::{Outcome, TurnReport};
+pub use projection::{Projection, RequestInspection, inspect};
+pub use report::{Outcome, Saving, TurnReport};
 pub use secrets::Secrets;
 pub use session::{Equipment, Session, fork};
 pub use shell::{Shell, ShellCommand, ShellError, ShellExit, ShellOutput};

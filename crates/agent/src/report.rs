@@ -6,6 +6,7 @@ use bowline_wire::Usage;
 use serde::{Deserialize, Serialize};
 
 use crate::contract::{ArtifactReport, CheckReport};
+use crate::log::RequestStats;
 
 /// The one way in which a turn ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -75,6 +76,9 @@ pub struct TurnReport {
     pub usage: Usage,
     /// `None` if a price or a token count is unknown.
     pub cost_usd: Option<f64>,
+    /// What projection saved, if anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub estimated_saving: Option<Saving>,
     /// Time since the turn started or was last resumed.
     pub duration_ms: u64,
 }
@@ -95,7 +99,47 @@ impl TurnReport {
             model: None,
             usage: Usage::default(),
             cost_usd: Some(0.0),
+            estimated_saving: None,
             duration_ms: 0,
         }
+    }
+}
+
+/// An estimate of what projection took off a turn's input bill, at cache prices and after recalls.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Saving {
+    /// Of the input bill without projection, from 1 to 100.
+    pub percent: u8,
+    /// `None` if a price is unknown.
+    pub cost_usd: Option<f64>,
+    /// Nothing was shortened, and this is what it would have saved.
+    pub shadow: bool,
+}
+
+/// A turn's estimated input bills so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Bills {
+    direct: u64,
+    projected: u64,
+    saved_usd: f64,
+    unpriced: bool,
+    shadow: bool,
+}
+
+impl Bills {
+    pub fn add(&mut self, request: &RequestStats) {
+        self.direct += request.direct_bill;
+        self.projected += request.projected_bill;
+        self.saved_usd += request.saved_usd.unwrap_or_default();
+        self.unpriced |= request.saved_usd.is_none();
+        self.shadow |= request.shadow;
+    }
+
+    pub fn saving(self) -> Option<Saving> {
+        let percent = (self.direct.checked_sub(self.projected)? * 100).checked_div(self.direct)? as u8;
+        let cost_usd = (!self.unpriced).then_some(self.saved_usd);
+        (percent > 0).then_some(Saving { percent, cost_usd, shadow: self.shadow })
     }
 }

@@ -41,6 +41,7 @@ pub struct Equipment {
     /// Whether stored and internal prompts start turns of their own. If not, a turn waits for its
     /// background work and takes the wake-ups in, so that nothing follows its verdict.
     pub is_autonomous: bool,
+    pub projection: crate::Projection,
 }
 
 impl Equipment {

@@ -2,11 +2,12 @@
 
 use std::borrow::Cow;
 
-use bowline_model::Model;
+use bowline_context::Mode;
 use bowline_wire::{Item, Replay, ToolSpec};
 
 use crate::context::Selection;
-use crate::log::{Binding, CallStatus, Entry, Origin, Record, ReplyRecord};
+use crate::log::{Binding, Entry, Record, ReplyRecord, SummaryRecord};
+use crate::projection::Lens;
 
 /// Providers refuse requests with many images. Past this many the oldest half leave the view together,
 /// so that the cache is seldom broken.
@@ -17,6 +18,10 @@ pub struct View<'a> {
     pub system: Cow<'a, str>,
     pub tools: &'a [ToolSpec],
     pub items: Vec<Item<'a>>,
+    /// The entry behind each item.
+    pub seqs: Vec<u64>,
+    /// The folds that the runtime has asked for.
+    pub fold_at: Vec<usize>,
     /// What the reply to this request will be bound to.
     pub binding: Binding,
 }
@@ -44,10 +49,10 @@ struct OwnReply<'a> {
 struct Fingerprint(u64);
 
 impl Fingerprint {
-    fn of(system: &str, tools: &[ToolSpec]) -> Self {
+    fn of(system: &str, tools: &[ToolSpec], lens: &Lens) -> Self {
         let mut hasher = blake3::Hasher::new();
         // Serialising strings and JSON values into a hasher cannot fail.
-        let _ = serde_json::to_writer(&mut hasher, &(system, tools));
+        let _ = serde_json::to_writer(&mut hasher, &(system, tools, lens));
         let mut bytes = [0; 8];
         hasher.finalize_xof().fill(&mut bytes);
         Self(u64::from_le_bytes(bytes)).then(0)
@@ -59,59 +64,114 @@ impl Fingerprint {
     }
 }
 
+impl Binding {
+    /// That of the round after a hidden one, which has this binding and the entry `seq`.
+    pub(crate) fn after(self, seq: u64, hidden: &ReplyRecord, binds_thinking: bool) -> Self {
+        let is_replayed = hidden.has_reasoning() && (!binds_thinking || self.prefix.is_some());
+        Self {
+            prefix: self.prefix.map(|prefix| Fingerprint(prefix).then(seq).0),
+            follows: if is_replayed { Some(seq) } else { self.follows },
+        }
+    }
+}
+
 impl<'a> View<'a> {
-    pub fn new(entries: &'a [Entry], model: &Model, additions: Additions<'a>) -> Self {
+    pub fn new(entries: &'a [Entry], lens: &Lens, additions: Additions<'a>) -> Self {
         let Additions { system: more_system, context, reasoning } = additions;
         let (system, tools) = setup(entries).unwrap_or_default();
         let system = more_system.map_or(Cow::Borrowed(system), |more| format!("{system}\n\n{more}").into());
-        let mut prefix = Fingerprint::of(&system, tools);
+        let mut prefix = Fingerprint::of(&system, tools, lens);
         let mut lasting = context.lasting.iter().peekable();
-        let (mut items, mut own) = (Vec::with_capacity(entries.len()), Vec::new());
+        let mut items = Vec::with_capacity(entries.len());
+        let (mut seqs, mut own, mut fold_at) = (Vec::with_capacity(entries.len()), Vec::new(), Vec::new());
+        let mut summarised_at = 0;
+        if let Some((seq, summary)) = summary(entries) {
+            items.push(Item::User(&summary.text));
+            items.extend((lens.mode == Mode::On && !tools.is_empty()).then_some(Item::User(&summary.guide)));
+            seqs.resize(items.len(), seq);
+            (prefix, summarised_at) = (prefix.then(seq), seq);
+        }
         let mut surplus_images = surplus_images(entries);
-        for entry in entries {
-            while let Some(shown) = lasting.next_if(|shown| shown.place == Some(entry.seq)) {
+        for entry in visible(entries) {
+            while let Some(shown) =
+                lasting.next_if(|shown| shown.place.is_some_and(|place| place <= entry.seq))
+            {
                 items.push(Item::User(&shown.text));
+                seqs.push(shown.version);
                 prefix = prefix.then(shown.version);
             }
-            items.push(match &entry.record {
-                Record::TurnStarted { prompt: text, origin: Origin::User, dropped: false, .. }
-                | Record::TurnResumed { prompt: Some(text) }
-                | Record::Note { text, .. } => Item::User(text),
-                Record::Reply(record) if record.model == model.id() => {
-                    let prefix_holds =
-                        !model.info().binds_thinking || record.binding.prefix == Some(prefix.0);
-                    own.push(OwnReply { seq: entry.seq, item: items.len(), record, prefix_holds });
-                    let reasoning = if record.has_reasoning() { Replay::Omit } else { Replay::Native };
-                    Item::Assistant { parts: &record.parts, reasoning }
+            let mut assistant = |record: &'a ReplyRecord, item| {
+                let mut reasoning = Replay::Foreign;
+                if record.model == lens.model {
+                    let prefix_holds = !lens.binds_thinking || record.binding.prefix == Some(prefix.0);
+                    own.push(OwnReply { seq: entry.seq, item, record, prefix_holds });
+                    reasoning = if record.has_reasoning() { Replay::Omit } else { Replay::Native };
                 }
-                Record::Reply(record) => Item::Assistant { parts: &record.parts, reasoning: Replay::Foreign },
+                Item::Assistant { parts: &record.parts, reasoning }
+            };
+            match &entry.record {
+                Record::Reply(record) => items.push(assistant(record, items.len())),
+                Record::Hidden(round) => {
+                    items.push(assistant(&round.reply, items.len()));
+                    items.extend(round.results.iter().map(|result| Item::ToolResult {
+                        call_id: &result.call_id,
+                        text: &result.text,
+                        images: &[],
+                        is_error: false,
+                    }));
+                }
                 Record::ToolResult(result) => {
                     let dropped = surplus_images.min(result.images.len());
                     surplus_images -= dropped;
                     prefix = prefix.then(dropped as u64);
-                    Item::ToolResult {
+                    items.push(Item::ToolResult {
                         call_id: &result.call_id,
                         text: &result.text,
                         images: &result.images[dropped..],
-                        is_error: result.status != CallStatus::Succeeded,
-                    }
+                        is_error: result.status.is_error(),
+                    });
                 }
-                _ => continue,
-            });
+                // A summary numbers the steps anew.
+                Record::Fold(fold) if entry.seq > summarised_at => {
+                    fold_at.push(fold.step);
+                    items.extend(fold.prompt.as_deref().map(Item::User));
+                }
+                other => match other.words() {
+                    Some(text) => items.push(Item::User(text)),
+                    None => continue,
+                },
+            }
+            seqs.resize(items.len(), entry.seq);
             prefix = prefix.then(entry.seq);
         }
         for shown in lasting {
             items.push(Item::User(&shown.text));
+            seqs.push(shown.version);
             prefix = prefix.then(shown.version);
         }
         let prefix = context.trailing.is_none().then_some(prefix.0);
         let follows = if reasoning { replay_chain(&own, &mut items) } else { None };
-        Self { system, tools, items, binding: Binding { prefix, follows } }
+        Self { system, tools, items, seqs, fold_at, binding: Binding { prefix, follows } }
     }
 }
 
+/// The summary in force, and its entry.
+pub fn summary(entries: &[Entry]) -> Option<(u64, &SummaryRecord)> {
+    entries.iter().rev().find_map(|entry| match &entry.record {
+        Record::Summary(summary) => Some((entry.seq, summary)),
+        _ => None,
+    })
+}
+
+/// The entries that no summary stands for.
+pub fn visible(entries: &[Entry]) -> impl Iterator<Item = &Entry> {
+    let (through, kept) =
+        summary(entries).map_or((0, &[][..]), |(_, summary)| (summary.through, &summary.kept));
+    entries.iter().filter(move |entry| entry.seq > through || kept.binary_search(&entry.seq).is_ok())
+}
+
 fn surplus_images(entries: &[Entry]) -> usize {
-    let counts = entries.iter().map(|entry| match &entry.record {
+    let counts = visible(entries).map(|entry| match &entry.record {
         Record::ToolResult(result) => result.images.len(),
         _ => 0,
     });

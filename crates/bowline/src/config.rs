@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bowline_agent::Projection;
 use bowline_model::{Catalog, CatalogConfig, ModelConfig, ProviderConfig, RetryPolicy};
-use bowline_proxy::{Mode, Policy, Prices, StreamMode};
 use serde::Deserialize;
 
 use crate::home::Home;
@@ -23,20 +23,9 @@ pub struct Config {
     pub limits: Limits,
     pub consult: crate::consulting::ConsultConfig,
     pub retry: RetryPolicy,
-    pub context: Context,
+    pub context: Projection,
     providers: BTreeMap<String, ProviderConfig>,
     models: BTreeMap<String, ModelConfig>,
-}
-
-/// How tool output is shortened for the model.
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Context {
-    pub mode: Mode,
-    pub policy: Policy,
-    pub stream: StreamMode,
-    pub keep_tools: Vec<String>,
-    pub prices: BTreeMap<String, Prices>,
 }
 
 /// Who confines the shell.

@@ -34,10 +34,11 @@ pub use bowline_agent::{
     Activation, Activity, Approval, ApprovalRequest, Approver, Artifact, ArtifactReport, Call,
     CancellationToken, Check, CheckReport, ContextEntry, Contract, ContractError, Decision, Dispatch,
     DispatchStatus, DomainPlugin, Event, EventKind, Hook, HookContext, HookError, HookEvent, HookOutput,
-    Image, InternalPrompt, Issue, Lifetime, Outcome, Permission, Phase, Priority, RequestPatch, Severity,
-    Status, Submission, SubmitError, Task, TaskError, Tool, ToolContext, ToolError, ToolOutput, ToolSpec,
-    TurnReport, Usage, Validator, ValidatorReport, Verdict,
+    Image, InternalPrompt, Issue, Lifetime, Outcome, Permission, Phase, Priority, RequestPatch, Saving,
+    Severity, Status, Submission, SubmitError, Task, TaskError, Tool, ToolContext, ToolError, ToolOutput,
+    ToolSpec, TurnReport, Usage, Validator, ValidatorReport, Verdict,
 };
+pub use bowline_context::{Mode as ContextMode, Policy as ContextPolicy};
 pub use bowline_tools::Mode as Permissions;
 pub use error::Error;
 pub use models::{Api, Endpoint};

@@ -14,7 +14,7 @@ use crate::config::{Config, Sandbox};
 use crate::extensions::Extensions;
 use crate::home::Home;
 use crate::models::{self, Choice, ENDPOINT_KEY_VARIABLE};
-use crate::{DomainPlugin, Endpoint, Error, Hook, Permissions, Tool, Validator};
+use crate::{ContextMode, ContextPolicy, DomainPlugin, Endpoint, Error, Hook, Permissions, Tool, Validator};
 
 /// Opens sessions. Clones share everything.
 #[derive(Clone)]
@@ -68,6 +68,8 @@ pub struct RuntimeBuilder {
     allow_net: bool,
     allow_write: Vec<PathBuf>,
     sandbox: Option<Sandbox>,
+    context_mode: Option<ContextMode>,
+    context_policy: Option<ContextPolicy>,
     plugins: Vec<PathBuf>,
     trust: bool,
     tools: Vec<Arc<dyn Tool>>,
@@ -141,6 +143,18 @@ impl RuntimeBuilder {
         self
     }
 
+    /// Sets how far old and large tool output is shortened for the model.
+    pub fn context_mode(mut self, mode: ContextMode) -> Self {
+        self.context_mode = Some(mode);
+        self
+    }
+
+    /// Pins the projection policy of new sessions. A session keeps the one that it began with.
+    pub fn context_policy(mut self, policy: ContextPolicy) -> Self {
+        self.context_policy = Some(policy);
+        self
+    }
+
     /// Offers the model one more tool. It runs in this process, outside the sandbox.
     pub fn tool(mut self, tool: impl Tool + 'static) -> Self {
         self.tools.push(Arc::new(tool));
@@ -202,6 +216,8 @@ impl RuntimeBuilder {
         let mut config = Config::load(&home)?;
         config.permissions = self.permissions.unwrap_or(config.permissions);
         config.sandbox = self.sandbox.unwrap_or(config.sandbox);
+        config.context.mode = self.context_mode.unwrap_or(config.context.mode);
+        config.context.policy = self.context_policy.unwrap_or(config.context.policy);
         config.allow_net |= self.allow_net;
         config.allow_write.extend_from_slice(&self.allow_write);
         if !self.fallbacks.is_empty() {

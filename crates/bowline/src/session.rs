@@ -171,6 +171,7 @@ impl Runtime {
             approver,
             observer,
             secrets: settings.secrets(),
+            projection: settings.config.context.clone(),
             limits: settings.config.limits.into(),
             waker,
             spending,

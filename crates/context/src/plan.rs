@@ -53,6 +53,7 @@ pub struct Plan {
     receipts: Vec<Receipt>,
     /// The block that each receipt stands for.
     receipt_blocks: Vec<usize>,
+    receipt_texts: Vec<String>,
     originals: Vec<Original>,
     summary: Summary,
     has_tool: bool,
@@ -110,6 +111,7 @@ impl Plan {
         let departs = unrecallable || reach == Reach::Overflow;
 
         let (mut editor, mut receipts, mut receipt_blocks) = (Editor::default(), Vec::new(), Vec::new());
+        let mut receipt_texts = Vec::new();
         for entry in &mut entries {
             let Some(kind) = entry.receipt else { continue };
             if cancelled() {
@@ -135,6 +137,7 @@ impl Plan {
                 shown_bytes: text.len(),
             });
             receipt_blocks.push(entry.block);
+            receipt_texts.push(text);
         }
         let has_tool = reach == Reach::All;
         if has_tool {
@@ -154,6 +157,7 @@ impl Plan {
             editor,
             receipts,
             receipt_blocks,
+            receipt_texts,
             originals,
             summary,
             has_tool,
@@ -192,6 +196,15 @@ impl Plan {
     /// The shortened results, oldest first.
     pub fn receipts(&self) -> &[Receipt] {
         &self.receipts
+    }
+
+    /// Each receipt with its place among the request's results, and its text.
+    pub fn receipt_texts(&self) -> impl Iterator<Item = (&Receipt, usize, &str)> {
+        let blocks = self.index.blocks.iter().enumerate();
+        let results = blocks.filter(|(_, block)| matches!(block.kind, BlockKind::Result(_))).enumerate();
+        let places = results.filter(|(_, (block, _))| self.receipt_blocks.binary_search(block).is_ok());
+        let texts = self.receipts.iter().zip(&self.receipt_texts);
+        texts.zip(places).map(|((receipt, text), (place, _))| (receipt, place, text.as_str()))
     }
 
     /// Whether the recall tool is declared.

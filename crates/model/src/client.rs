@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use bowline_wire::{DecodeError, Delta, Fault, MAX_FRAME_BYTES, Reply, ReplyDecoder, Request};
+use bowline_context::{Mode, Settings};
+use bowline_wire::{Fault, Reply, Request};
 use bytes::Bytes;
 use reqwest::Method;
 use reqwest::header::{HeaderMap, LOCATION};
 use serde::Deserialize;
 
+use crate::recovery::{Report, StreamMode};
 use crate::retry::retry_after;
-use crate::{Catalog, ErrorKind, Model, ModelError, Response, RetryPolicy, Transport, TransportError};
+use crate::{Catalog, ErrorKind, Model, ModelError, RetryPolicy, Transport};
 
 /// The most that is read of Ollama's list of models.
 const MAX_DOCUMENT_BYTES: usize = 1 << 20;
@@ -20,6 +22,8 @@ const OLLAMA_TIMEOUT: Duration = Duration::from_millis(750);
 pub enum Progress<'a> {
     Text(&'a str),
     Reasoning(&'a str),
+    /// What was streamed so far will be in no reply, and the model is asked again.
+    Voided,
     /// Attempt number `attempt` (from 1) failed, so its text is void. The next starts after `wait`.
     Retrying {
         attempt: u32,
@@ -27,8 +31,6 @@ pub enum Progress<'a> {
         error: &'a ModelError,
     },
 }
-
-type Observer<'a> = &'a mut (dyn FnMut(Progress<'_>) + Send);
 
 /// Calls models. Clones share connections. Dropping a call's future cancels it and hangs up.
 #[derive(Clone, Debug, Default)]
@@ -49,20 +51,11 @@ impl Client {
         request: &Request<'_>,
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<Reply, ModelError> {
-        let body = Bytes::from(model.encode(request));
-        let (mut attempt, mut billed) = (1, None);
-        loop {
-            let error = match self.attempt(model, request, body.clone(), progress).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => error.billed(billed),
-            };
-            billed = error.usage();
-            let Some(wait) = self.policy.wait_after(attempt, &error) else {
-                return Err(error.after_attempts(attempt));
-            };
-            progress(Progress::Retrying { attempt, wait, error: &error });
-            tokio::time::sleep(wait).await;
-            attempt += 1;
+        let prepared = model.prepare(request, Settings { mode: Mode::Off, ..Settings::default() }).await;
+        let mut report = Report::default();
+        match self.generate_projected(&prepared, StreamMode::Eager, &mut report, progress).await {
+            Ok(projected) => Ok(projected.reply),
+            Err(error) => Err(error.billed((!report.usages.is_empty()).then(|| report.usage()))),
         }
     }
 
@@ -73,31 +66,9 @@ impl Client {
         request: &Request<'_>,
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<Reply, ModelError> {
-        self.attempt(model, request, model.encode(request).into(), progress).await
-    }
-
-    async fn attempt(
-        &self,
-        model: &Model,
-        request: &Request<'_>,
-        body: Bytes,
-        progress: Observer<'_>,
-    ) -> Result<Reply, ModelError> {
-        let (url, headers) = (model.endpoint().url().clone(), model.endpoint().headers().clone());
-        let sent = self.transport.send(Method::POST, url, headers, body, self.policy.idle_timeout()).await;
-        let response = sent.map_err(|error| ModelError::from_transport(model, &error))?;
-        if !response.status().is_success() {
-            return Err(refusal(model, response).await);
-        }
-        let mut decoder = ReplyDecoder::new(model.dialect());
-        let reply = read_reply(response, &mut decoder, progress).await.map_err(|error| {
-            let error = match error {
-                ReadError::Transport(error) => ModelError::from_transport(model, &error),
-                ReadError::Decode(error) => ModelError::from_decode(model, &error),
-            };
-            error.billed(decoder.usage())
-        })?;
-        Ok(Reply { stop: model.0.target.stop_reason(request, &reply), ..reply })
+        let once =
+            Self { transport: self.transport.clone(), policy: RetryPolicy { attempts: 1, ..self.policy } };
+        once.generate(model, request, progress).await
     }
 
     /// A model of the Ollama server that the catalog points at, if it answers: the configured default if
@@ -133,40 +104,6 @@ struct OllamaTags {
 struct OllamaModel {
     name: String,
     capabilities: Option<Vec<String>>,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum ReadError {
-    #[error(transparent)]
-    Transport(#[from] TransportError),
-    #[error(transparent)]
-    Decode(#[from] DecodeError),
-}
-
-async fn read_reply(
-    mut response: Response,
-    decoder: &mut ReplyDecoder,
-    progress: Observer<'_>,
-) -> Result<Reply, ReadError> {
-    let mut show = |delta: Delta<'_>| match delta {
-        Delta::Text(text) => progress(Progress::Text(text)),
-        Delta::Reasoning(text) => progress(Progress::Reasoning(text)),
-    };
-    if !response.is_event_stream().await? {
-        decoder.whole(&response.body(MAX_FRAME_BYTES).await?, &mut show)?;
-    }
-    while !decoder.has_ended()
-        && let Some(frame) = response.frame().await?
-    {
-        decoder.frame(&frame, &mut show)?;
-    }
-    response.release();
-    Ok(decoder.finish()?)
-}
-
-async fn refusal(model: &Model, mut response: Response) -> ModelError {
-    let fault = response.fault().await.1;
-    status_error(model, response.status().as_u16(), response.headers(), &fault)
 }
 
 pub(crate) fn status_error(model: &Model, status: u16, headers: &HeaderMap, fault: &Fault) -> ModelError {

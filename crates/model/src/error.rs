@@ -139,8 +139,7 @@ impl ModelError {
         self.0.retry_after
     }
 
-    /// The tokens reported by this attempt and the failed ones before it. When a later attempt succeeds,
-    /// its reply does not count them: take them from the last [`Progress::Retrying`](crate::Progress::Retrying).
+    /// The tokens reported by this attempt and the failed ones before it.
     pub fn usage(&self) -> Option<Usage> {
         self.0.usage
     }

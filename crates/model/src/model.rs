@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use bowline_wire::{Dialect, Request, Target, Usage, encode_request};
+use bowline_wire::{Dialect, Quirk, Request, Target, Usage, encode_request};
 use serde::{Deserialize, Serialize};
 
 use crate::Endpoint;
@@ -107,6 +107,10 @@ impl Model {
     /// more per token on some models, so add up costs, not usages.
     pub fn cost(&self, usage: &Usage) -> Option<f64> {
         self.0.info.prices.map(|prices| prices.cost(usage))
+    }
+
+    pub fn has(&self, quirk: Quirk) -> bool {
+        self.0.target.quirks.has(quirk)
     }
 
     /// The body that is sent for `request`.

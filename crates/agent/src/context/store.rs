@@ -143,6 +143,12 @@ impl ContextStore {
         records
     }
 
+    /// What a past request carried, given its versions.
+    pub fn carried(mut self, versions: &[u64]) -> Selection {
+        self.0.retain(|live| versions.contains(&live.version));
+        self.peek(Timestamp::MIN, usize::MAX, 0)
+    }
+
     /// Fills a request by priority, then age. `spent` bytes of its budget have gone to other injected
     /// text, and a small model's budget is `ceiling` at most.
     pub fn peek(&self, now: Timestamp, ceiling: usize, spent: usize) -> Selection {

@@ -1,11 +1,13 @@
 //! A session's append-only log. Everything else that is known about a session is derived from it.
 
 mod open_turn;
+mod projection;
 mod record;
 
 use jiff::Timestamp;
 
 pub use open_turn::OpenTurn;
+pub use projection::{FoldRecord, Gauge, HiddenRecord, RequestStats, SummaryRecord};
 pub use record::{Binding, CallStatus, Entry, NoteKind, Origin, Record, ReplyRecord, ResultRecord};
 
 use crate::context::ContextStore;

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 
 use super::{Entry, NoteKind, Record};
 use crate::contract::Obligations;
+use crate::report::Bills;
 
 #[derive(Clone, Debug)]
 pub struct OpenTurn {
@@ -22,6 +23,7 @@ pub struct OpenTurn {
     pub usage: Usage,
     /// `None` once any part of the bill is unknown.
     pub cost_usd: Option<f64>,
+    pub(crate) bills: Bills,
     /// The model that replied last.
     pub model: Option<String>,
     pub answer: String,
@@ -60,6 +62,7 @@ impl OpenTurn {
             is_hook_driven: false,
             usage: Usage::default(),
             cost_usd: Some(0.0),
+            bills: Bills::default(),
             model: None,
             answer: String::new(),
             unanswered: Vec::new(),
@@ -80,8 +83,10 @@ impl OpenTurn {
                 self.corrections += u32::from(*kind == NoteKind::Correction);
                 self.continuations = if *kind == NoteKind::Continuation { self.continuations + 1 } else { 0 };
             }
+            Record::Hidden(round) => self.spend(round.reply.usage.unwrap_or_default(), round.reply.cost_usd),
             Record::Reply(reply) => {
                 self.steps += 1;
+                reply.request.iter().for_each(|request| self.bills.add(request));
                 self.spend(reply.usage.unwrap_or_default(), reply.cost_usd);
                 self.model = Some(reply.model.clone());
                 if self.continuations == 0 {

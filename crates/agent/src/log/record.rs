@@ -4,7 +4,9 @@ use bowline_wire::{Image, Part, StopReason, ToolCall, ToolSpec, Usage};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::{FoldRecord, HiddenRecord, RequestStats, SummaryRecord};
 use crate::contract::{Obligations, Verification};
+use crate::projection::Lens;
 use crate::{ContextEntry, RequestPatch, TurnReport};
 
 /// One record and its place in a log.
@@ -65,6 +67,11 @@ pub enum Record {
     },
     /// The session was closed, and its context ended.
     Closed,
+    /// How the requests for the replies from here on were projected.
+    Projection(Box<Lens>),
+    Fold(FoldRecord),
+    Summary(SummaryRecord),
+    Hidden(Box<HiddenRecord>),
     Reply(ReplyRecord),
     ToolResult(ResultRecord),
     /// Tokens that were billed for no reply in the log.
@@ -80,6 +87,18 @@ pub enum Record {
         text: String,
     },
     TurnFinished(Box<TurnReport>),
+}
+
+impl Record {
+    /// What the model reads in the user's place.
+    pub(crate) fn words(&self) -> Option<&str> {
+        match self {
+            Self::TurnStarted { prompt: text, origin: Origin::User, dropped: false, .. }
+            | Self::TurnResumed { prompt: Some(text) }
+            | Self::Note { text, .. } => Some(text),
+            _ => None,
+        }
+    }
 }
 
 /// Who started a turn.
@@ -116,22 +135,17 @@ pub struct ReplyRecord {
     pub usage: Option<Usage>,
     pub cost_usd: Option<f64>,
     pub binding: Binding,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<RequestStats>,
 }
 
 impl ReplyRecord {
     pub fn calls(&self) -> impl Iterator<Item = &ToolCall> {
-        self.parts.iter().filter_map(|part| match part {
-            Part::Call(call) => Some(call),
-            _ => None,
-        })
+        self.parts.iter().filter_map(Part::call)
     }
 
     pub fn text(&self) -> String {
-        let texts = self.parts.iter().filter_map(|part| match part {
-            Part::Text { text, .. } => Some(text.as_str()),
-            _ => None,
-        });
-        texts.collect()
+        self.parts.iter().filter_map(Part::text).collect()
     }
 
     pub fn has_reasoning(&self) -> bool {
@@ -182,4 +196,10 @@ pub enum CallStatus {
     NotRun,
     /// It was cut short, and may have had its effect.
     Interrupted,
+}
+
+impl CallStatus {
+    pub(crate) fn is_error(self) -> bool {
+        self != Self::Succeeded
+    }
 }

@@ -39,6 +39,7 @@ impl Turn<'_> {
             model: state.model.clone(),
             usage: state.usage,
             cost_usd: state.cost_usd,
+            estimated_saving: state.bills.saving(),
             duration_ms: millis(self.started.elapsed()),
         };
         if self.log.open_turn().is_some() {

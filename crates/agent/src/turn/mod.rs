@@ -3,11 +3,15 @@
 mod background;
 mod begin;
 mod calls;
+mod excerpt;
 mod finish;
 mod hooks;
+mod ledger;
 mod permit;
 mod request;
+mod room;
 mod shaping;
+mod summary;
 
 use std::time::Duration;
 

@@ -1,44 +1,87 @@
-//! One step: asking a model, and the next one if it fails.
+//! One step: asking a model, making room if the request is too long, and the next model if it fails.
 
+use std::sync::Arc;
+
+use bowline_model::recovery::Report;
 use bowline_model::{ErrorKind, Model, ModelError, Progress};
-use bowline_wire::{Part, Request, StopReason, Usage};
+use bowline_wire::Request;
 
+use super::ledger::{Answered, spends};
+use super::room::{Gauge, Pressure, Relief, fold_for};
 use super::shaping::Shape;
 use super::{Ending, Turn, millis};
 use crate::context::Selection;
-use crate::log::{CallStatus, Record, ReplyRecord, ResultRecord};
+use crate::log::{FoldRecord, Record};
+use crate::projection::Lens;
 use crate::view::{Additions, View};
 use crate::{EventKind, Outcome};
+
+/// One way of putting the step's request.
+struct Ask<'a> {
+    model: &'a Model,
+    lens: &'a Lens,
+    shape: &'a Shape,
+    context: &'a Selection,
+    reasoning: bool,
+    relief: &'a Relief,
+}
+
+enum Attempt {
+    Answered(Box<Answered>),
+    /// Not sent: this fold comes first.
+    Fold(FoldRecord),
+    /// Not sent: it nears the window.
+    Crowded(Pressure),
+    /// Sent, and too long.
+    Overflowed(Pressure, ModelError),
+    Failed(ModelError),
+}
 
 impl Turn<'_> {
     pub(super) async fn ask_model(&mut self) -> Result<(), Ending> {
         let shape = self.shape_request().await?;
         let mut models = shape.models.iter();
         let mut model = models.next().unwrap_or(&self.session.equipment.model);
-        let mut with_reasoning = true;
-        // Each model is asked at most twice: with its earlier reasoning, and without.
+        let (mut reasoning, mut relief) = (true, Relief::default());
+        // Each pass spends something that there is little of: the step's fold, one of its summaries,
+        // the model's earlier reasoning, or the model.
         loop {
             let context = self.peek_context(model, &shape).await?;
-            let mut wasted = None;
-            let asking = self.generate(model, &shape, &context, with_reasoning, &mut wasted);
-            let asked = self.stop.run_until_cancelled(asking).await;
-            let spend =
-                |usage| Record::Spend { model: model.id().to_owned(), cost_usd: model.cost(&usage), usage };
-            self.record(Vec::from_iter(wasted.map(spend))).await?;
-            let error = match asked.ok_or_else(|| self.interruption())? {
-                Ok(reply) => {
-                    let records = shape.delivery(context).into_iter().chain(records_of(reply));
-                    return Ok(self.record(records.collect()).await?);
+            self.asking.archive.catch_up(self.log.entries());
+            let lens = Lens::new(&self.session.equipment.projection, model, self.log.entries());
+            let ask =
+                Ask { model, lens: &lens, shape: &shape, context: &context, reasoning, relief: &relief };
+            let mut report = Report::default();
+            let attempt = self.stop.run_until_cancelled(self.attempt(ask, &mut report)).await;
+            if let Some(Attempt::Answered(answered)) = attempt {
+                let records =
+                    answered.records(self.log.entries(), model, lens, shape.delivery(context), &report);
+                return Ok(self.record(records).await?);
+            }
+            self.record(spends(model, &report.usages)).await?;
+            let error = match attempt {
+                None | Some(Attempt::Answered(_)) => return Err(self.interruption()),
+                Some(Attempt::Fold(fold)) => {
+                    self.fold(fold, &mut relief).await?;
+                    continue;
                 }
-                Err(error) => error,
+                Some(Attempt::Crowded(pressure)) => {
+                    self.summarise(model, &pressure, &mut relief).await?;
+                    continue;
+                }
+                Some(Attempt::Overflowed(pressure, error)) => {
+                    self.recover_from_overflow(model, pressure, &error, &mut relief).await?;
+                    continue;
+                }
+                Some(Attempt::Failed(error)) => error,
             };
 
-            let text = if error.kind() == ErrorKind::ThinkingRejected && with_reasoning {
-                with_reasoning = false;
-                format!("{} refused its earlier reasoning; going on without it", model.id())
+            let text = if error.kind() == ErrorKind::ThinkingRejected && reasoning {
+                reasoning = false;
+                without_reasoning(model)
             } else if let Some(next) = models.next().filter(|_| error.warrants_failover()) {
                 self.asking.failed_models.push(model.id().to_owned());
-                (model, with_reasoning) = (next, true);
+                (model, reasoning, relief) = (next, true, Relief::default());
                 format!("{error}; switching to {}", next.id())
             } else {
                 return Err(Ending::new(Outcome::Failed, error.to_string()));
@@ -47,18 +90,13 @@ impl Turn<'_> {
         }
     }
 
-    /// `wasted` is set to what failed attempts were billed for, however this ends.
-    async fn generate(
-        &self,
-        model: &Model,
-        shape: &Shape,
-        context: &Selection,
-        reasoning: bool,
-        wasted: &mut Option<Usage>,
-    ) -> Result<ReplyRecord, ModelError> {
-        let session = self.session;
+    /// Encodes and plans the request once, and sends it unless room must be made first. `report` holds
+    /// what was billed, however this ends.
+    async fn attempt(&self, ask: Ask<'_>, report: &mut Report) -> Attempt {
+        let Ask { model, lens, shape, context, reasoning, relief } = ask;
+        let (session, entries) = (self.session, self.log.entries());
         let additions = Additions { system: shape.system.as_deref(), context, reasoning };
-        let View { system, tools, items, binding } = View::new(self.log.entries(), model, additions);
+        let View { system, tools, items, binding, fold_at, .. } = View::new(entries, lens, additions);
         let request = Request {
             system: &system,
             tools,
@@ -70,44 +108,50 @@ impl Turn<'_> {
             cache_key: Some(&session.info.id),
             ..Request::default()
         };
-        session
-            .emit(EventKind::RequestStarted { model: model.id().to_owned(), step: self.state().steps + 1 });
+        let mut settings = lens.settings(&fold_at);
+        settings.originals.clone_from(&self.asking.archive.originals);
+        let prepared = model.prepare(&request, settings).await;
+
+        let gauge = Gauge::estimate(entries, model, &request, &prepared);
+        let room = self.room(model, request.max_output_tokens);
+        let pressure =
+            |fold| Pressure { tokens: gauge.tokens, room, plan: prepared.sent_plan().map(Arc::clone), fold };
+        let is_crowded = relief.is_crowded(gauge.tokens, room);
+        let fold_waits = prepared.sent_plan().is_some_and(|plan| plan.fold_waits_for_prompt());
+        if (is_crowded || fold_waits)
+            && let Some(fold) = fold_for(model, &request, &prepared, relief).await
+        {
+            return Attempt::Fold(fold);
+        }
+        if is_crowded && relief.may_summarise_early() {
+            return Attempt::Crowded(pressure(None));
+        }
+
+        let started =
+            || EventKind::RequestStarted { model: model.id().to_owned(), step: self.state().steps + 1 };
+        session.emit(started());
         let mut progress = |progress: Progress<'_>| {
             session.emit(match progress {
                 Progress::Text(text) => EventKind::TextDelta { text: text.to_owned() },
                 Progress::Reasoning(text) => EventKind::ReasoningDelta { text: text.to_owned() },
+                Progress::Voided => started(),
                 Progress::Retrying { attempt, wait, error } => {
-                    *wasted = error.usage();
                     EventKind::Retrying { attempt, wait_ms: millis(wait), error: error.to_string() }
                 }
             });
         };
-        let reply = session.equipment.client.generate(model, &request, &mut progress).await;
-        let reply = reply.inspect_err(|error| *wasted = error.usage())?;
-        let cost_usd = reply.usage.and_then(|usage| model.cost(&usage));
-        Ok(ReplyRecord {
-            model: model.id().to_owned(),
-            parts: reply.parts,
-            stop: reply.stop,
-            usage: reply.usage,
-            cost_usd,
-            binding,
-        })
+        let (client, stream) = (&session.equipment.client, session.equipment.projection.stream);
+        match client.generate_projected(&prepared, stream, report, &mut progress).await {
+            Ok(projected) => Attempt::Answered(Box::new(Answered { projected, binding, bytes: gauge.bytes })),
+            Err(error) if error.kind() == ErrorKind::ContextOverflow => {
+                let fold = fold_for(model, &request, &prepared, relief).await;
+                Attempt::Overflowed(pressure(fold), error)
+            }
+            Err(error) => Attempt::Failed(error),
+        }
     }
 }
 
-/// The reply, and at once a result for each call that may be only half written, so that it never runs.
-fn records_of(reply: ReplyRecord) -> Vec<Record> {
-    let unrun: Vec<_> = match (reply.stop, reply.parts.last()) {
-        (StopReason::OutputLimit, Some(Part::Call(call))) => {
-            let text = "Not run: the reply ran out of output tokens inside this call. Do the work in smaller pieces.";
-            vec![ResultRecord::new(call, CallStatus::NotRun, text)]
-        }
-        (StopReason::Refused, _) => {
-            let text = "Not run: the provider stopped this reply.";
-            reply.calls().map(|call| ResultRecord::new(call, CallStatus::NotRun, text)).collect()
-        }
-        _ => Vec::new(),
-    };
-    std::iter::once(Record::Reply(reply)).chain(unrun.into_iter().map(Record::ToolResult)).collect()
+pub(super) fn without_reasoning(model: &Model) -> String {
+    format!("{} refused its earlier reasoning; going on without it", model.id())
 }

@@ -1,6 +1,8 @@
 //! What hooks and dynamic context add to one step's request. It is settled once, and holds however
 //! often the request is rebuilt.
 
+use std::collections::HashMap;
+
 use bowline_model::Model;
 use jiff::Timestamp;
 
@@ -8,6 +10,7 @@ use super::hooks::blocked;
 use super::{Ending, Turn};
 use crate::context::{MAX_ENTRY_BYTES, Selection};
 use crate::log::Record;
+use crate::projection::archive::Archive;
 use crate::{HookEvent, RequestPatch, text};
 
 /// Changes of a hook's system text in one turn that draw a warning: one may be chance, two are a habit.
@@ -20,6 +23,9 @@ const MAX_METADATA_BYTES: usize = 4096;
 pub(super) struct Asking {
     /// These are not asked again in this turn.
     pub failed_models: Vec<String>,
+    /// By model, the input tokens that it is trusted with since it found a request too long.
+    pub refused_sizes: HashMap<String, u64>,
+    pub archive: Archive,
     /// What hooks added to the last request's system text, once there has been a request.
     last_system: Option<Option<String>>,
     system_changes: u32,

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use crate::config::Sandbox;
 use crate::models::ENDPOINT_KEY_VARIABLE;
-use crate::{Api, Endpoint, Permissions, Runtime, RuntimeBuilder};
+use crate::{Api, ContextMode, ContextPolicy, Endpoint, Permissions, Runtime, RuntimeBuilder};
 
 #[derive(clap::Args)]
 pub struct ModelFlags {
@@ -38,6 +38,12 @@ pub struct RuntimeFlags {
     /// Who confines the shell [default: kernel]
     #[arg(long, value_enum, value_name = "KIND", help_heading = "Permissions")]
     sandbox: Option<Sandbox>,
+    /// How tool output is shortened for the model: on, duplicates, shadow or off [default: on]
+    #[arg(long, value_name = "MODE", help_heading = "Context")]
+    context: Option<ContextMode>,
+    /// The projection policy of a new session [default: v1]
+    #[arg(long, value_name = "ID", help_heading = "Context")]
+    policy: Option<ContextPolicy>,
     /// Load the plugin in this folder; repeatable
     #[arg(long, value_name = "DIR", help_heading = "Plugins")]
     plugin: Vec<PathBuf>,
@@ -75,6 +81,8 @@ impl RuntimeFlags {
         if let Some(permissions) = self.permissions {
             builder = builder.permissions(permissions);
         }
+        builder = self.context.into_iter().fold(builder, RuntimeBuilder::context_mode);
+        builder = self.policy.into_iter().fold(builder, RuntimeBuilder::context_policy);
         if let Some(sandbox) = self.sandbox {
             builder = builder.sandbox(sandbox);
         }

@@ -7,7 +7,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::{output, signals};
 use crate::Error;
-use crate::config::{Config, Context};
+use crate::config::Config;
 use crate::home::Home;
 
 /// Two for each of the most connections that the proxy takes, and some to spare.
@@ -47,7 +47,7 @@ impl ProjectionFlags {
     pub fn options(self) -> Result<Options, Error> {
         // A service account may have no home, and the proxy needs none.
         let config = Home::find().ok().map(|home| Config::load(&home)).transpose()?;
-        let Context { mode, policy, stream, keep_tools, prices } = config.unwrap_or_default().context;
+        let bowline_agent::Projection { mode, policy, stream, keep_tools, prices } = config.unwrap_or_default().context;
         Ok(Options {
             mode: self.mode.unwrap_or(mode),
             policy: self.policy.unwrap_or(policy),

@@ -2,7 +2,7 @@
 
 use bowline_agent::log::{Record, read_log};
 use bowline_agent::store::{SessionInfo, Store};
-use bowline_agent::{event_of, fork};
+use bowline_agent::{event_of, fork, inspect};
 use serde_json::json;
 
 use super::output::{json_to_stdout, one_line, printable, to_stderr, to_stdout};
@@ -34,6 +34,9 @@ pub enum Command {
         /// Print one JSON event per line
         #[arg(long, conflicts_with = "full")]
         json: bool,
+        /// Print, as JSON, what the model saw before the reply with this seq, which --json shows
+        #[arg(long, value_name = "SEQ", conflicts_with = "full")]
+        request: Option<u64>,
     },
     /// Print a session's whole log as JSON Lines, with what only the model saw
     Export {
@@ -59,7 +62,13 @@ pub async fn run(command: Command) -> Result<u8, Error> {
     let store = &*open_store(&Home::find()?)?;
     match command {
         Command::List { json } => list(store, json).await?,
-        Command::Show { session, full, json } => {
+        Command::Show { session, request: Some(seq), .. } => {
+            let entries = read_log(store, &find(store, session).await?.id).await?;
+            let missing =
+                || format!("entry {seq} is not a reply; `sessions show --json` gives the seq of each");
+            json_to_stdout(&inspect(&entries, seq).ok_or_else(|| Error::Settings(missing()))?)?;
+        }
+        Command::Show { session, full, json, .. } => {
             for event in read_log(store, &find(store, session).await?.id).await?.iter().filter_map(event_of) {
                 if json {
                     json_to_stdout(&event)?;

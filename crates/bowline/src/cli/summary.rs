@@ -79,5 +79,11 @@ pub fn closing(report: &TurnReport) -> Vec<String> {
     ));
     facts.extend([format!("cost {}", dollars(report.cost_usd)), elapsed(report.duration_ms)]);
     lines.push(format!("  {}", paint(facts.join(" · ")).dim()));
+    if let Some(saving) = report.estimated_saving {
+        let verb = if saving.shadow { "would have saved" } else { "saved" };
+        let worth = saving.cost_usd.map(|usd| format!(" ({})", dollars(Some(usd)))).unwrap_or_default();
+        let line = format!("projection {verb} an estimated {}% of the input bill{worth}", saving.percent);
+        lines.push(format!("  {}", paint(line).dim()));
+    }
     lines
 }

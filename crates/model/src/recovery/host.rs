@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bowline_context::{Plan, UnknownChoice, parse_choice};
 use bowline_wire::index::Spliced;
 use bowline_wire::relay::{HeldTooMuch, Terms};
-use bowline_wire::{Delta, Frame};
+use bowline_wire::{Delta, FaultKind, Frame};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
@@ -41,6 +41,8 @@ pub trait Host: Send {
     const KEEPS_HIDDEN_ROUNDS: bool;
     /// Whether a reply that the decoder cannot make sense of is still passed on.
     const FAILS_OPEN: bool;
+    /// Refusals that it answers by changing its own history, and so hears of with no restart first.
+    const MENDS: &'static [FaultKind] = &[];
 
     /// The provider has accepted a request.
     fn begin(&mut self, terms: Terms, response: &Response, streams: bool);

@@ -26,7 +26,7 @@ use bytes::Bytes;
 pub use exchange::{Failure, Generation, Upstream};
 pub use host::{Host, StreamMode};
 pub use report::{Report, Restart};
-pub use runtime::{HiddenResult, HiddenRound, Projected};
+pub use runtime::{HiddenResult, HiddenRound, Prepared, Projected, settings_for};
 
 /// Hidden generations for one request.
 pub const MAX_HIDDEN_ROUNDS: usize = 4;
@@ -55,14 +55,18 @@ type Outcome = Result<Generation, Failure>;
 
 impl<H: Host> Recovery<'_, H> {
     /// Gets the generation that is the client's. The host has had all its frames.
-    pub async fn run(mut self) -> Outcome {
-        (self.report.canonical_bytes, self.report.projected_bytes) = (self.body.len(), self.body.len());
+    pub async fn run(self) -> Outcome {
         let planned = match self.compacts {
             true if self.settings.mode != Mode::Off => Err(Passthrough::NoTools),
             _ => work::plan(self.upstream.dialect, self.body.clone(), self.settings).await,
         };
+        self.follow(planned.map(Arc::new)).await
+    }
+
+    async fn follow(mut self, planned: Result<Arc<Plan>, Passthrough>) -> Outcome {
+        (self.report.canonical_bytes, self.report.projected_bytes) = (self.body.len(), self.body.len());
         let plan = match planned {
-            Ok(plan) => Arc::new(plan),
+            Ok(plan) => plan,
             Err(reason) => {
                 self.report.passthrough = Some(reason);
                 let outcome = self.canonical(None).await;
@@ -104,6 +108,7 @@ impl<H: Host> Recovery<'_, H> {
                 Err(_) if !first => return Err(Restart::ProviderError),
                 // The canonical request is no shorter, and such a request has its own last resort.
                 Err(failure) if departs && failure.is(FaultKind::ContextOverflow) => return Ok(Err(failure)),
+                Err(failure) if H::MENDS.iter().any(|kind| failure.is(*kind)) => return Ok(Err(failure)),
                 Err(Failure::Status { status: 400 | 422, .. }) => return Err(Restart::Refused),
                 Err(failure) if self.host.retry(&failure).await => continue,
                 Err(failure) => return Ok(Err(failure)),
@@ -153,7 +158,9 @@ impl<H: Host> Recovery<'_, H> {
     /// A client that goes by projected usage lets its history outgrow the window, and then cannot even
     /// ask for a summary of it.
     async fn shrink_if_too_long(&mut self, outcome: Outcome) -> Outcome {
-        if !outcome.as_ref().is_err_and(|failure| failure.is(FaultKind::ContextOverflow)) {
+        if H::MENDS.contains(&FaultKind::ContextOverflow)
+            || !outcome.as_ref().is_err_and(|failure| failure.is(FaultKind::ContextOverflow))
+        {
             return outcome;
         }
         let planning = work::plan_overflow(self.upstream.dialect, self.body.clone(), self.settings);

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use bowline_context::{Plan, Prices, RECALL_TOOL, Settings};
+use bowline_context::{Mode, Passthrough, Plan, Prices, RECALL_TOOL, Settings};
 use bowline_wire::index::Spliced;
 use bowline_wire::relay::{Exposure, NOT_RUN, Terms};
-use bowline_wire::{Delta, Item, Part, Replay, Reply, Request};
+use bowline_wire::{Delta, FaultKind, Item, Part, Replay, Reply, Request};
 use bytes::Bytes;
 
 use super::{Failure, Generation, Host, Recovery, Report, StreamMode, Upstream, work};
@@ -15,14 +15,12 @@ use crate::{Client, Model, ModelError, Progress, Response, RetryPolicy};
 /// What [`Client::generate_projected`] came to.
 #[derive(Debug)]
 pub struct Projected {
-    pub reply: Result<Reply, ModelError>,
+    pub reply: Reply,
     /// The rounds that led to the reply. Later requests must have them, just before it, as they are here.
     /// Empty if they were abandoned.
     pub hidden: Vec<HiddenRound>,
     /// If false, later requests must give the reply as [`Replay::Omit`].
     pub replay_thinking: bool,
-    /// The plan and all usage. No [`ModelError`] of this call carries usage of its own.
-    pub report: Report,
 }
 
 /// A generation that recalled, and so is for the model's eyes only.
@@ -56,21 +54,43 @@ impl HiddenRound {
     }
 }
 
+/// A request that is encoded and planned, and can be looked at before it is sent.
+pub struct Prepared<'a> {
+    model: &'a Model,
+    request: &'a Request<'a>,
+    settings: Arc<Settings>,
+    body: Bytes,
+    planned: Result<Arc<Plan>, Passthrough>,
+}
+
+impl Prepared<'_> {
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// The plan, unless the request goes out as it is.
+    pub fn sent_plan(&self) -> Option<&Arc<Plan>> {
+        self.planned.as_ref().ok().filter(|_| self.settings.mode != Mode::Shadow)
+    }
+
+    /// The size of the body that goes out.
+    pub fn sent_bytes(&self) -> usize {
+        self.sent_plan().map_or(self.body.len(), |plan| plan.body().len())
+    }
+}
+
 impl Client {
-    /// Like [`Client::generate`], but the model sees the request's projection and can recall the rest.
+    /// Gets a reply to a request's projection, from which the model can recall the rest.
     ///
-    /// The model's entry in the catalog says whether it binds thinking and, unless `settings` do, what its
-    /// cache costs. User text after tool results counts as a new prompt.
+    /// `report` holds all usage, even if the call is cancelled. The error carries none.
     pub async fn generate_projected(
         &self,
-        model: &Model,
-        request: &Request<'_>,
-        settings: &Settings,
+        prepared: &Prepared<'_>,
         stream: StreamMode,
+        report: &mut Report,
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
-    ) -> Projected {
-        let settings = Arc::new(settings_for(model, request, settings));
-        let body = Bytes::from(model.encode(request));
+    ) -> Result<Projected, ModelError> {
+        let Prepared { model, request, settings, body, planned } = prepared;
         let upstream = Upstream {
             transport: self.transport.clone(),
             dialect: model.dialect(),
@@ -79,27 +99,28 @@ impl Client {
             original: body.clone(),
             idle: self.policy.idle_timeout(),
         };
-        let (policy, mut report) = (self.policy, Report::default());
+        let policy = self.policy;
         let mut host = Runtime {
             model,
             request,
-            settings: &settings,
+            settings,
             policy,
             progress,
             attempt: 1,
             live: false,
             hidden: Vec::new(),
         };
+        let body = body.clone();
         let recovery = Recovery {
             upstream: &upstream,
             body,
-            settings: &settings,
+            settings,
             stream,
             compacts: false,
             host: &mut host,
-            report: &mut report,
+            report,
         };
-        let outcome = recovery.run().await;
+        let outcome = recovery.follow(planned.clone()).await;
 
         // Thinking that follows text which only this request has, or a restart, is bound to a passing form.
         let passing_form =
@@ -107,38 +128,42 @@ impl Client {
         let replay_thinking =
             !passing_form && outcome.as_ref().is_ok_and(|generation| !generation.withhold_thinking);
         let reply = outcome.and_then(|generation| generation.reply.map_err(Failure::Decode));
-        let reply = reply.map(|reply| Reply { stop: model.0.target.stop_reason(request, &reply), ..reply });
-        let reply = reply.map_err(|failure| error(model, &failure).after_attempts(host.attempt));
-        if let (Ok(reply), false) = (&reply, host.live) {
-            host.show(reply);
+        let reply = reply.map_err(|failure| error(model, &failure).after_attempts(host.attempt))?;
+        let reply = Reply { stop: model.0.target.stop_reason(request, &reply), ..reply };
+        if !host.live {
+            host.show(&reply);
         }
-        let hidden = if report.restart.is_none() && reply.is_ok() { host.hidden } else { Vec::new() };
-        Projected { reply, hidden, replay_thinking, report }
+        let hidden = if report.restart.is_none() { host.hidden } else { Vec::new() };
+        Ok(Projected { reply, hidden, replay_thinking })
     }
 }
 
 impl Model {
-    /// The plan that [`Client::generate_projected`] would make, to look at before sending: its size, and
-    /// whether a fold waits for a prompt.
-    pub async fn plan(&self, request: &Request<'_>, settings: &Settings) -> Option<Plan> {
-        let settings = Arc::new(settings_for(self, request, settings));
-        work::plan(self.dialect(), self.encode(request).into(), &settings).await.ok()
+    /// Encodes and plans a request. The model's entry in the catalog says whether it binds thinking and,
+    /// unless `settings` do, what its cache costs.
+    pub async fn prepare<'a>(&'a self, request: &'a Request<'a>, mut settings: Settings) -> Prepared<'a> {
+        settings.binds_thinking = Some(self.info().binds_thinking);
+        if let Some(prices) = self.cache_prices() {
+            settings.prices.entry(String::new()).or_insert(prices);
+        }
+        let (settings, body) = (Arc::new(settings_for(request, settings)), Bytes::from(self.encode(request)));
+        let planned = work::plan(self.dialect(), body.clone(), &settings).await.map(Arc::new);
+        Prepared { model: self, request, settings, body, planned }
+    }
+
+    /// What the catalog says that its cache costs, as multiples of the input price.
+    pub fn cache_prices(&self) -> Option<Prices> {
+        let prices = self.info().prices?;
+        Prices::new(prices.cache_read / prices.input, (prices.cache_write / prices.input).max(1.0)).ok()
     }
 }
 
-fn settings_for(model: &Model, request: &Request<'_>, settings: &Settings) -> Settings {
-    let mut settings = settings.clone();
-    settings.binds_thinking = Some(model.info().binds_thinking);
+/// Tells the planner how the encoder writes `request`.
+pub fn settings_for(request: &Request<'_>, mut settings: Settings) -> Settings {
     // The encoder puts a prompt in the same message as the results before it. Trailing text goes there too,
     // and is no prompt: it will be gone from the next request.
     settings.prompts_follow_results = true;
     settings.last_text_is_transient = request.trailing.is_some_and(|text| !text.trim().is_empty());
-    let listed = model.info().prices.and_then(|prices| {
-        Prices::new(prices.cache_read / prices.input, (prices.cache_write / prices.input).max(1.0)).ok()
-    });
-    if let Some(prices) = listed {
-        settings.prices.entry(String::new()).or_insert(prices);
-    }
     settings
 }
 
@@ -164,6 +189,12 @@ struct Runtime<'a> {
 }
 
 impl Runtime<'_> {
+    fn void(&mut self) {
+        if std::mem::take(&mut self.live) {
+            (self.progress)(Progress::Voided);
+        }
+    }
+
     fn show(&mut self, reply: &Reply) {
         for part in &reply.parts {
             match part {
@@ -180,8 +211,10 @@ impl Runtime<'_> {
 impl Host for Runtime<'_> {
     const KEEPS_HIDDEN_ROUNDS: bool = true;
     const FAILS_OPEN: bool = false;
+    const MENDS: &'static [FaultKind] = &[FaultKind::ContextOverflow, FaultKind::ThinkingRejected];
 
     fn begin(&mut self, terms: Terms, _: &Response, _: bool) {
+        self.void();
         self.live = terms.exposure != Exposure::Nothing;
     }
 
@@ -208,6 +241,7 @@ impl Host for Runtime<'_> {
         };
         let results = reply.parts.iter().filter_map(result).collect();
         self.hidden.push(HiddenRound { reply, results, shown: self.live });
+        self.void();
 
         let mut request = self.request.clone();
         request.items.extend(self.hidden.iter().flat_map(HiddenRound::items));
@@ -229,6 +263,7 @@ impl Host for Runtime<'_> {
         let error = error(self.model, failure);
         let Some(wait) = self.policy.wait_after(self.attempt, &error) else { return false };
         (self.progress)(Progress::Retrying { attempt: self.attempt, wait, error: &error });
+        self.live = false;
         tokio::time::sleep(wait).await;
         self.attempt += 1;
         true

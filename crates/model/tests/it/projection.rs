@@ -1,10 +1,12 @@
 //! The recovery loop as the runtime uses it. The proxy's tests cover its limits.
 
-use bowline_context::{RECALL_TOOL, Settings};
-use bowline_model::recovery::{Projected, Restart, StreamMode};
-use bowline_model::{Client, ErrorKind, Model, Progress};
+use std::sync::Arc;
+
+use bowline_context::{Plan, RECALL_TOOL, Settings};
+use bowline_model::recovery::{HiddenRound, Projected, Report, Restart, StreamMode};
+use bowline_model::{Client, ErrorKind, Model, ModelError, Progress};
 use bowline_testkit::{Provider, Received, Reply as Scripted, Script, Usage};
-use bowline_wire::{Dialect, Item, Part, Replay, Request, ToolSpec};
+use bowline_wire::{Dialect, Item, Part, Replay, Reply, Request, ToolSpec};
 use serde_json::json;
 
 use crate::support::{model_at, quick};
@@ -13,6 +15,13 @@ enum Entry {
     User(&'static str),
     Model(Vec<Part>, Replay),
     Result(String, String),
+}
+
+struct Step {
+    reply: Result<Reply, ModelError>,
+    hidden: Vec<HiddenRound>,
+    replay_thinking: bool,
+    report: Report,
 }
 
 /// A history kept as the runtime keeps it.
@@ -50,8 +59,12 @@ impl Session {
         Request { tools: &self.tools, items: items.collect(), trailing: self.trailing, ..Request::default() }
     }
 
+    async fn plan(&self) -> Arc<Plan> {
+        Arc::clone(self.model.prepare(&self.request(), self.settings.clone()).await.sent_plan().unwrap())
+    }
+
     /// One step, in which each call gives about `bytes` of output.
-    async fn step(&mut self, bytes: usize) -> Projected {
+    async fn step(&mut self, bytes: usize) -> Step {
         let mut shown = String::new();
         let mut progress = |progress: Progress<'_>| {
             if let Progress::Text(text) = progress {
@@ -59,9 +72,15 @@ impl Session {
             }
         };
         let (client, request) = (Client::new(quick()), self.request());
-        let projected = client
-            .generate_projected(&self.model, &request, &self.settings, StreamMode::Auto, &mut progress)
-            .await;
+        let (prepared, mut report) =
+            (self.model.prepare(&request, self.settings.clone()).await, Report::default());
+        let projected =
+            match client.generate_projected(&prepared, StreamMode::Auto, &mut report, &mut progress).await {
+                Ok(Projected { reply, hidden, replay_thinking }) => {
+                    Step { reply: Ok(reply), hidden, replay_thinking, report }
+                }
+                Err(error) => Step { reply: Err(error), hidden: Vec::new(), replay_thinking: false, report },
+            };
         self.shown = shown;
         for round in &projected.hidden {
             self.log.push(Entry::Model(round.reply.parts.clone(), Replay::Native));
@@ -99,7 +118,7 @@ async fn hidden_rounds_come_back_and_keep_bound_thinking_valid() {
         let provider = Provider::builder().bind_thinking().start([run(), recall(), last, run()]).unwrap();
         let mut session = Session::new(&provider, dialect, "claude-opus-5-5");
         session.step(50_000).await;
-        let Projected { hidden, replay_thinking, report, .. } = session.step(10).await;
+        let Step { hidden, replay_thinking, report, .. } = session.step(10).await;
         assert_eq!(
             (&*session.shown, replay_thinking, hidden.len(), hidden[0].shown),
             ("final", true, 1, false)
@@ -153,11 +172,10 @@ async fn a_continuation_prompt_lets_a_waiting_fold_happen() {
     let mut session = Session::new(&provider, Dialect::Messages, "claude-opus-5-5");
     let mut folds = 0;
     for _ in 0..30 {
-        let waits =
-            session.model.plan(&session.request(), &session.settings).await.unwrap().fold_waits_for_prompt();
+        let waits = session.plan().await.fold_waits_for_prompt();
         if waits {
             session.trailing = Some("For this request only.");
-            assert!(!session.model.plan(&session.request(), &session.settings).await.unwrap().folds_now());
+            assert!(!session.plan().await.folds_now());
             session.trailing = None;
             session.log.push(Entry::User("Continue."));
         }

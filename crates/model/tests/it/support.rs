@@ -43,6 +43,7 @@ pub async fn watch(policy: RetryPolicy, model: &Model) -> (Result<Reply, ModelEr
     let (mut shown, mut waits) = (String::new(), Vec::new());
     let mut progress = |progress: Progress<'_>| match progress {
         Progress::Text(text) | Progress::Reasoning(text) => shown.push_str(text),
+        Progress::Voided => shown.clear(),
         Progress::Retrying { wait, .. } => {
             shown.clear();
             waits.push(wait.as_millis());
