@@ -47,7 +47,8 @@ impl ProjectionFlags {
     pub fn options(self) -> Result<Options, Error> {
         // A service account may have no home, and the proxy needs none.
         let config = Home::find().ok().map(|home| Config::load(&home)).transpose()?;
-        let bowline_agent::Projection { mode, policy, stream, keep_tools, prices } = config.unwrap_or_default().context;
+        let bowline_agent::Projection { mode, policy, stream, keep_tools, prices } =
+            config.unwrap_or_default().context;
         Ok(Options {
             mode: self.mode.unwrap_or(mode),
             policy: self.policy.unwrap_or(policy),
