@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bowline_agent::store::{SessionInfo, Store};
-use bowline_gateway::{Attendance, FileUse, Host, HubError};
+use bowline_gateway::{Attendance, FileUse, Host, HubError, Introduction};
 use bowline_model::Model;
 use bowline_tools::{Access, Policy};
 
@@ -52,6 +52,10 @@ impl Host for RuntimeHost {
     }
 
     fn permit(&self, workspace: &Path, path: &Path, usage: FileUse) -> Result<(), HubError> {
+        // Without a server there is no outside caller: the user works where they like, as with `run`.
+        if usage == FileUse::Workspace && self.runtime.0.settings.served.is_none() {
+            return Ok(());
+        }
         if usage == FileUse::Upload && self.runtime.0.settings.config.permissions == Permissions::ReadOnly {
             return Err(HubError::forbidden("path", "this server is read-only, so it takes no uploads"));
         }
@@ -71,7 +75,7 @@ impl Host for RuntimeHost {
         &self,
         info: SessionInfo,
         attendance: Attendance,
-    ) -> Result<bowline_agent::Session, HubError> {
+    ) -> Result<(bowline_agent::Session, Introduction), HubError> {
         let model = self.resolve(attendance.model.as_deref());
         let mut options = SessionOptions::new(&info.workspace);
         options.model = Some(model.map_err(|error| HubError::CannotOpen(error.to_string()))?);
@@ -82,7 +86,8 @@ impl Host for RuntimeHost {
         for warning in session.warnings() {
             self.warn(&format!("session {}: {warning}", session.id()));
         }
-        Ok(session.inner)
+        let introduction = Introduction { warnings: session.warnings().to_vec(), commands: Vec::new() };
+        Ok((session.inner, introduction))
     }
 
     fn warn(&self, text: &str) {

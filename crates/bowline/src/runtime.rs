@@ -45,13 +45,13 @@ pub(crate) struct Settings {
     pub client: Client,
     pub plugins: Vec<PathBuf>,
     pub trust: bool,
-    served: Option<Served>,
+    pub served: Option<Served>,
     choice: Option<Choice>,
 }
 
 /// What `bowline serve` keeps its sessions from.
 #[derive(Clone)]
-struct Served {
+pub(crate) struct Served {
     root: PathBuf,
     token: String,
 }

@@ -22,7 +22,11 @@ pub trait Host: Send + Sync {
     fn permit(&self, workspace: &Path, path: &Path, usage: FileUse) -> Result<(), HubError>;
 
     /// Becomes the writer of a stored session.
-    async fn open(&self, info: SessionInfo, attendance: Attendance) -> Result<Session, HubError>;
+    async fn open(
+        &self,
+        info: SessionInfo,
+        attendance: Attendance,
+    ) -> Result<(Session, Introduction), HubError>;
 
     /// Tells the operator something that no caller is waiting to hear.
     fn warn(&self, text: &str);
@@ -41,6 +45,20 @@ pub struct Attendance {
     pub model: Option<String>,
     pub approver: Arc<dyn Approver>,
     pub observer: Observer,
+}
+
+/// What a person who joins a session should be told.
+#[derive(Debug, Default)]
+pub struct Introduction {
+    pub warnings: Vec<String>,
+    pub commands: Vec<SlashCommand>,
+}
+
+#[derive(Debug)]
+pub struct SlashCommand {
+    pub name: String,
+    pub description: String,
+    pub hint: Option<String>,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -1,5 +1,6 @@
 //! The command line. Its flags and output are public; this module is not.
 
+mod acp;
 mod approve;
 mod consult;
 mod contracts_file;
@@ -49,6 +50,8 @@ enum Command {
     Ps(consult::PsArgs),
     /// Show what a session has published, or ask a model about it
     Consult(consult::Args),
+    /// Be an editor's agent: speak the Agent Client Protocol on standard input and output
+    Acp(flags::RuntimeFlags),
     /// Say which model, sandbox and state folder are in use, and what to fix
     Doctor(flags::RuntimeFlags),
     /// Watch a false "done" being caught, with a scripted model and no key
@@ -64,6 +67,7 @@ pub fn main() -> ExitCode {
         Command::Schedules(command) => block_on(schedules::run(command)),
         Command::Ps(args) => block_on(consult::ps(args)),
         Command::Consult(args) => block_on(consult::run(args)),
+        Command::Acp(flags) => block_on(acp::run(flags)),
         Command::Doctor(flags) => block_on(doctor::run(flags)),
         Command::Demo(display) => block_on(demo::run(display)),
     };

@@ -118,6 +118,6 @@ fn token() -> Result<(Token, String), Error> {
     Ok((Token::stored(&path).map_err(|error| Error::file(&path, error))?, path.display().to_string()))
 }
 
-fn warn(text: &str) {
+pub fn warn(text: &str) {
     to_stderr(&format!("{} {}", paint("warning:").yellow().bold(), printable(text)));
 }

@@ -1,6 +1,7 @@
 //! Tests through the real binary and the public API. Only the model is scripted.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod acp;
 mod bad_input;
 mod checks;
 mod consult;

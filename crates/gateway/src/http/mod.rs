@@ -28,6 +28,7 @@ pub use error::ApiError;
 pub use token::Token;
 
 use crate::Hub;
+use crate::acp::socket::{self, Sockets};
 use crate::metrics::Counter;
 
 /// Connections that may wait to be accepted.
@@ -37,7 +38,10 @@ const FAREWELL: Duration = Duration::from_secs(3);
 
 /// The routes that need the token.
 fn private() -> OpenApiRouter<Hub> {
-    OpenApiRouter::new().routes(routes!(service::metrics)).routes(routes!(service::openapi))
+    OpenApiRouter::new()
+        .routes(routes!(socket::upgrade))
+        .routes(routes!(service::metrics))
+        .routes(routes!(service::openapi))
 }
 
 fn public() -> OpenApiRouter<Hub> {
@@ -101,10 +105,11 @@ pub async fn serve(
         let _ = stream.set_nodelay(true);
     });
     let drained = CancellationToken::new();
-    let server = axum::serve(listener, router(hub.clone(), access));
+    let sockets = Sockets::until(drained.clone());
+    let server = axum::serve(listener, router(hub.clone(), access).layer(axum::Extension(sockets.clone())));
     let server = tokio::spawn(server.with_graceful_shutdown(drained.clone().cancelled_owned()).into_future());
     stop.cancelled().await;
     hub.shutdown(grace).await;
     drained.cancel();
-    let _ = tokio::time::timeout(FAREWELL, server).await;
+    let _ = tokio::time::timeout(FAREWELL, async { tokio::join!(server, sockets.closed()) }).await;
 }

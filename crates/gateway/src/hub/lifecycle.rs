@@ -32,7 +32,8 @@ impl Hub {
             approver: Arc::new(Asker { feed: feed.clone(), time: self.0.options.approval_time }),
             observer: Arc::new(move |event| feed.observe(event)),
         };
-        let session = self.0.host.open(info, attendance).await?;
+        let (session, introduction) = self.0.host.open(info, attendance).await?;
+        *locked(&channel.introduction) = Arc::new(introduction);
         *locked(&channel.open) = Some((session.clone(), permit));
         Ok(session)
     }
@@ -56,6 +57,14 @@ impl Hub {
     pub async fn release(&self, id: &str) {
         if let Some(channel) = self.channel(id) {
             let _ = tokio::spawn(async move { channel.close_if_idle().await }).await;
+        }
+    }
+
+    /// Closes a session whatever it is doing, for a caller who is its only user.
+    pub async fn close(&self, id: &str) {
+        if let Some(channel) = self.channel(id) {
+            let _changing = channel.changing.lock().await;
+            channel.close(Duration::ZERO).await;
         }
     }
 

@@ -26,7 +26,7 @@ pub use feed::{Tidings, Update};
 pub use subscription::Subscription;
 
 use crate::metrics::Metrics;
-use crate::{Host, HubError};
+use crate::{Host, HubError, Introduction};
 
 #[derive(Clone, Debug)]
 pub struct HubOptions {
@@ -76,6 +76,7 @@ struct Channel {
     /// Held while the session opens or closes.
     changing: tokio::sync::Mutex<()>,
     open: Mutex<Option<(Session, OwnedSemaphorePermit)>>,
+    introduction: Mutex<Arc<Introduction>>,
 }
 
 impl Channel {
@@ -101,7 +102,13 @@ impl Drop for Hold {
 /// An open session, which is not closed as idle while this lasts. Dropping it ends no turn.
 pub struct Lease {
     session: Session,
-    _hold: Hold,
+    hold: Hold,
+}
+
+impl Lease {
+    pub fn introduction(&self) -> Arc<Introduction> {
+        locked(&self.hold.0.introduction).clone()
+    }
 }
 
 impl Deref for Lease {
@@ -145,8 +152,7 @@ impl Hub {
     pub async fn open(&self, info: &SessionInfo) -> Result<Lease, HubError> {
         let (hub, info, hold) = (self.clone(), info.clone(), self.hold(&info.id));
         // A task of its own, so that a caller who leaves cannot abort the turns that opening resumes.
-        tokio::spawn(async move { Ok(Lease { session: hub.opened(&hold.0, info).await?, _hold: hold }) })
-            .await?
+        tokio::spawn(async move { Ok(Lease { session: hub.opened(&hold.0, info).await?, hold }) }).await?
     }
 
     /// What a session is doing, if it is open here.
@@ -213,6 +219,7 @@ impl Hub {
                 holds: AtomicUsize::new(0),
                 changing: Default::default(),
                 open: Mutex::default(),
+                introduction: Mutex::default(),
             })
         });
         channel.holds.fetch_add(1, Ordering::SeqCst);

@@ -1,0 +1,128 @@
+//! Passes a session on to a client, at the client's pace.
+
+use std::sync::Arc;
+
+use agent_client_protocol_schema::v1::{
+    AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, Error, SessionNotification,
+    SessionUpdate, UnstructuredCommandInput,
+};
+use bowline_agent::{Event, EventKind, event_of};
+
+use super::attachment::Attachment;
+use super::calls;
+use super::narrator::Narrator;
+use super::rpc::{self, refusal};
+use crate::{ApprovalEnd, PendingApproval, Subscription, Tidings, Update};
+
+/// Entries that a replay holds at a time.
+const PAGE: usize = 32;
+
+pub struct Follower {
+    attachment: Arc<Attachment>,
+    narrator: Narrator,
+    /// The latest question. A turn asks one at a time.
+    asked: Option<Arc<PendingApproval>>,
+}
+
+impl Follower {
+    pub fn new(attachment: Arc<Attachment>, takes_notices: bool) -> Self {
+        let narrator = Narrator::new(attachment.session.info().workspace.clone(), takes_notices);
+        Self { attachment, narrator, asked: None }
+    }
+
+    /// Tells the whole log, and subscribes to what follows it.
+    pub async fn replay(&mut self) -> Result<Subscription, Error> {
+        let (attachment, mut cursor) = (self.attachment.clone(), 0);
+        loop {
+            let page =
+                attachment.hub.host().store().read(attachment.id(), cursor, PAGE).await.map_err(refusal)?;
+            for entry in &page {
+                cursor = entry.seq;
+                if let Some(event) = event_of(entry) {
+                    self.relay(&event).await;
+                }
+            }
+            if page.len() < PAGE {
+                return Ok(attachment.hub.subscribe(attachment.session.info(), cursor));
+            }
+        }
+    }
+
+    /// Tells what a person should know before the first prompt.
+    pub async fn introduce(&self, mcp_servers: usize) {
+        let introduction = self.attachment.session.introduction();
+        let unstarted = (mcp_servers > 0).then(|| "The editor's MCP servers are not started.".to_owned());
+        for warning in introduction.warnings.iter().chain(&unstarted) {
+            self.show(self.narrator.notice(warning)).await;
+        }
+        let commands = introduction.commands.iter().map(|command| {
+            let input = command.hint.clone().map(UnstructuredCommandInput::new);
+            AvailableCommand::new(&command.name, &command.description)
+                .input(input.map(AvailableCommandInput::Unstructured))
+        });
+        if commands.len() > 0 {
+            self.show(SessionUpdate::AvailableCommandsUpdate(AvailableCommandsUpdate::new(
+                commands.collect(),
+            )))
+            .await;
+        }
+    }
+
+    pub async fn follow(mut self, mut subscription: Subscription) {
+        let cause = loop {
+            match subscription.next().await {
+                Ok(Some(Update::Event(event))) => match &event.kind {
+                    // The client shows its own prompts itself.
+                    EventKind::TurnStarted { turn, .. } if self.attachment.owns(turn) => {}
+                    _ => self.relay(&event).await,
+                },
+                Ok(Some(Update::Hub(tidings))) => self.heed(tidings).await,
+                Ok(None) => break "The session was deleted, or Bowline is shutting down.".to_owned(),
+                Err(error) => break format!("The session cannot be read; load it again: {error}"),
+            }
+        };
+        self.attachment.settle_all(&cause).await;
+    }
+
+    async fn relay(&mut self, event: &Event) {
+        for update in self.narrator.tell(event) {
+            self.show(update).await;
+        }
+        if let EventKind::TurnFinished(report) = &event.kind {
+            self.attachment.settle(report).await;
+        }
+    }
+
+    async fn heed(&mut self, tidings: Tidings) {
+        match tidings {
+            Tidings::ApprovalRequested(approval) => self.ask(approval).await,
+            Tidings::ApprovalResolved { id, result } => {
+                self.attachment.withdraw_questions().await;
+                let granted =
+                    self.asked.take_if(|asked| asked.id == id).filter(|_| result == ApprovalEnd::Granted);
+                if let Some(call) = granted.and_then(|asked| self.narrator.open_call(asked.call_id.as_ref()?))
+                {
+                    self.show(SessionUpdate::ToolCallUpdate(calls::running(call))).await;
+                }
+            }
+            Tidings::Lagged => {
+                self.narrator.lose_thread();
+                self.attachment.withdraw_questions().await;
+            }
+        }
+    }
+
+    async fn ask(&mut self, approval: Arc<PendingApproval>) {
+        let attachment = &self.attachment;
+        if attachment.is_pending(&approval.id) {
+            let call = approval.call_id.as_ref().and_then(|id| self.narrator.open_call(id));
+            attachment.ask(&approval.id, calls::in_question(call, &approval)).await;
+            self.asked = Some(approval);
+        }
+    }
+
+    async fn show(&self, update: SessionUpdate) {
+        let notification = SessionNotification::new(self.attachment.id().to_owned(), update);
+        self.attachment.outbox.send(rpc::notification("session/update", notification)).await;
+    }
+}

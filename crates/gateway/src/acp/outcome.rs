@@ -1,0 +1,71 @@
+//! How a turn's end is told: as a response for the client, and in words for the person.
+
+use agent_client_protocol_schema::v1::{Error, ErrorCode, Meta, PromptResponse, StopReason};
+use bowline_agent::{ArtifactReport, CheckReport, Issue, Outcome, Status, TurnReport};
+use serde_json::json;
+
+use super::markdown::aside;
+use super::rpc::error;
+
+/// Only a completed turn gets `end_turn`. `refusal` is never used: it tells the client that the prompt
+/// has left the conversation, and ours stay in it.
+pub fn response_of(report: &TurnReport, is_cancelled: bool) -> Result<PromptResponse, Error> {
+    let meta = Meta::from_iter([("bowline".to_owned(), json!({"report": report}))]);
+    let reason = match report.outcome {
+        // The protocol demands it after a cancel, whatever won the race.
+        _ if is_cancelled => StopReason::Cancelled,
+        Outcome::Completed => StopReason::EndTurn,
+        Outcome::Aborted => StopReason::Cancelled,
+        Outcome::LimitReached => StopReason::MaxTurnRequests,
+        outcome => {
+            let reason = report.reason.as_deref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            let message = format!("{}{reason}", headline(outcome));
+            return Err(error(ErrorCode::InternalError, message).data(json!({"_meta": meta})));
+        }
+    };
+    Ok(PromptResponse::new(reason).meta(meta))
+}
+
+/// Nothing for a completed turn that had nothing to deliver.
+pub fn verdict(report: &TurnReport) -> Option<String> {
+    let mut lines = Vec::from_iter(report.reason.clone());
+    lines.extend(verdict_lines(&report.artifacts, &report.checks));
+    let is_plain = report.outcome == Outcome::Completed && lines.is_empty();
+    (!is_plain).then(|| aside(headline(report.outcome), &lines.join("\n")))
+}
+
+pub fn correction(artifacts: &[ArtifactReport], checks: &[CheckReport]) -> String {
+    aside("not done yet, so the model is sent back", &verdict_lines(artifacts, checks).join("\n"))
+}
+
+fn headline(outcome: Outcome) -> &'static str {
+    match outcome {
+        Outcome::Completed => "the deliverables passed",
+        Outcome::ArtifactsFailed => "the deliverables failed",
+        Outcome::Blocked => "a hook blocked the turn",
+        Outcome::LimitReached => "the turn reached a limit",
+        Outcome::Aborted => "the turn was stopped",
+        _ => "the turn failed",
+    }
+}
+
+fn verdict_lines(artifacts: &[ArtifactReport], checks: &[CheckReport]) -> Vec<String> {
+    let artifacts = artifacts.iter().map(|artifact| {
+        let name = format!("{}{}", artifact.path, if artifact.required { "" } else { " (optional)" });
+        judged(&name, artifact.status, artifact.issues())
+    });
+    artifacts
+        .chain(checks.iter().map(|check| judged(&check.name, check.status, check.issues.iter())))
+        .collect()
+}
+
+fn judged<'a>(name: &str, status: Status, issues: impl Iterator<Item = &'a Issue>) -> String {
+    let word = match status {
+        Status::Passed => "passed",
+        Status::Skipped => "skipped",
+        _ => "FAILED",
+    };
+    let causes: String =
+        issues.flat_map(|issue| issue.message.lines()).flat_map(|line| ["\n    ", line]).collect();
+    format!("{word} {name}{causes}")
+}

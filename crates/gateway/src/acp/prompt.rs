@@ -1,0 +1,68 @@
+//! A client's prompt, as a person's task. A `Task` has no origin, so no field can make it anything else.
+
+use agent_client_protocol_schema::v1::{ContentBlock, EmbeddedResourceResource, Error, PromptRequest};
+use bowline_agent::Task;
+use serde_json::Value;
+
+use super::markdown::fenced;
+use super::rpc::invalid_params;
+
+pub fn task_of(request: &PromptRequest) -> Result<Task, Error> {
+    let task = Task::new(text_of(&request.prompt)?);
+    Ok(expected_files(request)?.into_iter().fold(task, Task::expect_file))
+}
+
+/// Editors send a mention as a block in the middle of a sentence, so its place gets the file's name and
+/// its content goes to the end.
+fn text_of(blocks: &[ContentBlock]) -> Result<String, Error> {
+    let (mut words, mut attached) = (String::new(), String::new());
+    for (index, block) in blocks.iter().enumerate() {
+        let refused = |what| {
+            invalid_params(format!(
+                "prompt[{index}] is {what}, and a prompt takes only text, links and embedded text; \
+                 save it in the workspace and name the file"
+            ))
+        };
+        let piece = match block {
+            ContentBlock::Text(text) => text.text.clone(),
+            ContentBlock::ResourceLink(link) => place_of(&link.uri),
+            ContentBlock::Resource(embedded) => match &embedded.resource {
+                EmbeddedResourceResource::TextResourceContents(resource) => {
+                    let place = place_of(&resource.uri);
+                    attached += &format!("\n\nAttached, {place}:\n{}", fenced("", &resource.text));
+                    place
+                }
+                _ => return Err(refused("a binary resource")),
+            },
+            ContentBlock::Image(_) => return Err(refused("an image")),
+            ContentBlock::Audio(_) => return Err(refused("audio")),
+            _ => return Err(refused("of an unknown kind")),
+        };
+        if words.ends_with(|last: char| !last.is_whitespace())
+            && piece.starts_with(|first: char| !first.is_whitespace())
+        {
+            words.push(' ');
+        }
+        words += &piece;
+    }
+    Ok(words + &attached)
+}
+
+/// A local file's path, which the tools take, with any range of lines; else the URI. Nothing is opened.
+fn place_of(uri: &str) -> String {
+    let local = url::Url::parse(uri).ok().filter(|url| url.scheme() == "file").and_then(|url| {
+        let lines = url.fragment().map(|lines| format!(" ({lines})")).unwrap_or_default();
+        Some(format!("`{}`{lines}", url.to_file_path().ok()?.display()))
+    });
+    local.unwrap_or_else(|| format!("`{uri}`"))
+}
+
+/// A list that cannot be read is refused: to drop it would let an unchecked turn pass.
+fn expected_files(request: &PromptRequest) -> Result<Vec<String>, Error> {
+    let ours = request.meta.as_ref().and_then(|meta| meta.get("bowline"));
+    match ours.map(|ours| &ours["expect"]) {
+        None | Some(Value::Null) => Ok(Vec::new()),
+        Some(paths) => serde_json::from_value(paths.clone())
+            .map_err(|_| invalid_params("_meta.bowline.expect must be a list of paths")),
+    }
+}
