@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use bowline_agent::Shell;
+use bowline_agent::{Shell, Waker};
+use bowline_plugins::hooks::{HookSet, Host};
 use bowline_plugins::{Discovery, Places, Plugin, some_of};
 use bowline_tools::{Policy, PolicyOptions};
 
@@ -65,8 +66,28 @@ impl Extensions {
         added
     }
 
+    /// Adds the hooks of the plugins' hook files.
+    pub fn add_hooks(&self, added: &mut Additions, settings: &Settings, policy: &Arc<Policy>, waker: &Waker) {
+        let host = Host::new(policy.clone(), waker.clone(), &settings.home.state);
+        for plugin in &self.found.plugins {
+            let HookSet { handlers, problems, .. } = HookSet::read(plugin);
+            added.warnings.extend(problems.iter().map(ToString::to_string));
+            added.hooks.extend(host.hooks(plugin, handlers));
+        }
+    }
+
+    /// All that a session would warn of, found without opening one.
+    pub fn inspect(&self, settings: &Settings, workspace: &Path) -> Result<Vec<String>, Error> {
+        let policy = Arc::new(settings.policy(workspace, self)?);
+        let shell = bowline_tools::builtin(policy.clone(), None).shell;
+        let mut added = self.load(&policy, &shell);
+        let plugins = self.found.plugins.iter().map(AsRef::as_ref).chain(&self.found.untrusted);
+        added.warnings.extend(plugins.flat_map(|it| HookSet::read(it).problems).map(|it| it.to_string()));
+        Ok(added.warnings)
+    }
+
     /// Names what is left out for want of trust.
-    pub fn distrust(&self) -> Option<String> {
+    fn distrust(&self) -> Option<String> {
         let Discovery { untrusted, changed, .. } = &self.found;
         let names: Vec<_> = untrusted.iter().map(Plugin::label).collect();
         let since =

@@ -145,7 +145,8 @@ impl Runtime {
         {
             toolbox.tools.push(Arc::new(tool));
         }
-        let added = extensions.load(&policy, &toolbox.shell);
+        let mut added = extensions.load(&policy, &toolbox.shell);
+        extensions.add_hooks(&mut added, settings, &policy, &waker);
         let mut validators = parts.validators.clone();
         added.validators.into_iter().try_for_each(|validator| validators.register(vec![validator]))?;
         let tools: Vec<_> =

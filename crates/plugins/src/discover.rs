@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::manifest::existing;
-use crate::trust::Seal;
+use crate::trust::{Seal, workspace_scripts};
 use crate::{JsonSource, Plugin, Problem, Project, Scope, Standing, read_text};
 
 /// The most plugins that are read from one folder.
@@ -87,11 +87,12 @@ pub fn discover(places: &Places) -> Discovery {
 
 fn named(folder: &Path, places: &Places, problems: &mut Vec<Problem>) -> Result<Plugin, Problem> {
     let mut plugin = Plugin::read(folder, Scope::Flag, &places.workspace, problems)?;
+    problems.extend(plugin.ensure_content().err());
     let mut writable =
         places.writable.iter().filter_map(|path| places.workspace.join(path).canonicalize().ok());
     let overlaps = |folder: &Path| plugin.root.starts_with(folder) || folder.starts_with(&plugin.root);
     if overlaps(&places.workspace) || writable.any(|folder| overlaps(&folder)) {
-        let seal = Seal::new(vec![plugin.root.clone()], places);
+        let seal = Seal::new([vec![plugin.root.clone()], workspace_scripts(&plugin)].concat(), places);
         plugin.seal = Some(Arc::new(seal.map_err(|error| Problem::new(folder, error))?));
     }
     Ok(plugin)

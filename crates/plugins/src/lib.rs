@@ -3,6 +3,8 @@
 //! Internal to Bowline: only the `bowline` crate has a stable API.
 
 mod discover;
+pub mod hooks;
+pub mod install;
 mod json;
 mod manifest;
 mod plugin;

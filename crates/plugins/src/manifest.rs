@@ -63,6 +63,19 @@ impl Plugin {
         Ok(plugin)
     }
 
+    /// Fails for a folder that was probably named by mistake.
+    pub fn ensure_content(&self) -> Result<(), Problem> {
+        if self.is_empty()
+            && manifest_in(&self.root).or_else(|| existing(&self.root, "domain.toml")).is_none()
+        {
+            return Err(Problem::new(
+                &self.root,
+                "holds no manifest, skills, commands or hooks, so it is no plugin",
+            ));
+        }
+        Ok(())
+    }
+
     pub(crate) fn find_components(&mut self) {
         self.skills.extend(existing(&self.root, "skills"));
         self.commands.extend(existing(&self.root, "commands"));

@@ -11,7 +11,8 @@ mod shell;
 mod toolbox;
 
 pub use policy::{Access, Mode, Policy, PolicyError, PolicyOptions, UnknownMode};
+pub use process::{Captured, Program};
 pub use sandbox::{SandboxStatus, end_offenders, sandbox_status};
 pub use schedule::ScheduleTool;
-pub use shell::LostJobs;
+pub use shell::{LostJobs, interpreter};
 pub use toolbox::{Toolbox, builtin};

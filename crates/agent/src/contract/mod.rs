@@ -20,7 +20,7 @@ pub use obligations::{Check, Obligations};
 pub use register::ContractError;
 pub(crate) use register::{Demands, Registrar};
 pub use registry::Validators;
-pub use scripts::named_scripts;
+pub use scripts::{named_scripts, simple_commands};
 pub use validator::{Artifact, Issue, Severity, Status, Validator, Verdict};
 pub use verification::{ArtifactReport, CANNOT_RUN, CheckReport, ValidatorReport, Verification};
 pub(crate) use verify::Verifier;

@@ -55,7 +55,7 @@ fn scan(line: &str, mut folder: PathBuf, nesting: usize, found: &mut Vec<PathBuf
 }
 
 /// Splits at the operators that are outside quotes.
-fn simple_commands(line: &str) -> impl Iterator<Item = &str> {
+pub fn simple_commands(line: &str) -> impl Iterator<Item = &str> {
     let (mut quote, mut escaped) = (None, false);
     line.split(move |character: char| {
         match (std::mem::take(&mut escaped), quote, character) {

@@ -123,6 +123,15 @@ impl Findings {
                     Instructions::load(&settings.home, &workspace, &policy);
                 files.iter().for_each(|(path, _)| self.add(Health::Good, "Instructions", path.display()));
                 warnings.iter().for_each(|warning| self.add(Health::Doubtful, "Instructions", warning));
+                for plugin in &extensions.found.plugins {
+                    self.add(
+                        Health::Good,
+                        "Plugin",
+                        format!("{} in {}", plugin.label(), plugin.root.display()),
+                    );
+                }
+                let problems = extensions.inspect(settings, &workspace)?;
+                problems.iter().for_each(|problem| self.add(Health::Doubtful, "Plugin", problem));
             }
             Err(error) => self.add(Health::Broken, "Workspace", error),
         }

@@ -8,6 +8,7 @@ mod demo;
 mod doctor;
 mod flags;
 mod output;
+mod plugins;
 mod progress;
 mod proxy;
 mod run;
@@ -17,6 +18,7 @@ mod sessions;
 mod signals;
 mod summary;
 mod transcript;
+mod trust;
 
 use std::process::ExitCode;
 
@@ -52,6 +54,11 @@ enum Command {
     Consult(consult::Args),
     /// Be an editor's agent: speak the Agent Client Protocol on standard input and output
     Acp(flags::RuntimeFlags),
+    /// List, install, remove, check or start plugins
+    #[command(subcommand)]
+    Plugins(plugins::Command),
+    /// Let this project's plugins, hooks and skills take effect, as they are now
+    Trust(trust::Args),
     /// Say which model, sandbox and state folder are in use, and what to fix
     Doctor(flags::RuntimeFlags),
     /// Watch a false "done" being caught, with a scripted model and no key
@@ -68,6 +75,8 @@ pub fn main() -> ExitCode {
         Command::Ps(args) => block_on(consult::ps(args)),
         Command::Consult(args) => block_on(consult::run(args)),
         Command::Acp(flags) => block_on(acp::run(flags)),
+        Command::Plugins(command) => block_on(plugins::run(command)),
+        Command::Trust(args) => trust::run(args),
         Command::Doctor(flags) => block_on(doctor::run(flags)),
         Command::Demo(display) => block_on(demo::run(display)),
     };

@@ -17,6 +17,7 @@ mod jobs;
 mod limits;
 mod permissions;
 mod projection;
+mod plugins;
 mod providers;
 mod proxy;
 mod rust_hooks;

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub(crate) use seal::Seal;
+pub(crate) use seal::{MAX_BYTES, MAX_FILES, Seal};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 

@@ -11,8 +11,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use super::{Files, TrustError, differences};
 use crate::Places;
 
-const MAX_FILES: usize = 50_000;
-const MAX_BYTES: u64 = 1 << 30;
+pub const MAX_FILES: usize = 50_000;
+pub const MAX_BYTES: u64 = 1 << 30;
 /// A file that changed more recently than this could change again and keep its time stamp.
 const SETTLED_SECONDS: i64 = 3;
 

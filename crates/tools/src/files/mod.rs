@@ -97,7 +97,9 @@ impl Definition {
             Access::Allow => Permission::Allow,
             Access::Deny(reason) => Permission::Deny(reason),
             Access::Ask(reason) => {
+                let is_routine = reason == crate::policy::ROUTINE_CHANGE;
                 let request = ApprovalRequest::new(format!("{} {}", self.name, call.shown(&path)), reason);
+                let request = if is_routine { request.routine() } else { request };
                 Permission::Ask(match self.action {
                     Action::Look(_) => request,
                     Action::Change(plan) => request.with_detail(plan(call, &path)?.diff(call, &path)),

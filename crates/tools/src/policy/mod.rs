@@ -7,12 +7,17 @@ pub(crate) mod places;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use mode::{Mode, UnknownMode};
 pub use options::{PolicyError, PolicyOptions};
 use paths::{follow_links, innermost, same_name, within};
 
 use crate::sandbox::Sandbox;
+
+/// The reason to ask about a change when the mode is the only one.
+pub(crate) const ROUTINE_CHANGE: &str =
+    "every change needs approval in this session; --permissions workspace allows it unasked";
 
 /// Whether a path may be used. Each reason names the flag that would allow it, if there is one.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +35,7 @@ pub struct Policy {
     pub(crate) options: PolicyOptions,
     pub(crate) credentials: Vec<PathBuf>,
     pub(crate) sandbox: Sandbox,
+    exports: Mutex<Vec<(String, String)>>,
 }
 
 impl Policy {
@@ -55,7 +61,7 @@ impl Policy {
         let base = home.as_deref().unwrap_or(Path::new("/"));
         let credentials = places::CREDENTIALS.iter().map(|name| follow_links(&base.join(name))).collect();
         options.home = home;
-        let policy = Self { options, credentials, sandbox: Sandbox::default() };
+        let policy = Self { options, credentials, sandbox: Sandbox::default(), exports: Mutex::default() };
         if let Some(root) = policy.roots().find(|root| innermost(root, &policy.options.private).is_some()) {
             return Err(PolicyError::Private(root.clone()));
         }
@@ -69,6 +75,22 @@ impl Policy {
 
     pub fn mode(&self) -> Mode {
         self.options.mode
+    }
+
+    /// What is added to a command's `PATH`.
+    pub fn extra_path(&self) -> &[PathBuf] {
+        &self.options.extra_path
+    }
+
+    /// Variables that later commands get besides the usual ones.
+    pub fn exports(&self) -> MutexGuard<'_, Vec<(String, String)>> {
+        self.exports.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A variable of this process, unless children are denied it.
+    pub fn child_variable(&self, name: &str) -> Option<String> {
+        let mut variables = crate::process::without_secrets(&self.options).into_iter();
+        variables.find(|(known, _)| known == name)?.1.into_string().ok()
     }
 
     /// The file that a path from the model means: absolute, with `~` expanded and symlinks followed.
@@ -146,10 +168,7 @@ impl Policy {
             _ if innermost(&path, self.roots()).is_none() && !self.is_temporary(&path) => {
                 Access::Ask(outside_reason(&path))
             }
-            Mode::Ask => Access::Ask(
-                "every change needs approval in this session; --permissions workspace allows it unasked"
-                    .into(),
-            ),
+            Mode::Ask => Access::Ask(ROUTINE_CHANGE.into()),
             Mode::Workspace => Access::Allow,
         }
     }

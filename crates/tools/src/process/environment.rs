@@ -47,7 +47,7 @@ pub(crate) fn scrubbed_command(program: impl AsRef<OsStr>, options: &PolicyOptio
     command
 }
 
-fn without_secrets(options: &PolicyOptions) -> Vec<(OsString, OsString)> {
+pub(crate) fn without_secrets(options: &PolicyOptions) -> Vec<(OsString, OsString)> {
     let (keys, mut kept): (Vec<_>, Vec<_>) = std::env::vars_os().partition(|(name, _)| {
         KEY_VARIABLES.iter().any(|key| name == key)
             || options.secret_variables.iter().any(|key| name == &**key)

@@ -4,6 +4,7 @@
 //! of a socket. When the other end closes, for whatever reason, the supervisor kills the child and all
 //! that it started.
 
+mod captured;
 mod environment;
 mod supervisor;
 pub(crate) mod sys;
@@ -16,7 +17,8 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-pub(crate) use environment::scrubbed_command;
+pub use captured::{Captured, Program};
+pub(crate) use environment::{scrubbed_command, without_secrets};
 pub(crate) use supervisor::{Confinement, Reporter};
 use tokio::io::AsyncReadExt;
 
@@ -55,10 +57,16 @@ impl Supervised {
     /// Waits until the child has ended and what it left running is dead. Dropping the future kills
     /// nothing.
     pub(crate) async fn wait(&mut self) -> io::Result<ExitStatus> {
+        Ok(self.wait_for_all().await?.0)
+    }
+
+    /// Also says whether an unconfined child left anything running.
+    async fn wait_for_all(&mut self) -> io::Result<(ExitStatus, bool)> {
         let mut report = Vec::new();
         tokio::net::UnixStream::from_std(self.lifeline.try_clone()?)?.read_to_end(&mut report).await?;
         // No report means that someone killed the supervisor, which takes the child with it.
-        Ok(ExitStatus::from_raw(Reporter::status(&report).unwrap_or(libc::SIGKILL)))
+        let status = ExitStatus::from_raw(Reporter::status(&report).unwrap_or(libc::SIGKILL));
+        Ok((status, Reporter::killed_orphans(&report)))
     }
 
     /// Has the supervisor kill everything. [`Self::wait`] returns when that is done.

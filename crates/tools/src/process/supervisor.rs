@@ -25,6 +25,8 @@ pub(crate) trait Confinement: Send + Sync + 'static {
 pub(crate) struct Reporter(pub(super) RawFd);
 
 const STATUS: u8 = b'S';
+/// Follows the status if processes outlived the child.
+const ORPHANS: u8 = b'O';
 const FAILED_STEP: u8 = b'F';
 
 impl Reporter {
@@ -56,6 +58,10 @@ impl Reporter {
 
     pub(super) fn status(report: &[u8]) -> Option<c_int> {
         report.strip_prefix(&[STATUS])?.first_chunk().copied().map(c_int::from_ne_bytes)
+    }
+
+    pub(super) fn killed_orphans(report: &[u8]) -> bool {
+        report.get(1 + size_of::<c_int>()) == Some(&ORPHANS)
     }
 
     pub(super) fn failed_step(report: &[u8]) -> Option<&str> {
@@ -96,12 +102,17 @@ pub(super) fn start(reporter: Reporter, mut confinement: Option<&mut dyn Confine
     }
     let ended = sys::reap(child);
     #[cfg(target_os = "linux")]
-    kill_orphans();
+    let had_orphans = kill_orphans();
+    #[cfg(not(target_os = "linux"))]
+    let had_orphans = false;
     if let Some(confinement) = confinement {
         confinement.clean_up();
     }
     if let Some((_, status)) = ended {
         reporter.send_status(status);
+        if had_orphans {
+            reporter.send(&[ORPHANS]);
+        }
     }
     sys::exit()
 }
@@ -146,11 +157,13 @@ fn wait_for_end(child: pid_t, lifeline: Reporter) {
     }
 }
 
-/// Kills descendants that left the process group. The kernel hands them to this process.
+/// Kills descendants that left the process group. The kernel hands them to this process. Says whether
+/// any had not ended by itself.
 #[cfg(target_os = "linux")]
-fn kill_orphans() {
+fn kill_orphans() -> bool {
     use std::io::Read;
     const MAX_ORPHANS: usize = 100_000;
+    let mut killed = false;
     for _ in 0..MAX_ORPHANS {
         let mut list = [0; 16];
         _ = sys::open(c"/proc/thread-self/children", libc::O_RDONLY)
@@ -158,10 +171,11 @@ fn kill_orphans() {
         let first = str::from_utf8(&list).ok().and_then(|list| list.split_once(' ')?.0.parse().ok());
         // SAFETY: takes no pointers. An unreaped child's id names no other process.
         let Some(orphan) = first.filter(|&orphan| unsafe { libc::kill(orphan, libc::SIGKILL) } == 0) else {
-            return;
+            break;
         };
-        sys::reap(orphan);
+        killed |= sys::reap(orphan).is_some_and(|(_, status)| status == libc::SIGKILL);
     }
+    killed
 }
 
 fn all_signals() -> libc::sigset_t {

@@ -84,10 +84,9 @@ impl Tool for Bash {
         let Some(reason) = self.question(&footing) else { return Permission::Allow };
         let verb = if matches!(footing, Footing::Sandboxed) { "Run" } else { "Run without a sandbox" };
         let place = if in_background { ", in the background" } else { "" };
-        Permission::Ask(
-            ApprovalRequest::new(format!("{verb}{place}: {}", self.summary(input)), reason)
-                .with_detail(request.command),
-        )
+        let question = ApprovalRequest::new(format!("{verb}{place}: {}", self.summary(input)), reason)
+            .with_detail(request.command);
+        Permission::Ask(if matches!(footing, Footing::Sandboxed) { question.routine() } else { question })
     }
 
     async fn call(&self, input: Value, context: &ToolContext) -> Result<ToolOutput, ToolError> {

@@ -17,6 +17,7 @@ pub(crate) use job_tools::JobTool;
 pub(crate) use jobs::Jobs;
 pub use jobs::LostJobs;
 use running::Running;
+pub use running::interpreter;
 
 use crate::{Policy, sandbox_status};
 

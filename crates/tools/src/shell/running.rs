@@ -38,6 +38,7 @@ impl Running {
             return Err(io::Error::other(format!("the workspace {} is gone", policy.workspace().display())));
         }
         let mut command = scrubbed_command(interpreter(), &policy.options);
+        command.envs(policy.exports().iter().cloned());
         let (reader, writer) = io::pipe()?;
         let collector = Collector::new(reader)?;
         command
@@ -105,8 +106,8 @@ impl Running {
     }
 }
 
-/// Never looked up in `PATH`, which may lead into the workspace.
-fn interpreter() -> &'static str {
+/// The shell. It is never looked up in `PATH`, which may lead into the workspace.
+pub fn interpreter() -> &'static str {
     let places = ["/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/run/current-system/sw/bin/bash"];
     places.into_iter().find(|place| Path::new(place).exists()).unwrap_or("/bin/sh")
 }

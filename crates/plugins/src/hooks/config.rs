@@ -1,0 +1,270 @@
+//! Reading hook files. A bad handler is left out and named; the others are kept.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::matcher::Matcher;
+use super::rule::Rule;
+use crate::json::Node;
+use crate::{JsonSource, Plugin, Problem};
+
+const EVENTS: &[&str] = &[
+    "SessionStart",
+    "SessionEnd",
+    "UserPromptSubmit",
+    "PreModelRequest",
+    "PreToolUse",
+    "PermissionRequest",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "PreCompact",
+    "Stop",
+    "SubagentStart",
+    "SubagentStop",
+];
+/// Events of the format that never happen here.
+const OTHER_EVENTS: &[&str] = &[
+    "ConfigChange",
+    "CwdChanged",
+    "DirectoryAdded",
+    "Elicitation",
+    "ElicitationResult",
+    "FileChanged",
+    "InstructionsLoaded",
+    "MessageDisplay",
+    "Notification",
+    "PermissionDenied",
+    "PostCompact",
+    "PostToolBatch",
+    "Setup",
+    "StopFailure",
+    "TaskCompleted",
+    "TaskCreated",
+    "TeammateIdle",
+    "UserPromptExpansion",
+    "WorktreeCreate",
+    "WorktreeRemove",
+];
+const MAX_HANDLERS: usize = 128;
+const MAX_TIMEOUT_SECONDS: f64 = 3600.0;
+
+/// One plugin's hooks.
+#[derive(Debug, Default)]
+pub struct HookSet {
+    pub handlers: Vec<Handler>,
+    /// Handlers that are well formed, but will never run.
+    pub unsupported: Vec<Problem>,
+    pub problems: Vec<Problem>,
+}
+
+/// Something to run at an event.
+#[derive(Debug)]
+pub struct Handler {
+    pub event: &'static str,
+    pub(super) matcher: Matcher,
+    pub(super) rule: Option<Rule>,
+    pub(super) action: Action,
+    pub(super) timeout: Duration,
+    pub(super) fails_closed: bool,
+    pub(super) timing: Timing,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Action {
+    Line { line: String, shell: Option<String> },
+    Program { program: String, args: Vec<String> },
+    Http { url: reqwest::Url, headers: BTreeMap<String, String>, variables: Vec<String> },
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Timing {
+    Awaited,
+    Background,
+    /// In the background; exit 2 wakes the session, with this text ahead of the hook's own.
+    Rewake(Option<String>),
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase", expecting = "an object")]
+struct Written {
+    #[serde(rename = "type")]
+    kind: Option<String>,
+    command: Option<String>,
+    args: Option<Vec<String>>,
+    shell: Option<String>,
+    url: Option<String>,
+    headers: Option<BTreeMap<String, String>>,
+    allowed_env_vars: Option<Vec<String>>,
+    timeout: Option<f64>,
+    #[serde(rename = "if")]
+    rule: Option<String>,
+    on_error: Option<OnError>,
+    #[serde(rename = "async")]
+    is_async: Option<bool>,
+    async_rewake: Option<bool>,
+    rewake_message: Option<String>,
+}
+
+#[derive(Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum OnError {
+    Block,
+    Continue,
+}
+
+impl HookSet {
+    /// Reads the plugin's hook files. It runs nothing.
+    pub fn read(plugin: &Plugin) -> Self {
+        let mut set = Self::default();
+        for source in &plugin.hooks {
+            let read = set.add_source(source, plugin.name.is_none());
+            set.problems.extend(read.err());
+        }
+        set
+    }
+
+    fn add_source(&mut self, source: &JsonSource, is_settings: bool) -> Result<(), Problem> {
+        let text = source.text()?;
+        let mut events = Node::root(source.file(), &text)?.members("a hook file")?;
+        match events.get("hooks") {
+            Some(inner) => events = inner.members("hooks")?,
+            None if is_settings => return Ok(()),
+            None => events.retain(|key, _| key != "description" && key != "$schema"),
+        }
+        for (name, groups) in events {
+            let is_it = |known: &&&str| known.eq_ignore_ascii_case(name.trim());
+            if let Some(event) = EVENTS.iter().find(is_it) {
+                for group in groups.items() {
+                    let read = self.add_group(event, group);
+                    self.problems.extend(read.err());
+                }
+            } else if let Some(event) = OTHER_EVENTS.iter().find(is_it) {
+                self.unsupported.push(groups.problem(format!("the event {event} is not supported")));
+            } else {
+                self.problems
+                    .push(groups.problem(format!("{name:?} is not an event: use {}", EVENTS.join(", "))));
+            }
+        }
+        Ok(())
+    }
+
+    fn add_group(&mut self, event: &'static str, group: Node) -> Result<(), Problem> {
+        let members = group.members("an event's entry")?;
+        let handlers =
+            members.get("hooks").ok_or_else(|| group.problem("this entry has no \"hooks\" list"))?;
+        let matcher = match members.get("matcher") {
+            Some(node) => {
+                Matcher::new(&node.parse::<String>("matcher")?).map_err(|cause| node.problem(cause))?
+            }
+            None => Matcher::Any,
+        };
+        for node in handlers.items() {
+            if self.handlers.len() == MAX_HANDLERS {
+                return Err(node.problem(format!("a plugin has at most {MAX_HANDLERS} handlers")));
+            }
+            let read = self.add_handler(event, &matcher, node);
+            self.problems.extend(read.err());
+        }
+        Ok(())
+    }
+
+    fn add_handler(&mut self, event: &'static str, matcher: &Matcher, node: Node) -> Result<(), Problem> {
+        let written: Written = node.parse("a handler")?;
+        let is_for_tools = event.contains("ToolUse") || event == "PermissionRequest";
+        let lack = match (written.kind.as_deref(), written.shell.as_deref()) {
+            (Some(kind @ ("prompt" | "agent" | "mcp_tool")), _) => {
+                Some(format!("the handler type {kind} is not supported"))
+            }
+            (_, Some("powershell")) => Some("the shell powershell is not supported".to_owned()),
+            _ if written.rule.is_some() && !is_for_tools => {
+                Some("a handler with `if` runs for tools only".into())
+            }
+            _ => None,
+        };
+        if let Some(lack) = lack {
+            self.unsupported.push(node.problem(format!("{event}: {lack}")));
+            return Ok(());
+        }
+        let handler = written.into_handler(event, matcher.clone()).map_err(|cause| node.problem(cause))?;
+        if !self.handlers.iter().any(|earlier| earlier.is_same(&handler)) {
+            self.handlers.push(handler);
+        }
+        Ok(())
+    }
+}
+
+impl Written {
+    fn into_handler(self, event: &'static str, matcher: Matcher) -> Result<Handler, String> {
+        let action = match self.kind.as_deref().unwrap_or("command") {
+            "command" => {
+                let line = self.command.filter(|line| !line.trim().is_empty());
+                let line = line.ok_or("a command handler needs a \"command\"")?;
+                match (self.args, self.shell.as_deref()) {
+                    (Some(args), _) => Action::Program { program: line, args },
+                    (None, None | Some("bash")) => Action::Line { line, shell: None },
+                    (None, Some("sh" | "zsh")) => Action::Line { line, shell: self.shell },
+                    (None, Some(other)) => {
+                        return Err(format!("{other:?} is not a shell: use bash, sh or zsh"));
+                    }
+                }
+            }
+            "http" => {
+                let url = self.url.and_then(|url| reqwest::Url::parse(&url).ok());
+                let url = url.filter(|url| ["http", "https"].contains(&url.scheme()));
+                Action::Http {
+                    url: url.ok_or("an http handler needs a \"url\" that starts with http:// or https://")?,
+                    headers: self.headers.unwrap_or_default(),
+                    variables: self.allowed_env_vars.unwrap_or_default(),
+                }
+            }
+            other => return Err(format!("{other:?} is not a handler type: use command or http")),
+        };
+        let seconds = match (self.timeout, event) {
+            (Some(seconds), _) if seconds > 0.0 => seconds.min(MAX_TIMEOUT_SECONDS),
+            (Some(_), _) => return Err("\"timeout\" must be a number of seconds above zero".to_owned()),
+            (None, "UserPromptSubmit" | "PreModelRequest") => 30.0,
+            (None, "SessionEnd") => 1.5,
+            (None, _) => 600.0,
+        };
+        let timing = match (self.async_rewake, self.is_async) {
+            // Nothing outlives the session, so its last hooks are waited for.
+            _ if event == "SessionEnd" => Timing::Awaited,
+            (Some(true), _) => Timing::Rewake(self.rewake_message),
+            (_, Some(true)) => Timing::Background,
+            _ => Timing::Awaited,
+        };
+        let fails_closed = self.on_error == Some(OnError::Block);
+        if fails_closed && timing != Timing::Awaited {
+            return Err("an async handler cannot block: drop \"onError\" or \"async\"".to_owned());
+        }
+        let rule = self.rule.as_deref().map(Rule::new).transpose()?;
+        Ok(Handler {
+            event,
+            matcher,
+            rule,
+            action,
+            timeout: Duration::from_secs_f64(seconds),
+            fails_closed,
+            timing,
+        })
+    }
+}
+
+impl Handler {
+    /// What it runs, for a person to review.
+    pub fn describe(&self) -> String {
+        match &self.action {
+            Action::Line { line, .. } => line.clone(),
+            Action::Program { program, args } => format!("{program} {args:?}"),
+            Action::Http { url, .. } => format!("POST {url}"),
+        }
+    }
+
+    fn is_same(&self, other: &Self) -> bool {
+        (self.event, &self.action, &self.timing, self.fails_closed)
+            == (other.event, &other.action, &other.timing, other.fails_closed)
+            && (&self.matcher, &self.rule) == (&other.matcher, &other.rule)
+    }
+}

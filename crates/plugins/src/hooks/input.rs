@@ -1,0 +1,125 @@
+//! What a hook reads: the event as JSON, and the transcript as a file.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use bowline_agent::log::CallStatus;
+use bowline_agent::{EventKind, HookContext, HookEvent};
+use bowline_tools::{Mode, Policy};
+use serde_json::{Value, json};
+
+const TRANSCRIPT: &str = "transcript.jsonl";
+/// A younger folder may belong to a session that has not locked it yet.
+const MIN_ABANDONED_AGE: Duration = Duration::from_secs(60);
+
+/// A private folder for the files that one session's hooks read. It is deleted with the session.
+pub(super) struct SessionFiles {
+    folder: tempfile::TempDir,
+    /// Locked, which tells other processes that the folder is in use.
+    transcript: File,
+    /// The `seq` of the last event written.
+    written: u64,
+}
+
+impl SessionFiles {
+    pub fn create(parent: &Path) -> io::Result<Self> {
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+        for entry in parent.read_dir()?.flatten().filter(|entry| is_abandoned(&entry.path())) {
+            _ = fs::remove_dir_all(entry.path());
+        }
+        let folder = tempfile::tempdir_in(parent)?;
+        let transcript = File::options().create(true).append(true).open(folder.path().join(TRANSCRIPT))?;
+        // Where locks do not work, nothing is ever taken for abandoned.
+        _ = transcript.try_lock_shared();
+        Ok(Self { folder, transcript, written: 0 })
+    }
+
+    pub fn env_file(&self) -> PathBuf {
+        self.folder.path().join("env.sh")
+    }
+
+    /// Appends what has happened since the last call, and gives the file's path.
+    pub fn transcript(&mut self, context: &HookContext) -> io::Result<PathBuf> {
+        for event in context.transcript(self.written) {
+            if let Some((role, content)) = message(event.kind) {
+                let message = json!({"role": role, "content": content});
+                let line = json!({"type": role, "message": message, "sessionId": context.session_id()});
+                self.transcript.write_all(format!("{line}\n").as_bytes())?;
+            }
+            self.written = event.seq.unwrap_or(self.written);
+        }
+        Ok(self.folder.path().join(TRANSCRIPT))
+    }
+}
+
+/// Whether a process that was killed left this folder.
+fn is_abandoned(folder: &Path) -> bool {
+    let age = folder.metadata().and_then(|it| it.modified()).ok().and_then(|time| time.elapsed().ok());
+    age > Some(MIN_ABANDONED_AGE)
+        && File::open(folder.join(TRANSCRIPT)).is_ok_and(|file| file.try_lock().is_ok())
+}
+
+fn message(event: EventKind) -> Option<(&'static str, Value)> {
+    Some(match event {
+        EventKind::TurnStarted { prompt, .. } | EventKind::TurnResumed { prompt: Some(prompt), .. } => {
+            ("user", prompt.into())
+        }
+        EventKind::Reply { text, calls, .. } => {
+            let text = (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
+            let calls = calls.into_iter().map(|call| {
+                let input = serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!({}));
+                json!({"type": "tool_use", "id": call.id, "name": call.tool, "input": input})
+            });
+            ("assistant", text.into_iter().chain(calls).collect())
+        }
+        EventKind::ToolFinished { call_id, status, text, .. } => {
+            let is_error = status != CallStatus::Succeeded;
+            (
+                "user",
+                json!([{"type": "tool_result", "tool_use_id": call_id, "content": text, "is_error": is_error}]),
+            )
+        }
+        _ => return None,
+    })
+}
+
+pub(super) fn input(event: &HookEvent, context: &HookContext, policy: &Policy, transcript: &Path) -> Value {
+    let mut input = json!(event);
+    input["session_id"] = context.session_id().into();
+    input["transcript_path"] = transcript.to_string_lossy().into();
+    input["cwd"] = context.workspace().to_string_lossy().into();
+    input["permission_mode"] = json!(match policy.mode() {
+        Mode::ReadOnly => "plan",
+        Mode::Workspace => "acceptEdits",
+        Mode::Full => "bypassPermissions",
+        _ => "default",
+    });
+    // Another program's tool may mean something else by the field.
+    let is_file_tool = matches!(event.subject(), Some("Read" | "Write" | "Edit"));
+    if let Some(Value::String(path)) = input.pointer_mut("/tool_input/file_path").filter(|_| is_file_tool) {
+        *path = policy.resolve(path).to_string_lossy().into_owned();
+    }
+    if let HookEvent::PostToolUse { tool_name, tool_response, .. } = event {
+        input["tool_response"] = response(tool_name, &input["tool_input"], tool_response);
+    }
+    input
+}
+
+/// The fields that existing hooks look for, and the whole result as `output`.
+fn response(tool: &str, input: &Value, text: &str) -> Value {
+    let path = &input["file_path"];
+    let mut response = match tool {
+        "Bash" => json!({"stdout": text, "stderr": "", "interrupted": false, "isImage": false}),
+        "Read" => json!({"type": "text", "file": {"filePath": path, "content": text}}),
+        "Write" => json!({"filePath": path, "content": input["content"]}),
+        "Edit" => {
+            json!({"filePath": path, "oldString": input["old_string"], "newString": input["new_string"]})
+        }
+        _ => json!({"content": text}),
+    };
+    (response["success"], response["output"]) = (true.into(), text.into());
+    response
+}

@@ -1,0 +1,50 @@
+//! A group's `matcher`: which tools, models or sources its handlers are for.
+
+use fancy_regex::Regex;
+
+#[derive(Clone, Debug)]
+pub(super) enum Matcher {
+    Any,
+    Names(Vec<String>),
+    Pattern(Regex),
+}
+
+impl Matcher {
+    pub fn new(written: &str) -> Result<Self, String> {
+        let written = written.trim();
+        if written.is_empty() || written == "*" {
+            return Ok(Self::Any);
+        }
+        if written.chars().all(|letter| letter.is_ascii_alphanumeric() || "_- ,|".contains(letter)) {
+            return Ok(Self::Names(written.split(['|', ',']).map(|name| name.trim().to_owned()).collect()));
+        }
+        Regex::new(written)
+            .map(Self::Pattern)
+            .map_err(|error| format!("the matcher is not a pattern: {error}"))
+    }
+
+    pub fn matches(&self, subject: &str) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Names(names) => names.iter().any(|name| is_name_of(name, subject)),
+            // A pattern that takes too long must not let a call slip past its guard.
+            Self::Pattern(pattern) => pattern.is_match(subject).unwrap_or(true),
+        }
+    }
+}
+
+/// `Task` is the older name of `Agent`.
+pub(super) fn is_name_of(name: &str, subject: &str) -> bool {
+    name == subject || (name, subject) == ("Task", "Agent")
+}
+
+impl PartialEq for Matcher {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Any, Self::Any) => true,
+            (Self::Names(one), Self::Names(other)) => one == other,
+            (Self::Pattern(one), Self::Pattern(other)) => one.as_str() == other.as_str(),
+            _ => false,
+        }
+    }
+}

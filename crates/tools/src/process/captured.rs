@@ -1,0 +1,67 @@
+//! Running a program that a person trusts: outside the sandbox, but supervised and without keys.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe;
+
+use super::{Supervised, scrubbed_command};
+use crate::{Policy, PolicyOptions};
+
+/// A program to run in the workspace.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub path: OsString,
+    pub args: Vec<OsString>,
+    /// Added to the usual environment of a child.
+    pub env: Vec<(String, String)>,
+    /// Added to the end of `PATH`, in place of the shell's additions.
+    pub extra_path: Vec<PathBuf>,
+}
+
+/// How a program ended, and what it printed.
+#[derive(Debug)]
+pub struct Captured {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// Whether processes that it started were still running, and were killed. Only Linux tells.
+    pub left_children: bool,
+}
+
+impl Program {
+    /// Runs it to its end. It fails once either stream passes `limit` bytes. Its processes are gone when
+    /// this returns or is dropped.
+    pub async fn capture(&self, policy: &Policy, input: &[u8], limit: usize) -> io::Result<Captured> {
+        let options = PolicyOptions { extra_path: self.extra_path.clone(), ..policy.options.clone() };
+        let mut command = scrubbed_command(&self.path, &options);
+        let ((stdin, feed), (out, stdout), (err, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
+        command.args(&self.args).envs(self.env.iter().cloned()).stdin(stdin).stdout(stdout).stderr(stderr);
+        let mut feed = pipe::Sender::from_owned_fd(feed.into())?;
+        let mut child = Supervised::spawn(command, None)?;
+        let feeding = async move {
+            // The program need not read it.
+            _ = feed.write_all(input).await;
+            drop(feed);
+            std::future::pending().await
+        };
+        let ending = async { tokio::try_join!(child.wait_for_all(), drain(out, limit), drain(err, limit)) };
+        let ((status, left_children), stdout, stderr) = tokio::select! {
+            ended = ending => ended?,
+            never = feeding => never,
+        };
+        Ok(Captured { status, stdout, stderr, left_children })
+    }
+}
+
+async fn drain(reader: io::PipeReader, limit: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    pipe::Receiver::from_owned_fd(reader.into())?.take(limit as u64 + 1).read_to_end(&mut bytes).await?;
+    if bytes.len() > limit {
+        return Err(io::Error::other(format!("it printed more than {limit} bytes, and was stopped")));
+    }
+    Ok(bytes)
+}
