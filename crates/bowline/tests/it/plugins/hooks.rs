@@ -147,9 +147,8 @@ fn a_hook_answers_routine_questions_only() {
 
 #[test]
 fn a_stop_hook_reads_the_transcript_and_sends_the_model_on() {
-    let judge = r#"file=$(sed 's/.*"transcript_path":"\([^"]*\)".*/\1/'); cp "$file" seen
-        grep '"role":"assistant"' "$file" | tail -n 1 | grep -q FINISHED || { echo keep-going >&2; exit 2; }"#;
-    let world = hooked(&[("Stop", command(judge))]);
+    let judge = r#"grep '"role":"assistant"' seen | tail -n 1 | grep -q FINISHED || { echo keep-going >&2; exit 2; }"#;
+    let world = hooked(&[("Stop", command(&format!("{COPY_TRANSCRIPT}; {judge}")))]);
     let (ran, model) = work(&world, [write("a", "x"), done(), Reply::text("FINISHED")], &["--session", "s"]);
     ran.exits(0);
     assert!(model.requests()[2].contains("keep-going"));

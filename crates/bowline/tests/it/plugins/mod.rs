@@ -18,6 +18,9 @@ const MINE: &str = "../state/plugins/mine";
 /// The project's.
 const OURS: &str = ".bowline/plugins/ours";
 
+/// Copies the hook's transcript to the file `seen`.
+const COPY_TRANSCRIPT: &str = r#"cp "$(sed 's/.*"transcript_path":"\([^"]*\)".*/\1/')" seen"#;
+
 fn command(line: &str) -> Value {
     json!({"type": "command", "command": line})
 }

@@ -30,7 +30,7 @@ fn a_project_plugin_adds_context_once_patches_requests_and_demands_a_file() {
         let handlers = [
             ("UserPromptSubmit", specific(at_prompt)),
             ("PreModelRequest", specific(at_request)),
-            ("Stop", command("cp \"$BOWLINE_HOME\"/hook-files/*/transcript.jsonl seen.jsonl")),
+            ("Stop", command(COPY_TRANSCRIPT)),
         ];
         plug(&world, OURS, &handlers);
         world.write("book.py", WRITE_WORKBOOK).bowline(&["trust"]).exits(0);
@@ -47,7 +47,7 @@ fn a_project_plugin_adds_context_once_patches_requests_and_demands_a_file() {
             (&json!("completed"), &json!(1))
         );
         let shown = world.bowline(&["sessions", "show", "s"]).exits(0).stdout;
-        for transcript in [ran.stdout, shown, world.read("seen.jsonl")] {
+        for transcript in [ran.stdout, shown, world.read("seen")] {
             assert_has(&transcript, "book.py");
             assert_lacks(&transcript, "one-shot-marker");
         }
