@@ -171,7 +171,10 @@ impl HookSet {
     }
 
     fn add_handler(&mut self, event: &'static str, matcher: &Matcher, node: Node) -> Result<(), Problem> {
-        let written: Written = node.parse("a handler")?;
+        let mut written: Written = node.parse("a handler")?;
+        for word in [&mut written.kind, &mut written.shell].into_iter().flatten() {
+            *word = word.trim().to_ascii_lowercase();
+        }
         let is_for_tools = event.contains("ToolUse") || event == "PermissionRequest";
         let lack = match (written.kind.as_deref(), written.shell.as_deref()) {
             (Some(kind @ ("prompt" | "agent" | "mcp_tool")), _) => {

@@ -185,8 +185,8 @@ fn scripts_run_however_they_are_quoted_and_saved() {
     };
     let handlers = [
         command("${CLAUDE_PLUGIN_ROOT}/bare a"),
-        command("'${CLAUDE_PLUGIN_ROOT}/bare' b"),
-        with(command("\"${CLAUDE_PLUGIN_ROOT}/bare\" c"), "shell", "sh"),
+        with(command("'${CLAUDE_PLUGIN_ROOT}/bare' b"), "type", " Command "),
+        with(command("\"${CLAUDE_PLUGIN_ROOT}/bare\" c"), "shell", "SH"),
         direct("bare", "d; $HOME"),
         command("${CLAUDE_PLUGIN_ROOT}/crlf.sh e"),
         command("bash \"$CLAUDE_PLUGIN_ROOT\"/crlf.sh f"),
