@@ -12,6 +12,7 @@ mod plugins;
 mod progress;
 mod proxy;
 mod run;
+mod savings;
 mod schedules;
 mod serve;
 mod sessions;
@@ -19,6 +20,7 @@ mod signals;
 mod summary;
 mod transcript;
 mod trust;
+mod wrap;
 
 use std::process::ExitCode;
 
@@ -45,6 +47,10 @@ enum Command {
     Sessions(sessions::Command),
     /// Cut another agent's bill: shorten its old tool output, and let its model recall it
     Proxy(proxy::Args),
+    /// Run Claude Code, Codex, opencode or pi through the proxy
+    Wrap(wrap::Args),
+    /// Estimate from your own logs what the proxy would have saved
+    Savings(savings::Args),
     /// Add, list or remove prompts that wake a session at set times
     #[command(subcommand)]
     Schedules(schedules::Command),
@@ -71,6 +77,8 @@ pub fn main() -> ExitCode {
         Command::Serve(args) => serve::main(*args),
         Command::Sessions(command) => block_on(sessions::run(command)),
         Command::Proxy(args) => proxy::run(args),
+        Command::Wrap(args) => block_on(wrap::run(args)),
+        Command::Savings(args) => savings::run(args),
         Command::Schedules(command) => block_on(schedules::run(command)),
         Command::Ps(args) => block_on(consult::ps(args)),
         Command::Consult(args) => block_on(consult::run(args)),

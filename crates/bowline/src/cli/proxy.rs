@@ -26,7 +26,7 @@ pub struct Args {
 }
 
 /// Each takes the place of its value in the `[context]` table.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub struct ProjectionFlags {
     /// How much is shortened [default: on]
     #[arg(long, value_name = "on|duplicates|shadow|off")]

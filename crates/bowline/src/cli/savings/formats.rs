@@ -1,0 +1,82 @@
+//! Tells the kinds of log apart by their content.
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::replay::Ledger;
+use super::{chat, claude, codex, pi};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    ClaudeCode,
+    Codex,
+    Pi,
+    Chat,
+}
+
+/// Follows one file's records.
+pub trait Log {
+    /// `None` for a record that should hold a message and does not.
+    fn read(&mut self, record: Value, ledger: &mut Ledger) -> Option<()>;
+    fn finish(&mut self, ledger: &mut Ledger);
+}
+
+impl Format {
+    pub fn of(record: &Value) -> Option<Self> {
+        let has_message = record["message"]["role"].is_string();
+        match record["type"].as_str() {
+            Some("user" | "assistant") if has_message => Some(Self::ClaudeCode),
+            Some("session_meta" | "response_item" | "turn_context") if record["payload"].is_object() => {
+                Some(Self::Codex)
+            }
+            Some("session") if record["cwd"].is_string() => Some(Self::Pi),
+            Some("message") if has_message => Some(Self::Pi),
+            // The first rollouts hold bare items.
+            Some("message") if record["role"].is_string() && record["content"][0]["type"] == "input_text" => {
+                Some(Self::Codex)
+            }
+            _ if chat::is_message(record) || chat::messages(record).is_some() => Some(Self::Chat),
+            _ => None,
+        }
+    }
+
+    pub fn open(self) -> Box<dyn Log> {
+        match self {
+            Self::ClaudeCode => Box::new(claude::Transcript::default()),
+            Self::Codex => Box::new(codex::Rollout::new()),
+            Self::Pi => Box::new(pi::Session::new()),
+            Self::Chat => Box::new(chat::Transcripts::new()),
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => "Claude Code",
+            Self::Codex => "Codex",
+            Self::Pi => "pi",
+            Self::Chat => "Chat Completions",
+        }
+    }
+}
+
+/// Takes a field out of an object. Null if there is none.
+pub fn take(object: &mut Value, key: &str) -> Value {
+    object.get_mut(key).map(Value::take).unwrap_or_default()
+}
+
+/// A message's content as a list of blocks.
+pub fn blocks(content: Value) -> Option<Vec<Value>> {
+    match content {
+        Value::String(text) => Some(vec![serde_json::json!({"type": "text", "text": text})]),
+        Value::Array(blocks) => Some(blocks),
+        _ => None,
+    }
+}
+
+/// The sum of some of a usage object's counts.
+pub fn tokens<const N: usize>(usage: &Value, keys: [&str; N]) -> u64 {
+    // Tools that export or filter logs may write a count as `12.0` or `"12"`.
+    let count = |value: &Value| value.as_f64().or_else(|| value.as_str()?.parse().ok());
+    keys.iter().filter_map(|key| count(&usage[key])).sum::<f64>() as u64
+}

@@ -1,0 +1,95 @@
+//! Turns a file into JSON values, however it is packed, encoded and laid out.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::ops::ControlFlow;
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde_json::Value;
+
+/// The longest line, and the longest document that is spread over lines.
+pub const MAX_RECORD_BYTES: usize = 64 << 20;
+/// The most that is read of one file after decompression.
+const MAX_FILE_BYTES: u64 = 8 << 30;
+
+const GZIP: &[u8] = b"\x1f\x8b";
+const ZSTD: &[u8] = b"\x28\xb5\x2f\xfd";
+
+/// Calls `visit` with the number of each line that is not blank, and its value unless it is broken.
+pub fn read(file: impl Read, mut visit: impl FnMut(u64, Option<Value>) -> ControlFlow<()>) -> io::Result<()> {
+    let mut file = BufReader::new(file);
+    let unpacked: Box<dyn Read> = match file.fill_buf()? {
+        start if start.starts_with(GZIP) => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+        start if start.starts_with(ZSTD) => {
+            Box::new(ruzstd::decoding::StreamingDecoder::new(file).map_err(io::Error::other)?)
+        }
+        _ => Box::new(file),
+    };
+    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(unpacked);
+    let mut text = BufReader::new(decoded.take(MAX_FILE_BYTES));
+
+    let mut start = Vec::new();
+    while start.trim_ascii().is_empty() && read_line(&mut text, &mut start)? {}
+    if parse(&start).is_err_and(|error| error.is_eof() || start.trim_ascii().contains(&b'\r')) {
+        let room = MAX_RECORD_BYTES.saturating_sub(start.len());
+        text.by_ref().take(room as u64).read_to_end(&mut start)?;
+        let mended = mend(&start);
+        let documents = || serde_json::Deserializer::from_str(&mended).into_iter::<Value>();
+        // Otherwise these are lines, and the first is broken.
+        if documents().next().is_some_and(|first| first.is_ok()) {
+            let _ = documents().try_for_each(|document| visit(1, document.ok()));
+            return within_limit(text.fill_buf()?.is_empty(), MAX_RECORD_BYTES as u64);
+        }
+    }
+
+    let mut lines = io::Cursor::new(start).chain(&mut text);
+    let mut line = Vec::new();
+    for number in 1.. {
+        line.clear();
+        if !read_line(&mut lines, &mut line)? {
+            break;
+        }
+        if line.len() >= MAX_RECORD_BYTES && !line.ends_with(b"\n") {
+            lines.skip_until(b'\n')?;
+        }
+        if !line.trim_ascii().is_empty() && visit(number, parse(&line).ok()).is_break() {
+            break;
+        }
+    }
+    within_limit(text.get_ref().limit() > 0, MAX_FILE_BYTES)
+}
+
+fn within_limit(is_within: bool, limit: u64) -> io::Result<()> {
+    if is_within { Ok(()) } else { Err(io::Error::other(format!("only its first {limit} bytes were read"))) }
+}
+
+/// Adds a line to `line`, as far as there is room. False if nothing was added.
+fn read_line(text: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
+    let room = MAX_RECORD_BYTES.saturating_sub(line.len());
+    Ok(text.take(room as u64).read_until(b'\n', line)? > 0)
+}
+
+fn parse(line: &[u8]) -> serde_json::Result<Value> {
+    serde_json::from_slice(line).or_else(|_| serde_json::from_str(&mend(line)))
+}
+
+/// Replaces what is not Unicode. Clients written in JavaScript cut text between the halves of a
+/// surrogate pair, and log the half that is left.
+fn mend(json: &[u8]) -> String {
+    let json = String::from_utf8_lossy(json);
+    let half = |text: &str| {
+        let unit = u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok()?;
+        (0xd800..0xe000).contains(&unit).then_some(unit)
+    };
+    let (mut mended, mut rest) = (String::with_capacity(json.len()), &*json);
+    while let Some(at) = rest.find('\\') {
+        let (before, escape) = rest.split_at(at);
+        let (length, is_lone) = match half(escape) {
+            Some(..0xdc00) if half(&escape[6..]).is_some_and(|low| low >= 0xdc00) => (12, false),
+            Some(_) => (6, true),
+            None => (if escape.starts_with("\\\\") { 2 } else { 1 }, false),
+        };
+        mended.extend([before, if is_lone { "\u{fffd}" } else { &escape[..length] }]);
+        rest = &escape[length..];
+    }
+    mended + rest
+}
