@@ -223,7 +223,10 @@ impl Shared {
     /// Stores the records, and only then reports them.
     pub(crate) async fn record(&self, log: &mut Log, mut records: Vec<Record>) -> Result<(), StoreError> {
         records.iter_mut().for_each(|record| self.equipment.secrets.scrub_record(record));
-        records.splice(..0, self.equipment.spending.take());
+        // A hidden round's binding counts on the numbers that these entries are about to get.
+        if !records.iter().any(|record| matches!(record, Record::Hidden(_))) {
+            records.splice(..0, self.equipment.spending.take());
+        }
         let entries = log.append(records).await?;
         self.herald
             .announce(self.gate().store(), &self.info.id, entries, self.gate().works().labels().len())
