@@ -74,7 +74,7 @@ impl OpenTurn {
         match record {
             Record::TurnResumed { prompt: Some(_) } => self.stopped = None,
             Record::Obligations(added) => self.obligations.extend(added.clone()),
-            // Contracts that come late are judged like any others, with no further request first.
+            // A resumed turn's further contracts are judged with no further request first.
             Record::Note { kind: NoteKind::Contracts, .. } => {}
             Record::Note { kind, .. } => {
                 self.stopped = None;

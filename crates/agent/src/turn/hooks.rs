@@ -111,7 +111,12 @@ impl Turn<'_> {
                 let demands =
                     Demands { contracts, source: Some(answer.source.clone()), ..Demands::default() };
                 match self.obligations_for(demands).await {
-                    Ok(added) => records = added,
+                    Ok(added) => {
+                        let announcements: Vec<_>;
+                        (announcements, records) =
+                            added.into_iter().partition(|record| matches!(record, Record::Note { .. }));
+                        self.asking.announcements.extend(announcements);
+                    }
                     Err(error) => {
                         answer.break_down(event, &format!("gave contracts that were all refused: {error}"))
                     }

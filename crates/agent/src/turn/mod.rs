@@ -156,9 +156,9 @@ impl<'a> Turn<'a> {
             spent
         } else {
             let text = wording::correction(&verification, corrections + 1, MAX_CORRECTIONS);
-            return Ok(self
-                .record(vec![Record::Verified(verification), note(NoteKind::Correction, &text)])
-                .await?);
+            let mut records = std::mem::take(&mut self.asking.announcements);
+            records.extend([Record::Verified(verification), note(NoteKind::Correction, &text)]);
+            return Ok(self.record(records).await?);
         };
         Err(Ending { verification: Some(verification), ..ending })
     }

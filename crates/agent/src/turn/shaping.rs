@@ -23,6 +23,8 @@ const MAX_METADATA_BYTES: usize = 4096;
 pub(super) struct Asking {
     /// These are not asked again in this turn.
     pub failed_models: Vec<String>,
+    /// Of hooks' contracts. They wait for the next request, since nothing may come between a call and its result.
+    pub announcements: Vec<Record>,
     /// By model, the input tokens that it is trusted with since it found a request too long.
     pub refused_sizes: HashMap<String, u64>,
     pub archive: Archive,
@@ -62,6 +64,8 @@ impl Turn<'_> {
         if let Some(reason) = heard.block {
             return Err(blocked(&reason));
         }
+        let announcements = std::mem::take(&mut self.asking.announcements);
+        self.record(announcements).await?;
         let (mut patch, mut system, mut notices) = (heard.patch, heard.system_prompt, Vec::new());
 
         let mut first = equipment.model.clone();

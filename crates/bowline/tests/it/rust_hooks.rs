@@ -252,3 +252,18 @@ async fn a_broken_hook_is_reported_and_blocks_only_if_it_fails_closed() {
         assert_has(&hooked.notices(), "its Stop hook panicked");
     }
 }
+
+#[tokio::test]
+async fn a_contract_that_comes_during_a_call_is_announced_after_its_result() {
+    let (world, provider) = (World::new(), provider([bash("echo printed; echo 1 > a"), done()]));
+    let chat = bowline::Endpoint::new(provider.url(), bowline::Api::Chat, "scripted").with_key(KEY);
+    let hooked = Hooked::open(&world, builder(&world, &provider).endpoint(chat), |event, output| {
+        if let HookEvent::PreToolUse { .. } = event {
+            output.contracts.push(Contract::new("a"));
+        }
+    })
+    .await;
+    assert_eq!(hooked.run("Work").await.outcome, Outcome::Completed);
+    assert_has(&last_result(&provider), "printed");
+    assert_has(provider.requests()[1].last_user_text().unwrap(), "Write a");
+}
