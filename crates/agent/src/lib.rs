@@ -31,7 +31,7 @@ pub use bowline_wire::{Image, ToolSpec, Usage};
 pub use context::{ContextEntry, Lifetime, Priority};
 pub use contract::{
     Artifact, ArtifactReport, CANNOT_RUN, Check, CheckReport, Contract, ContractError, Issue, Severity,
-    Status, Validator, ValidatorReport, Validators, Verdict, named_scripts, simple_commands,
+    Status, Validator, ValidatorReport, Validators, Verdict, named_scripts, protected_files, simple_commands,
 };
 pub use event::{Call, Event, EventKind, Observer, event_of};
 pub use gate::{

@@ -22,6 +22,7 @@ pub(crate) struct Additions {
     pub tools: Vec<Arc<dyn Tool>>,
     pub hooks: Vec<Arc<dyn Hook>>,
     pub validators: Vec<Arc<dyn Validator>>,
+    pub commands: Vec<crate::SlashCommand>,
     /// Added to the system prompt.
     pub system: String,
     pub warnings: Vec<String>,
@@ -81,6 +82,9 @@ impl Extensions {
         let policy = Arc::new(settings.policy(workspace, self)?);
         let shell = bowline_tools::builtin(policy.clone(), None).shell;
         let mut added = self.load(&policy, &shell);
+        let mut built_in = bowline_agent::Validators::default();
+        built_in.register(bowline_formats::validators())?;
+        added.add_skills_and_domains(&self.found.plugins, &built_in, &policy, &shell);
         let plugins = self.found.plugins.iter().map(AsRef::as_ref).chain(&self.found.untrusted);
         added.warnings.extend(plugins.flat_map(|it| HookSet::read(it).problems).map(|it| it.to_string()));
         Ok(added.warnings)

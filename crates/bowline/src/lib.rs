@@ -25,6 +25,7 @@ mod instructions;
 mod models;
 mod runtime;
 mod session;
+mod skills;
 mod user_file;
 
 pub use async_trait::async_trait;
@@ -44,3 +45,4 @@ pub use error::Error;
 pub use models::{Api, Endpoint};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use session::{Session, SessionOptions};
+pub use skills::SlashCommand;

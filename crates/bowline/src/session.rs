@@ -73,6 +73,7 @@ impl SessionOptions {
 pub struct Session {
     pub(crate) inner: bowline_agent::Session,
     warnings: Vec<String>,
+    commands: Vec<crate::SlashCommand>,
     pub(crate) is_new: bool,
 }
 
@@ -85,6 +86,11 @@ impl Session {
     /// What was wrong with the project's files, though not enough to stop the session.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// What a prompt may call by name, as in `/name arguments`.
+    pub fn commands(&self) -> &[crate::SlashCommand] {
+        &self.commands
     }
 
     /// Runs one turn, after any that are ahead of it, and resolves when the whole turn has drained.
@@ -147,6 +153,7 @@ impl Runtime {
         }
         let mut added = extensions.load(&policy, &toolbox.shell);
         extensions.add_hooks(&mut added, settings, &policy, &waker);
+        added.add_skills_and_domains(&extensions.found.plugins, &parts.validators, &policy, &toolbox.shell);
         let mut validators = parts.validators.clone();
         added.validators.into_iter().try_for_each(|validator| validators.register(vec![validator]))?;
         let tools: Vec<_> =
@@ -184,7 +191,12 @@ impl Runtime {
         if is_autonomous {
             parts.scheduler.attend(inner.waker());
         }
-        Ok(Session { inner, warnings: [instructions.warnings, added.warnings].concat(), is_new })
+        Ok(Session {
+            inner,
+            warnings: [instructions.warnings, added.warnings].concat(),
+            commands: added.commands,
+            is_new,
+        })
     }
 
     async fn find_or_create(

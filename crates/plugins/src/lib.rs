@@ -2,13 +2,16 @@
 //!
 //! Internal to Bowline: only the `bowline` crate has a stable API.
 
+mod confined;
 mod discover;
+pub mod domain;
 pub mod hooks;
 pub mod install;
 mod json;
 mod manifest;
 mod plugin;
 mod problem;
+pub mod skills;
 mod trust;
 
 pub use discover::{Discovery, Places, discover};

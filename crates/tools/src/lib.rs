@@ -14,5 +14,5 @@ pub use policy::{Access, Mode, Policy, PolicyError, PolicyOptions, UnknownMode};
 pub use process::{Captured, Program};
 pub use sandbox::{SandboxStatus, end_offenders, sandbox_status};
 pub use schedule::ScheduleTool;
-pub use shell::{LostJobs, interpreter};
+pub use shell::{LostJobs, interpreter, unconfined_shell};
 pub use toolbox::{Toolbox, builtin};

@@ -17,6 +17,7 @@ pub(crate) mod wording;
 pub use definition::Contract;
 pub(crate) use freshness::WriteWatch;
 pub use obligations::{Check, Obligations};
+pub use protect::snapshot as protected_files;
 pub use register::ContractError;
 pub(crate) use register::{Demands, Registrar};
 pub use registry::Validators;

@@ -63,10 +63,7 @@ impl Registrar<'_> {
     pub fn admit(&self, demands: Demands) -> Result<Obligations, ContractError> {
         // A person can mend a misspelt validator now, before anything is paid for.
         for contract in demands.contracts.iter().filter(|_| demands.source.is_none()) {
-            if let Some(id) = self.validators.unknown(contract).next() {
-                let known = self.validators.ids().collect::<Vec<_>>().join(", ");
-                return Err(invalid(contract, format!("there is no validator {id:?}; these exist: {known}")));
-            }
+            self.validators.vet_names(contract)?;
         }
         let mut added = Obligations {
             contracts: self.contracts(demands.source.as_deref().unwrap_or(TASK_SOURCE), demands.contracts)?,
@@ -192,6 +189,22 @@ impl Registrar<'_> {
             (!deliverables.contains(&name) && !is_compiled(&path)).then(|| (name, file::sha256_at(&path)))
         });
         Ok(RegisteredCheck { scripts: scripts.collect(), check })
+    }
+}
+
+impl Validators {
+    /// Finds what would keep a contract from being met in any workspace.
+    pub fn vet(&self, contract: &Contract) -> Result<(), ContractError> {
+        let (workspace, held) = (Path::new(""), &Obligations::default());
+        Registrar { workspace, validators: self, held, started_at: Timestamp::now() }
+            .vet(&mut contract.clone())?;
+        self.vet_names(contract)
+    }
+
+    fn vet_names(&self, contract: &Contract) -> Result<(), ContractError> {
+        let Some(id) = self.unknown(contract).next() else { return Ok(()) };
+        let known = self.ids().collect::<Vec<_>>().join(", ");
+        Err(invalid(contract, format!("there is no validator {id:?}; these exist: {known}")))
     }
 }
 

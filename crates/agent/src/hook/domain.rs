@@ -19,6 +19,11 @@ pub trait DomainPlugin: Send + Sync {
         Vec::new()
     }
 
+    /// Whether a prompt is refused if `detect` fails or the contracts are refused, rather than run without them.
+    fn blocks_on_error(&self) -> bool {
+        false
+    }
+
     /// What applies to this prompt, if anything. It sees a person's prompts only.
     async fn detect(&self, prompt: &str, context: &HookContext<'_>) -> Result<Option<Activation>, HookError>;
 }
@@ -30,6 +35,7 @@ pub struct Activation {
     skills: Vec<String>,
     pointers: Vec<PathBuf>,
     contracts: Vec<Contract>,
+    protect: Vec<String>,
 }
 
 impl Activation {
@@ -42,6 +48,12 @@ impl Activation {
     /// Tells the model where to look. The file itself is not sent.
     pub fn pointer(mut self, path: impl Into<PathBuf>) -> Self {
         self.pointers.push(path.into());
+        self
+    }
+
+    /// Fails the turn if it changes a file that the glob matches.
+    pub fn protect(mut self, glob: impl Into<String>) -> Self {
+        self.protect.push(glob.into());
         self
     }
 
@@ -65,9 +77,15 @@ impl Hook for DomainHook {
         matches!(event, HookEvent::UserPromptSubmit { .. })
     }
 
+    fn blocks_on_error(&self) -> bool {
+        self.0.blocks_on_error()
+    }
+
     async fn run(&self, event: &HookEvent, context: &HookContext<'_>) -> Result<HookOutput, HookError> {
         let HookEvent::UserPromptSubmit { prompt } = event else { return Ok(HookOutput::default()) };
-        let Some(Activation { skills, pointers, contracts }) = self.0.detect(prompt, context).await? else {
+        let Some(Activation { skills, pointers, contracts, protect }) =
+            self.0.detect(prompt, context).await?
+        else {
             return Ok(HookOutput::default());
         };
         let skills = skills
@@ -82,6 +100,6 @@ impl Hook for DomainHook {
         let entry =
             ContextEntry::new("domain", content).with_priority(Priority::High).with_lifetime(Lifetime::Turn);
         let messages = vec!["its rules apply to this task".to_owned()];
-        Ok(HookOutput { context: vec![entry], contracts, messages, ..HookOutput::default() })
+        Ok(HookOutput { context: vec![entry], contracts, protect, messages, ..HookOutput::default() })
     }
 }

@@ -23,6 +23,8 @@ pub struct HookOutput {
     pub context: Vec<ContextEntry>,
     /// Files that the turn must deliver; all of them are registered or none.
     pub contracts: Vec<Contract>,
+    /// Globs of files that the turn must leave as they are now. They are registered with `contracts`.
+    pub protect: Vec<String>,
     /// `UserPromptSubmit`: what the prompt stands for, such as a slash command's text. It stays in the history.
     pub expansion: Option<String>,
     /// `PreToolUse` and `PermissionRequest`. To deny, set `block`.

@@ -107,9 +107,10 @@ impl Turn<'_> {
         for mut answer in answers {
             let mut records = Vec::new();
             let contracts = std::mem::take(&mut answer.output.contracts);
-            if !contracts.is_empty() {
+            let protect = std::mem::take(&mut answer.output.protect);
+            if !contracts.is_empty() || !protect.is_empty() {
                 let demands =
-                    Demands { contracts, source: Some(answer.source.clone()), ..Demands::default() };
+                    Demands { contracts, protect, source: Some(answer.source.clone()), ..Demands::default() };
                 match self.obligations_for(demands).await {
                     Ok(added) => {
                         let announcements: Vec<_>;

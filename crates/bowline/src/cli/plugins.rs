@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bowline_plugins::hooks::HookSet;
 use bowline_plugins::install::{self, Request};
+use bowline_plugins::skills::{Kind, Skills};
 use bowline_plugins::{Discovery, JsonSource, Plugin, Problem, Scope};
 use serde::Serialize;
 
@@ -186,6 +187,9 @@ pub(super) struct Listed<'a> {
     root: String,
     hooks: Vec<ListedHook>,
     unsupported: Vec<Problem>,
+    skills: Vec<String>,
+    commands: Vec<String>,
+    ignored: Vec<Problem>,
     #[serde(skip)]
     plugin: &'a Plugin,
 }
@@ -199,6 +203,8 @@ struct ListedHook {
 impl<'a> Listed<'a> {
     pub fn new(plugin: &'a Plugin, trusted: bool) -> Self {
         let HookSet { handlers, unsupported, .. } = HookSet::read(plugin);
+        let Skills { all, ignored, .. } = Skills::load(&[Arc::new(plugin.clone())]);
+        let names = |kind| all.iter().filter(|it| it.kind == kind).map(|it| it.name.clone()).collect();
         Self {
             name: plugin.label(),
             version: plugin.version.as_deref(),
@@ -208,6 +214,9 @@ impl<'a> Listed<'a> {
             root: plugin.root.display().to_string(),
             hooks: handlers.iter().map(|it| ListedHook { event: it.event, runs: it.describe() }).collect(),
             unsupported,
+            skills: names(Kind::Skill),
+            commands: names(Kind::Command),
+            ignored,
             plugin,
         }
     }
@@ -221,19 +230,18 @@ impl<'a> Listed<'a> {
         let mut lines: Vec<_> = self.description.iter().map(|text| one_line(text, 100)).collect();
         let mcp = plugin.mcp.iter().map(JsonSource::file).map(PathBuf::from).collect();
         let bin = plugin.bin.iter().cloned().collect();
-        let (skills, commands, agents) = (&plugin.skills, &plugin.commands, &plugin.agents);
-        for (kind, paths) in [
-            ("skills", skills),
-            ("commands", commands),
-            ("agents", agents),
-            ("MCP servers", &mcp),
-            ("programs", &bin),
-        ] {
+        let domain = Vec::from_iter(Some(plugin.root.join("domain.toml")).filter(|file| file.exists()));
+        lines.extend(self.skills.iter().map(|name| format!("skill: {name}")));
+        lines.extend(self.commands.iter().map(|name| format!("command: /{name}")));
+        for (kind, paths) in
+            [("domain", &domain), ("agents", &plugin.agents), ("MCP servers", &mcp), ("programs", &bin)]
+        {
             let inner = paths.iter().map(|path| path.strip_prefix(&plugin.root).unwrap_or(path));
             lines.extend(inner.map(|path| format!("{kind}: ./{}", path.display())));
         }
         lines.extend(self.hooks.iter().map(|hook| format!("{} hook: {}", hook.event, hook.runs)));
         lines.extend(self.unsupported.iter().map(|problem| format!("never runs: {problem}")));
+        lines.extend(self.ignored.iter().map(|field| format!("ignored: {field}")));
         lines
             .iter()
             .try_for_each(|line| to_stdout(&format!("  {}", printable(line).replace('\n', "\n      "))))

@@ -96,6 +96,25 @@ impl Shell for PolicyShell {
     }
 }
 
+struct UnconfinedShell(PolicyShell);
+
+#[async_trait]
+impl Shell for UnconfinedShell {
+    async fn run(
+        &self,
+        command: ShellCommand,
+        cancel: &CancellationToken,
+    ) -> Result<ShellOutput, ShellError> {
+        self.0.end_offenders().await;
+        Ok(self.0.execute(&command, false, cancel).await?.output)
+    }
+}
+
+/// Runs commands outside the sandbox, though without keys. Nothing that the model chose may reach it.
+pub fn unconfined_shell(policy: Arc<Policy>) -> Arc<dyn Shell> {
+    Arc::new(UnconfinedShell(PolicyShell(policy)))
+}
+
 fn with_last_line(mut text: String, line: &str) -> String {
     if !text.is_empty() && !text.ends_with('\n') {
         text.push('\n');

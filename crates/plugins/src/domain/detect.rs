@@ -1,0 +1,102 @@
+//! A loaded domain: recognising its tasks, and saying what they need.
+
+use std::path::Path;
+
+use async_trait::async_trait;
+use bowline_agent::{
+    Activation, Contract, ContractError, DomainPlugin, HookContext, HookError, ShellExit, protected_files,
+};
+use regex::Regex;
+use serde_json::json;
+
+use super::INPUTS;
+use super::command::Command;
+
+/// The most files that `inputs` may match. The model is shown their names.
+const MAX_INPUTS: usize = 256;
+
+pub struct Domain {
+    pub(super) id: String,
+    pub(super) patterns: Vec<Regex>,
+    pub(super) command: Option<Command>,
+    /// The skills and pointers.
+    pub(super) guidance: Activation,
+    /// Each with whether one of the domain's commands judges it.
+    pub(super) contracts: Vec<(Contract, bool)>,
+    pub(super) inputs: Vec<String>,
+    pub(super) blocks_on_error: bool,
+}
+
+impl Domain {
+    async fn applies(&self, prompt: &str, context: &HookContext<'_>) -> Result<bool, HookError> {
+        if self.patterns.iter().any(|pattern| pattern.is_match(prompt)) {
+            return Ok(true);
+        }
+        let Some(command) = &self.command else { return Ok(false) };
+        let input = json!({"prompt": prompt, "workspace": context.workspace().to_string_lossy()});
+        let output = command.run(&input).await.map_err(HookError::new)?;
+        match output.exit {
+            ShellExit::Code(code @ (0 | 1)) => Ok(code == 0),
+            _ => Err(HookError::new(command.fault(&output))),
+        }
+    }
+}
+
+/// The globs that match something, and their files. They are listed now, so that none can be added later.
+fn find_inputs(workspace: &Path, globs: &[String]) -> Result<(Vec<String>, Vec<String>), HookError> {
+    let (mut matching, mut files, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
+    for glob in globs {
+        match protected_files(workspace, glob) {
+            Ok(found) => {
+                matching.push(glob.clone());
+                files.extend(found.into_keys());
+            }
+            Err(ContractError::Protect { cause, .. }) => refusals.push(format!("{glob} {cause}")),
+            Err(error) => return Err(HookError::new(error)),
+        }
+    }
+    files.sort();
+    files.dedup();
+    match files.len() {
+        0 if !globs.is_empty() => {
+            Err(HookError::new(format!("the task needs input files, but {}", refusals.join(", and "))))
+        }
+        ..=MAX_INPUTS => Ok((matching, files)),
+        _ => Err(HookError::new(format!("its inputs match more than {MAX_INPUTS} files"))),
+    }
+}
+
+#[async_trait]
+impl DomainPlugin for Domain {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn blocks_on_error(&self) -> bool {
+        self.blocks_on_error
+    }
+
+    async fn detect(&self, prompt: &str, context: &HookContext<'_>) -> Result<Option<Activation>, HookError> {
+        if !self.applies(prompt, context).await? {
+            return Ok(None);
+        }
+        let (workspace, globs) = (context.workspace().to_owned(), self.inputs.clone());
+        let found = tokio::task::spawn_blocking(move || find_inputs(&workspace, &globs)).await;
+        let (globs, mut files) = found.map_err(HookError::new)??;
+        // A deliverable must not be its own evidence.
+        files.retain(|file| {
+            self.contracts.iter().all(|(contract, _)| contract.path.trim_start_matches("./") != file)
+        });
+
+        let mut activation = globs.into_iter().fold(self.guidance.clone(), Activation::protect);
+        for (contract, has_command) in self.contracts.iter().cloned() {
+            let takes_inputs = has_command && !self.inputs.is_empty();
+            activation = activation.contract(if takes_inputs {
+                contract.with_option(INPUTS, files.clone())
+            } else {
+                contract
+            });
+        }
+        Ok(Some(activation))
+    }
+}

@@ -1,0 +1,119 @@
+//! The `Skill` tool.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bowline_agent::{ApprovalRequest, Permission, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, text};
+use serde_json::{Value, json};
+
+use super::inline::{Piece, pieces};
+use super::{Caller, Expander, Kind, Skill};
+
+/// What the list of skills may take of every request.
+const MAX_LISTING_BYTES: usize = 16 * 1024;
+const MAX_DESCRIPTION_BYTES: usize = 1536;
+/// Below this a description says nothing, and the names stand alone.
+const MIN_DESCRIPTION_BYTES: usize = 32;
+const PURPOSE: &str = "Loads a skill: instructions for one kind of task. When a skill fits the task, load it \
+    before you start, and follow it. One that is already in the conversation need not be loaded again.\n\nSkills:";
+
+pub struct SkillTool {
+    expander: Arc<Expander>,
+    description: String,
+    asks: bool,
+    /// For a person, if not every skill could be named to the model.
+    pub warning: Option<String>,
+}
+
+impl SkillTool {
+    /// There is none unless the model may load some skill. With `asks`, a person approves inline commands.
+    pub fn new(expander: Arc<Expander>, asks: bool) -> Option<Self> {
+        let mut skills: Vec<_> = expander.skills.open_to(Caller::Model).collect();
+        skills.sort_by_key(|skill| skill.kind != Kind::Skill);
+        skills.first().filter(|first| first.kind == Kind::Skill)?;
+        let (listing, left_out) = listing(&skills);
+        let warning = (left_out > 0).then(|| {
+            format!("{left_out} skills are not named to the model, as their list is limited to {MAX_LISTING_BYTES} bytes")
+        });
+        Some(Self { description: format!("{PURPOSE}{listing}"), expander, asks, warning })
+    }
+
+    fn skill(&self, input: &Value) -> Result<&Skill, ToolError> {
+        let name = input["skill"].as_str().ok_or_else(|| failed("`skill` must be a skill's name"))?;
+        self.expander.skills.find(name.trim().trim_start_matches('/'), Caller::Model).map_err(failed)
+    }
+}
+
+fn failed(cause: impl ToString) -> ToolError {
+    ToolError::Failed(cause.to_string())
+}
+
+/// The list, and how many it leaves out. The longest descriptions are shortened first.
+fn listing(skills: &[&Skill]) -> (String, usize) {
+    let line = |skill: &Skill, limit: usize| match limit {
+        ..MIN_DESCRIPTION_BYTES => format!("\n- {}", skill.name),
+        _ => format!("\n- {}: {}", skill.name, text::head(&skill.description, limit)),
+    };
+    let fits = |limit: &usize| {
+        skills.iter().map(|skill| line(skill, *limit).len()).sum::<usize>() <= MAX_LISTING_BYTES
+    };
+    let limits: Vec<_> = (0..=MAX_DESCRIPTION_BYTES).collect();
+    let limit = limits.partition_point(fits).saturating_sub(1);
+    let mut listing = String::new();
+    for (position, skill) in skills.iter().enumerate() {
+        let line = line(skill, limit);
+        if listing.len() + line.len() > MAX_LISTING_BYTES {
+            return (listing, skills.len() - position);
+        }
+        listing += &line;
+    }
+    (listing, 0)
+}
+
+#[async_trait]
+impl Tool for SkillTool {
+    fn spec(&self) -> ToolSpec {
+        let parameters = json!({
+            "type": "object",
+            "properties": {
+                "skill": {"type": "string", "description": "Its name in the list"},
+                "args": {"type": "string", "description": "Its arguments, if it takes any"},
+            },
+            "required": ["skill"],
+        });
+        ToolSpec { name: "Skill".into(), description: self.description.clone(), parameters }
+    }
+
+    fn summary(&self, input: &Value) -> String {
+        input["skill"].as_str().unwrap_or_default().to_owned()
+    }
+
+    async fn permission(&self, input: &Value, _context: &ToolContext) -> Permission {
+        let Some(skill) = self.skill(input).ok().filter(|_| self.asks) else { return Permission::Allow };
+        let body = skill.document().await.map(|document| document.body).unwrap_or_default();
+        let commands = pieces(&body).into_iter().filter_map(|piece| match piece {
+            Piece::Command(command) => Some(format!("{command}\n")),
+            Piece::Text(_) => None,
+        });
+        match commands.collect::<String>() {
+            commands if commands.is_empty() => Permission::Allow,
+            commands => {
+                let reason =
+                    "every command needs approval in this session; --permissions workspace allows it unasked";
+                let request =
+                    ApprovalRequest::new(format!("Run the commands in the skill {}", skill.name), reason);
+                Permission::Ask(request.with_detail(format!("{commands}Arguments: {}", input["args"])))
+            }
+        }
+    }
+
+    async fn call(&self, input: Value, context: &ToolContext) -> Result<ToolOutput, ToolError> {
+        let arguments = match &input["args"] {
+            Value::Null => "",
+            other => other.as_str().ok_or_else(|| failed("`args` must be a string"))?.trim(),
+        };
+        let expansion =
+            self.expander.expand(self.skill(&input)?, arguments, Caller::Model, context.cancel()).await;
+        Ok(ToolOutput::text(expansion.map_err(failed)?.text))
+    }
+}
