@@ -43,11 +43,6 @@ impl ApprovalRequest {
         self
     }
 
-    /// Whether it is asked only because the mode asks about everything.
-    pub fn is_routine(&self) -> bool {
-        self.is_routine
-    }
-
     pub(crate) fn with_standing(self, scope: String) -> Self {
         Self { standing: Some(scope), ..self }
     }

@@ -85,7 +85,8 @@ pub struct TurnReport {
 
 impl TurnReport {
     /// For a prompt that was aborted while it waited.
-    pub(crate) fn unstarted(session: &str, turn: &str) -> Self {
+    #[doc(hidden)]
+    pub fn unstarted(session: &str, turn: &str) -> Self {
         Self {
             outcome: Outcome::Aborted,
             reason: Some("the turn was aborted before it started".to_owned()),

@@ -71,6 +71,8 @@ pub enum Shelf {
     Jobs,
     /// Prompts for set times.
     Schedules,
+    /// What each turn that was submitted with an idempotency key asked for, as a hash.
+    Requests,
 }
 
 impl Shelf {
@@ -84,6 +86,7 @@ impl Shelf {
             Self::Settings => "settings",
             Self::Jobs => "jobs",
             Self::Schedules => "schedules",
+            Self::Requests => "requests",
         }
     }
 }

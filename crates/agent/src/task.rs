@@ -42,6 +42,20 @@ impl Limits {
         }
     }
 
+    /// Refuses bounds that no turn with these models could keep.
+    pub fn vet<'a>(
+        self,
+        mut models: impl Iterator<Item = &'a bowline_model::Model>,
+    ) -> Result<(), TaskError> {
+        match (self.cost_usd, models.find(|model| model.info().prices.is_none())) {
+            _ if self.steps == Some(0) => Err(TaskError::InvalidLimit("step")),
+            _ if self.time.is_some_and(|time| time.is_zero()) => Err(TaskError::InvalidLimit("time")),
+            (Some(cost), _) if !cost.is_finite() || cost <= 0.0 => Err(TaskError::InvalidLimit("cost")),
+            (Some(_), Some(model)) => Err(TaskError::UnknownPrice(model.id().to_owned())),
+            _ => Ok(()),
+        }
+    }
+
     pub fn max_steps(self) -> u32 {
         self.steps.unwrap_or(DEFAULT_MAX_STEPS)
     }
@@ -73,10 +87,15 @@ impl Task {
         self
     }
 
-    /// Requires a file.
+    /// Requires a file. If a contract names it already, that contract becomes required.
     #[must_use]
-    pub fn expect_file(self, path: impl Into<String>) -> Self {
-        self.contract(Contract::new(path))
+    pub fn expect_file(mut self, path: impl Into<String>) -> Self {
+        let path = path.into();
+        match self.demands.contracts.iter_mut().find(|contract| contract.path == path) {
+            Some(described) => described.required = true,
+            None => self.demands.contracts.push(Contract::new(path)),
+        }
+        self
     }
 
     /// Adds a contract.
@@ -153,14 +172,9 @@ pub enum TaskError {
 }
 
 pub(crate) fn vet(prompt: Option<&str>, limits: Limits, equipment: &Equipment) -> Result<(), TaskError> {
-    let unpriced = equipment.models().find(|model| model.info().prices.is_none());
-    match (prompt, limits.cost_usd, unpriced) {
-        (Some(prompt), ..) if prompt.trim().is_empty() => Err(TaskError::EmptyPrompt),
-        (Some(prompt), ..) if prompt.len() > MAX_PROMPT_BYTES => Err(TaskError::PromptTooLong),
-        _ if limits.steps == Some(0) => Err(TaskError::InvalidLimit("step")),
-        _ if limits.time.is_some_and(|time| time.is_zero()) => Err(TaskError::InvalidLimit("time")),
-        (_, Some(cost), _) if !cost.is_finite() || cost <= 0.0 => Err(TaskError::InvalidLimit("cost")),
-        (_, Some(_), Some(model)) => Err(TaskError::UnknownPrice(model.id().to_owned())),
-        _ => Ok(()),
+    match prompt {
+        Some(prompt) if prompt.trim().is_empty() => Err(TaskError::EmptyPrompt),
+        Some(prompt) if prompt.len() > MAX_PROMPT_BYTES => Err(TaskError::PromptTooLong),
+        _ => limits.vet(equipment.models()),
     }
 }

@@ -37,7 +37,7 @@ impl Settings {
             home: std::env::home_dir(),
             named: self.plugins.clone(),
             writable: self.config.allow_write.clone(),
-            trust: self.trust,
+            trust: self.trusts(workspace),
         }
     }
 }

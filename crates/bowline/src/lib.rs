@@ -46,3 +46,7 @@ pub use models::{Api, Endpoint};
 pub use runtime::{Runtime, RuntimeBuilder};
 pub use session::{Session, SessionOptions};
 pub use skills::SlashCommand;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/embedding.md")]
+struct EmbeddingManual;

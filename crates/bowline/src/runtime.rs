@@ -194,6 +194,10 @@ impl RuntimeBuilder {
     /// Reads the configuration, chooses the model and opens the store. It calls no model.
     pub async fn build(self) -> Result<Runtime, Error> {
         let settings = self.settings()?;
+        self.build_with(settings).await
+    }
+
+    pub(crate) async fn build_with(self, settings: Settings) -> Result<Runtime, Error> {
         let (model, fallbacks) = (settings.model().await?, settings.fallbacks()?);
         let mut validators = Validators::default();
         validators.register(bowline_formats::validators())?;
@@ -253,6 +257,11 @@ impl Settings {
                 .map_err(|error| Error::Settings(format!("fallback model {name}: {error}")))
         };
         self.config.fallback_models.iter().map(resolve).collect()
+    }
+
+    /// A server's `--trust` covers its root alone, since a session can write the folders below it.
+    pub fn trusts(&self, workspace: &Path) -> bool {
+        self.trust && self.served.as_ref().is_none_or(|served| served.root == workspace)
     }
 
     pub fn secrets(&self) -> Secrets {

@@ -1,10 +1,11 @@
 //! Flags that several commands share.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use crate::config::Sandbox;
+use crate::config::{Limits, Sandbox};
 use crate::models::ENDPOINT_KEY_VARIABLE;
-use crate::{Api, ContextMode, ContextPolicy, Endpoint, Permissions, Runtime, RuntimeBuilder};
+use crate::{Api, ContextMode, ContextPolicy, Endpoint, Permissions, Runtime, RuntimeBuilder, user_file};
 
 #[derive(clap::Args)]
 pub struct ModelFlags {
@@ -50,6 +51,31 @@ pub struct RuntimeFlags {
     /// Trust this project's plugins and settings, as they are now, for this run
     #[arg(long, help_heading = "Plugins")]
     trust: bool,
+}
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct LimitFlags {
+    /// The most replies from the model [default: 200]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_steps: Option<u32>,
+    /// Send no further request once the turn has cost this many US dollars
+    #[arg(long, value_name = "USD", help_heading = "Limits")]
+    max_cost: Option<f64>,
+    /// The most time: seconds, or such as 90s, 10m, 1h
+    #[arg(long, value_name = "TIME", value_parser = user_file::parse_duration, help_heading = "Limits")]
+    timeout: Option<Duration>,
+}
+
+impl LimitFlags {
+    /// Those that are given, laid over `others`.
+    pub fn over(self, others: Limits) -> Limits {
+        Limits {
+            max_steps: self.max_steps.or(others.max_steps),
+            max_cost: self.max_cost.or(others.max_cost),
+            timeout: self.timeout.or(others.timeout),
+            ..others
+        }
+    }
 }
 
 impl ModelFlags {

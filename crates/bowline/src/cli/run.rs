@@ -4,20 +4,17 @@ use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
 
 use bowline_agent::MAX_PROMPT_BYTES;
 
 use super::approve::TerminalApprover;
 use super::contracts_file::{CheckEntry, ContractsFile};
-use super::flags::RuntimeFlags;
+use super::flags::{LimitFlags, RuntimeFlags};
 use super::output::{json_to_stdout, paint, printable, text_to_stdout, to_stderr};
 use super::progress::Progress;
 use super::{signals, summary};
 use crate::config::Limits;
-use crate::{
-    Contract, Error, EventKind, Outcome, Runtime, SessionOptions, Task, TaskError, TurnReport, user_file,
-};
+use crate::{Error, EventKind, Outcome, Runtime, SessionOptions, Task, TaskError, TurnReport};
 
 #[derive(clap::Args)]
 #[command(after_help = "Exit status: 0 completed, 1 failed, 2 bad usage, 3 deliverables failed, 4 blocked, \
@@ -37,15 +34,8 @@ pub struct Args {
     deliverables: Deliverables,
     #[command(flatten)]
     runtime: RuntimeFlags,
-    /// The most replies from the model [default: 200]
-    #[arg(long, value_name = "N", help_heading = "Limits")]
-    max_steps: Option<u32>,
-    /// Send no further request once the turn has cost this many US dollars
-    #[arg(long, value_name = "USD", help_heading = "Limits")]
-    max_cost: Option<f64>,
-    /// The most time: seconds, or such as 90s, 10m, 1h
-    #[arg(long, value_name = "TIME", value_parser = user_file::parse_duration, help_heading = "Limits")]
-    timeout: Option<Duration>,
+    #[command(flatten)]
+    limits: LimitFlags,
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -84,13 +74,8 @@ impl Deliverables {
             all.checks.extend(file.checks);
             all.protect.extend(file.protect);
         }
-        for path in self.expect {
-            match all.artifacts.iter_mut().find(|contract| contract.path == path) {
-                Some(described) => described.required = true,
-                None => all.artifacts.push(Contract::new(path)),
-            }
-        }
         let task = all.artifacts.into_iter().fold(task, Task::contract);
+        let task = self.expect.into_iter().fold(task, Task::expect_file);
         let task = all.checks.into_iter().map(Into::into).fold(task, Task::check);
         Ok(all.protect.into_iter().fold(task, Task::protect))
     }
@@ -111,13 +96,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
     };
     let task = args.deliverables.add_to(task)?;
     let runtime = args.runtime.builder().build().await?;
-    let flags = Limits {
-        max_steps: args.max_steps,
-        max_cost: args.max_cost,
-        timeout: args.timeout,
-        background_wait: None,
-    };
-    let task = flags.bound(task);
+    let task = args.limits.over(Limits::default()).bound(task);
 
     let workspace = std::env::current_dir()?;
     let name = if args.latest { Some(latest_session(&runtime, &workspace).await?) } else { args.session };

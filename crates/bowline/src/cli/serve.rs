@@ -10,7 +10,7 @@ use bowline_gateway::http::{self, Access, Token};
 use bowline_gateway::{Hub, HubOptions};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::flags::RuntimeFlags;
+use super::flags::{LimitFlags, RuntimeFlags};
 use super::output::{paint, printable, text_to_stdout, to_stderr};
 use super::signals;
 use crate::Error;
@@ -39,6 +39,8 @@ pub struct Args {
     allow_host: Vec<String>,
     #[command(flatten)]
     runtime: RuntimeFlags,
+    #[command(flatten)]
+    limits: LimitFlags,
     /// The most sessions open at once [default: 2048]
     #[arg(long, value_name = "N", help_heading = "Limits")]
     max_sessions: Option<NonZeroU16>,
@@ -81,10 +83,15 @@ pub fn main(args: Args) -> Result<u8, Error> {
 async fn serve(args: Args) -> Result<u8, Error> {
     let root = args.root.canonicalize().map_err(|error| Error::file(&args.root, error))?;
     let (token, token_place) = token()?;
-    let runtime = args.runtime.builder().served(&root, token.expose()).build().await?;
+    let builder = args.runtime.builder().served(&root, token.expose());
+    let mut settings = builder.settings()?;
+    settings.config.limits = args.limits.over(settings.config.limits);
+    let runtime = builder.build_with(settings).await?;
     // What would refuse every session refuses the server instead.
     let settings = &runtime.0.settings;
     settings.policy(&root, &Extensions::find(settings, &root)?)?;
+    bowline_agent::Limits::from(settings.config.limits)
+        .vet(std::iter::once(&runtime.0.model).chain(&runtime.0.fallbacks))?;
     let listener = http::listen(args.listen)
         .map_err(|error| Error::Settings(format!("cannot listen on {}: {error}", args.listen)))?;
     let (address, stop) = (listener.local_addr()?, signals::abort_on_interrupt()?);

@@ -26,6 +26,7 @@ mod real_clients;
 mod rust_hooks;
 mod savings;
 mod schedules;
+mod serve;
 mod sessions;
 mod skills;
 mod slash_commands;

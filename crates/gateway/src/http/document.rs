@@ -1,6 +1,7 @@
-//! What the OpenAPI document says of every route, so that no route has to.
+//! What the OpenAPI document says of every route, so that no route has to: the token, the errors and the
+//! parameters in its path.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
 use super::ApiError;
@@ -14,14 +15,37 @@ struct Frame;
 
 pub fn complete(routes: utoipa::openapi::OpenApi) -> Value {
     let mut document = json!(Frame::openapi().merge_from(routes));
-    document["components"]["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     document["security"] = json!([{"token": []}]);
+    let components = &mut document["components"];
+    components["securitySchemes"] = json!({"token": {"type": "http", "scheme": "bearer"}});
     let content = json!({"application/json": {"schema": {"$ref": "#/components/schemas/Error"}}});
-    document["components"]["responses"] =
-        json!({"Error": {"description": "Refused or failed", "content": content}});
-    let paths = document["paths"].as_object_mut().into_iter().flat_map(|paths| paths.values_mut());
-    for operation in paths.filter_map(Value::as_object_mut).flat_map(|methods| methods.values_mut()) {
+    components["responses"] = json!({"Error": {"description": "Refused or failed", "content": content}});
+    components["schemas"]["Contract"]["additionalProperties"] = json!(false);
+    // utoipa takes a flattened `Option` for required.
+    if let Some(report) = components.pointer_mut("/schemas/Turn/allOf/0") {
+        *report = json!({"anyOf": [report.take(), {"type": "object"}]});
+    }
+    let paths = document["paths"].as_object().into_iter().flatten();
+    document["paths"] = paths.map(|(path, item)| describe(path, item.clone())).collect::<Map<_, _>>().into();
+    document
+}
+
+fn describe(route: &str, mut item: Value) -> (String, Value) {
+    for operation in item.as_object_mut().into_iter().flat_map(|methods| methods.values_mut()) {
         operation["responses"]["default"] = json!({"$ref": "#/components/responses/Error"});
     }
-    document
+    let path = route.replace("{*", "{");
+    let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+    let parameters = names.map(|name| {
+        let description = match name {
+            "id" => "The session's id or name".to_owned(),
+            "path" => "Relative to the workspace. It may hold slashes".to_owned(),
+            _ => format!("The {name}'s id"),
+        };
+        json!({"name": name, "in": "path", "required": true, "description": description, "schema": {"type": "string", "minLength": 1}})
+    });
+    if path.contains('{') {
+        item["parameters"] = parameters.collect();
+    }
+    (path, item)
 }

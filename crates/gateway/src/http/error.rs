@@ -119,8 +119,9 @@ impl From<SubmitError> for ApiError {
             SubmitError::Store(error) => error.into(),
             SubmitError::Task(TaskError::EmptyPrompt) => Self::invalid("prompt", error),
             SubmitError::Task(TaskError::PromptTooLong) => Self::too_large("prompt", error),
-            SubmitError::Task(TaskError::InvalidLimit(_)) => Self::invalid("limits", error),
-            SubmitError::Task(TaskError::UnknownPrice(_)) => Self::invalid("limits.maxCost", error),
+            SubmitError::Task(TaskError::InvalidLimit(_) | TaskError::UnknownPrice(_)) => {
+                Self::invalid("limits.maxCostUsd", error)
+            }
             SubmitError::Task(TaskError::Contract(_)) => Self::invalid("contracts", error),
             _ => Self::internal(error),
         }

@@ -2,10 +2,19 @@
 //! needs the token and is in the OpenAPI document, with its errors.
 
 mod access;
+mod approvals;
 mod document;
 mod error;
+mod events;
+pub(crate) mod extract;
+mod files;
 mod service;
+mod sessions;
+mod shapes;
+mod task;
 mod token;
+mod turns;
+mod workspace;
 
 use std::io;
 use std::net::SocketAddr;
@@ -40,6 +49,18 @@ const FAREWELL: Duration = Duration::from_secs(3);
 fn private() -> OpenApiRouter<Hub> {
     OpenApiRouter::new()
         .routes(routes!(socket::upgrade))
+        .routes(routes!(sessions::create_session, sessions::list_sessions))
+        .routes(routes!(sessions::get_session, sessions::delete_session))
+        .routes(routes!(turns::submit_turn))
+        .routes(routes!(turns::get_turn))
+        .routes(routes!(turns::abort_turns))
+        .routes(routes!(events::follow_events))
+        .routes(routes!(events::get_transcript))
+        .routes(routes!(approvals::list_approvals))
+        .routes(routes!(approvals::answer_approval))
+        .routes(routes!(files::list_artifacts))
+        .routes(routes!(files::download_artifact))
+        .routes(routes!(files::upload_file))
         .routes(routes!(service::metrics))
         .routes(routes!(service::openapi))
 }

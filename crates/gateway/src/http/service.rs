@@ -8,7 +8,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::ApiError;
-use crate::{Hub, HubError};
+use crate::Hub;
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
@@ -18,9 +18,7 @@ pub struct Health {
 /// Say whether the server takes work
 #[utoipa::path(get, path = "/healthz", tag = "server", security(()), responses((status = 200, description = "It does", body = Health)))]
 pub async fn health(State(hub): State<Hub>) -> Result<Json<Health>, ApiError> {
-    if hub.closing().is_cancelled() {
-        return Err(HubError::ShuttingDown.into());
-    }
+    hub.ensure_running()?;
     Ok(Json(Health { status: "ok" }))
 }
 

@@ -25,9 +25,6 @@ pub struct PendingApproval {
     pub detail: Option<String>,
     /// Why this needs asking.
     pub reason: String,
-    /// Whether agreeing would allow more than the permission mode does.
-    #[serde(skip)]
-    pub is_escalation: bool,
     /// When the call is denied for want of an answer.
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
@@ -67,7 +64,7 @@ impl Approver for Asker {
             action: request.action.clone(),
             detail: request.detail.clone(),
             reason: request.reason.clone(),
-            is_escalation: !request.is_routine(),
+
             expires_at: Timestamp::now().checked_add(self.time).unwrap_or(Timestamp::MAX),
         });
         let end = match tokio::time::timeout(self.time, &mut answer).await {

@@ -26,9 +26,7 @@ impl Hub {
         &self,
         NewSession { name, workspace, model }: NewSession,
     ) -> Result<SessionInfo, HubError> {
-        if self.0.closing.is_cancelled() {
-            return Err(HubError::ShuttingDown);
-        }
+        self.ensure_running()?;
         let model = model.map(|name| self.0.host.model(Some(&name))).transpose()?;
         let (hub, mut info) = (self.clone(), SessionInfo::new(name, PathBuf::new())?);
         info.workspace =

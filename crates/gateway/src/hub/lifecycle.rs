@@ -22,9 +22,7 @@ impl Hub {
         if let Some(session) = channel.session() {
             return Ok(session);
         }
-        if self.0.closing.is_cancelled() {
-            return Err(HubError::ShuttingDown);
-        }
+        self.ensure_running()?;
         info.workspace = self.workspace(&info).await?;
         let (permit, feed) = (self.make_room().await?, channel.feed.clone());
         let attendance = Attendance {

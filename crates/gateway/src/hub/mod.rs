@@ -148,6 +148,10 @@ impl Hub {
         &self.0.closing
     }
 
+    pub fn ensure_running(&self) -> Result<(), HubError> {
+        if self.0.closing.is_cancelled() { Err(HubError::ShuttingDown) } else { Ok(()) }
+    }
+
     /// The session, opened if need be. It fails if another process is its writer.
     pub async fn open(&self, info: &SessionInfo) -> Result<Lease, HubError> {
         let (hub, info, hold) = (self.clone(), info.clone(), self.hold(&info.id));
@@ -158,6 +162,15 @@ impl Hub {
     /// What a session is doing, if it is open here.
     pub async fn activity(&self, id: &str) -> Option<Activity> {
         Some(self.channel(id)?.session()?.activity().await)
+    }
+
+    /// Whether another process is a session's writer.
+    pub async fn is_held_elsewhere(&self, id: &str) -> Result<bool, HubError> {
+        let is_ours = || {
+            self.channel(id)
+                .is_some_and(|channel| channel.changing.try_lock().is_err() || channel.session().is_some())
+        };
+        Ok(!is_ours() && self.0.host.store().is_locked(id).await? && !is_ours())
     }
 
     /// Follows a session from the entry after `after`; 0 is its start. This does not open it.

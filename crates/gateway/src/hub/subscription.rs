@@ -8,6 +8,8 @@ use bowline_agent::event_of;
 use bowline_agent::log::Entry;
 use bowline_agent::store::StoreError;
 
+use futures_util::{Stream, TryStreamExt, stream};
+
 use super::feed::Inbox;
 use super::{Hold, Hub, Update};
 
@@ -15,6 +17,19 @@ use super::{Hold, Hub, Update};
 const PAGE: usize = 32;
 /// How often the log is read while the session is not open here, as another process may be writing it.
 const POLL: Duration = Duration::from_secs(1);
+
+impl Hub {
+    /// The entries that a session has after `after`, read a page at a time.
+    pub fn entries(&self, id: &str, after: u64) -> impl Stream<Item = Result<Entry, StoreError>> {
+        let pages = stream::try_unfold(after, move |after| async move {
+            let page = self.host().store().read(id, after, PAGE).await?;
+            Ok::<_, StoreError>(
+                page.last().map(|entry| entry.seq).map(|last| (stream::iter(page.into_iter().map(Ok)), last)),
+            )
+        });
+        pages.try_flatten()
+    }
+}
 
 /// Gives every stored event once and in order, with the passing ones in their places between them.
 /// While it lasts, an open session stays open.

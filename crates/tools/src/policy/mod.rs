@@ -161,16 +161,25 @@ impl Policy {
                 "{shown} is protected, and cannot be created while a background job could change it; \
                  wait for the job, or stop it"
             )),
-            _ if self.is_protected(&path) => Access::Ask(format!(
+            _ if self.is_protected(&path) => self.beyond_mode(format!(
                 "{shown} is protected, because it can make programs run outside the sandbox; \
                  --permissions full allows writing it"
             )),
             _ if innermost(&path, self.roots()).is_none() && !self.is_temporary(&path) => {
-                Access::Ask(outside_reason(&path))
+                self.beyond_mode(outside_reason(&path))
             }
             Mode::Ask => Access::Ask(ROUTINE_CHANGE.into()),
             Mode::Workspace => Access::Allow,
         }
+    }
+
+    /// A served session's approvals come from its callers, who may not allow more than its operator did.
+    pub(crate) fn is_served(&self) -> bool {
+        self.options.read_root.is_some()
+    }
+
+    fn beyond_mode(&self, reason: String) -> Access {
+        if self.is_served() { Access::Deny(reason) } else { Access::Ask(reason) }
     }
 
     /// The workspace and the folders that are treated like it.

@@ -82,6 +82,11 @@ impl Tool for Bash {
         let Ok((request, in_background)) = parse(input) else { return Permission::Allow };
         let footing = self.shell.footing();
         let Some(reason) = self.question(&footing) else { return Permission::Allow };
+        if self.shell.0.is_served()
+            && (matches!(footing, Footing::NoSandbox(_)) || self.shell.0.mode() != Mode::Ask)
+        {
+            return Permission::Deny(reason);
+        }
         let verb = if matches!(footing, Footing::Sandboxed) { "Run" } else { "Run without a sandbox" };
         let place = if in_background { ", in the background" } else { "" };
         let question = ApprovalRequest::new(format!("{verb}{place}: {}", self.summary(input)), reason)

@@ -1,0 +1,140 @@
+//! Reading a request, so that whatever is wrong with it becomes an [`ApiError`] that names the field.
+
+use std::time::Duration;
+
+use axum::body::{BodyDataStream, Bytes};
+use axum::extract::{FromRequest, FromRequestParts, Path, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use bowline_agent::store::SessionInfo;
+use futures_util::StreamExt;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::ApiError;
+use crate::Hub;
+
+/// Room for the longest prompt and its contracts.
+const MAX_JSON_BYTES: u64 = 5 << 20;
+/// The longest silence in the middle of a body.
+const BODY_PAUSE: Duration = Duration::from_secs(30);
+/// How long the rest of a refused body is read. Many clients see no answer until they have sent it all.
+const DISCARD_TIME: Duration = Duration::from_secs(5);
+
+/// The served session that the path's `{id}` names.
+pub struct Served(pub SessionInfo);
+
+/// The path's parameters.
+pub struct Params<T>(pub T);
+
+pub struct Query<T>(pub T);
+
+/// A JSON object, whatever the `Content-Type` says. No body at all stands for `{}`.
+pub struct JsonBody<T>(pub T);
+
+impl FromRequestParts<Hub> for Served {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, hub: &Hub) -> Result<Self, ApiError> {
+        #[derive(Deserialize)]
+        struct Named {
+            id: String,
+        }
+        let Params(Named { id }) = Params::from_request_parts(parts, hub).await?;
+        Ok(Self(hub.find(&id).await?))
+    }
+}
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Hub> for Params<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, hub: &Hub) -> Result<Self, ApiError> {
+        let params = Path::from_request_parts(parts, hub).await;
+        params.map(|Path(params)| Self(params)).map_err(|error| ApiError::invalid("path", error.body_text()))
+    }
+}
+
+impl<T: DeserializeOwned> FromRequestParts<Hub> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Hub) -> Result<Self, ApiError> {
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        parse(serde_urlencoded::Deserializer::new(pairs), "query").map(Self)
+    }
+}
+
+impl<T: DeserializeOwned> FromRequest<Hub> for JsonBody<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, _: &Hub) -> Result<Self, ApiError> {
+        let (mut body, mut bytes) = (BoundedBody::new(request, MAX_JSON_BYTES), Vec::new());
+        while let Some(chunk) = body.next().await? {
+            bytes.extend_from_slice(&chunk);
+        }
+        let text = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
+            [] => b"{}",
+            text @ [b'{', ..] => text,
+            _ => return Err(ApiError::invalid("body", "the body must be a JSON object")),
+        };
+        let mut json = serde_json::Deserializer::from_slice(text);
+        let value = parse(&mut json, "body")?;
+        json.end().map_err(|error| ApiError::invalid("body", error))?;
+        Ok(Self(value))
+    }
+}
+
+/// `whole` is blamed for what is no one field's fault.
+fn parse<'de, T: Deserialize<'de>>(
+    source: impl serde::Deserializer<'de>,
+    whole: &str,
+) -> Result<T, ApiError> {
+    serde_path_to_error::deserialize(source).map_err(|error| {
+        let (place, cause) = (error.path().to_string(), error.inner().to_string());
+        let named =
+            ["missing field `", "duplicate field `"].iter().find_map(|start| cause.strip_prefix(start));
+        let parts = [Some(place.trim_matches(['.', '?'])), named.and_then(|rest| rest.split('`').next())];
+        let field = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".");
+        let field = if field.is_empty() { whole } else { &field };
+        ApiError::invalid(field, format!("{field}: {cause}"))
+    })
+}
+
+/// A body that is refused once it is too long or too slow.
+pub struct BoundedBody {
+    chunks: BodyDataStream,
+    limit: u64,
+    declared: u64,
+    pub received: u64,
+    /// The client sends nothing until it is told to go on.
+    is_withheld: bool,
+}
+
+impl BoundedBody {
+    pub fn new(request: Request, limit: u64) -> Self {
+        let declared = request.headers().get(header::CONTENT_LENGTH).and_then(|value| value.to_str().ok());
+        let declared = declared.and_then(|length| length.parse().ok()).unwrap_or_default();
+        let is_withheld = request.headers().contains_key(header::EXPECT);
+        Self { chunks: request.into_body().into_data_stream(), limit, declared, received: 0, is_withheld }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Bytes>, ApiError> {
+        if self.declared.max(self.received) > self.limit {
+            self.discard().await;
+            return Err(ApiError::too_large("body", format!("the body is longer than {} bytes", self.limit)));
+        }
+        self.is_withheld = false;
+        let chunk = tokio::time::timeout(BODY_PAUSE, self.chunks.next()).await.map_err(|_| {
+            ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body stopped arriving").at("body")
+        })?;
+        let chunk = chunk.transpose().map_err(|error| ApiError::invalid("body", error))?;
+        self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
+        Ok(chunk)
+    }
+
+    pub async fn discard(&mut self) {
+        if !self.is_withheld {
+            let rest = async { while let Some(Ok(_)) = self.chunks.next().await {} };
+            let _ = tokio::time::timeout(DISCARD_TIME, rest).await;
+        }
+    }
+}

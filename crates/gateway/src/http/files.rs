@@ -1,0 +1,130 @@
+//! Uploads and downloads.
+
+use std::collections::BTreeMap;
+
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use bowline_agent::ArtifactReport;
+use bowline_agent::log::Record;
+use bowline_agent::store::SessionInfo;
+use futures_util::TryStreamExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::task::spawn_blocking;
+use tokio_util::io::ReaderStream;
+use utoipa::ToSchema;
+
+use super::extract::{BoundedBody, Params, Served};
+use super::workspace::{Workspace, refusal};
+use super::{ApiError, shapes};
+use crate::Hub;
+
+const MAX_UPLOAD_BYTES: u64 = 100 << 20;
+const CHUNK_BYTES: usize = 64 << 10;
+
+async fn in_workspace<T: Send + 'static>(
+    hub: &Hub,
+    info: &SessionInfo,
+    work: impl FnOnce(Workspace) -> Result<T, ApiError> + Send + 'static,
+) -> Result<T, ApiError> {
+    let (hub, folder) = (hub.clone(), hub.workspace(info).await?);
+    spawn_blocking(move || work(Workspace::open(hub, folder)?)).await?
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Artifacts {
+    #[schema(value_type = Vec<shapes::Artifact>)]
+    artifacts: Vec<ArtifactReport>,
+}
+
+/// List a session's deliverables
+#[utoipa::path(get, path = "/v1/sessions/{id}/artifacts", tag = "files",
+    responses((status = 200, description = "The last verdict on each contract", body = Artifacts)))]
+pub async fn list_artifacts(
+    State(hub): State<Hub>,
+    Served(info): Served,
+) -> Result<Json<Artifacts>, ApiError> {
+    let (mut entries, mut latest) = (std::pin::pin!(hub.entries(&info.id, 0)), BTreeMap::new());
+    while let Some(entry) = entries.try_next().await? {
+        if let Record::TurnFinished(report) = entry.record {
+            latest.extend(
+                report.artifacts.into_iter().map(|file| ((file.path.clone(), file.id.clone()), file)),
+            );
+        }
+    }
+    Ok(Json(Artifacts { artifacts: latest.into_values().collect() }))
+}
+
+/// Download a file from the workspace, as it is now
+#[utoipa::path(get, path = "/v1/sessions/{id}/artifacts/{*path}", tag = "files",
+    responses((status = 200, description = "An attachment", body = shapes::Binary, content_type = "application/octet-stream")))]
+pub async fn download_artifact(
+    State(hub): State<Hub>,
+    Served(info): Served,
+    Params((_, path)): Params<(String, String)>,
+) -> Result<impl IntoResponse, ApiError> {
+    let disposition = attachment(path.rsplit('/').next().unwrap_or_default());
+    let (file, length) = in_workspace(&hub, &info, move |workspace| workspace.read(&path)).await?;
+    let headers = [
+        (header::CONTENT_TYPE, "application/octet-stream".to_owned()),
+        (header::CONTENT_DISPOSITION, disposition),
+        (header::CONTENT_LENGTH, length.to_string()),
+    ];
+    let bytes = ReaderStream::with_capacity(tokio::fs::File::from_std(file).take(length), CHUNK_BYTES);
+    Ok((headers, Body::from_stream(bytes)))
+}
+
+/// The plain name is for clients that cannot read the encoded one.
+fn attachment(name: &str) -> String {
+    let plain = name.replace(|letter: char| !letter.is_ascii_alphanumeric() && !"-. ".contains(letter), "_");
+    format!(
+        "attachment; filename=\"{plain}\"; filename*=UTF-8''{}",
+        utf8_percent_encode(name, NON_ALPHANUMERIC)
+    )
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Uploaded {
+    path: String,
+    size: u64,
+}
+
+/// Put a file of up to 100 MiB in the workspace
+///
+/// It appears whole or not at all. Missing folders are made.
+#[utoipa::path(put, path = "/v1/sessions/{id}/uploads/{*path}", tag = "files",
+    request_body(content = shapes::Binary, content_type = "application/octet-stream"),
+    responses((status = 200, description = "It replaced a file", body = Uploaded), (status = 201, description = "It is new", body = Uploaded)))]
+pub async fn upload_file(
+    State(hub): State<Hub>,
+    Served(info): Served,
+    Params((_, path)): Params<(String, String)>,
+    request: Request,
+) -> Result<impl IntoResponse, ApiError> {
+    let mut body = BoundedBody::new(request, MAX_UPLOAD_BYTES);
+    let stored = store(&hub, &info, path.clone(), &mut body).await;
+    body.discard().await;
+    let status = if stored? { StatusCode::OK } else { StatusCode::CREATED };
+    Ok((status, Json(Uploaded { path, size: body.received })))
+}
+
+async fn store(
+    hub: &Hub,
+    info: &SessionInfo,
+    path: String,
+    body: &mut BoundedBody,
+) -> Result<bool, ApiError> {
+    let _writer = hub.open(info).await?;
+    let (staged, file) = in_workspace(hub, info, move |workspace| workspace.stage(&path)).await?;
+    let mut file = tokio::fs::File::from_std(file);
+    while let Some(chunk) = body.next().await? {
+        file.write_all(&chunk).await.map_err(refusal)?;
+    }
+    file.flush().await.map_err(refusal)?;
+    file.sync_all().await.map_err(refusal)?;
+    spawn_blocking(move || staged.commit()).await?
+}

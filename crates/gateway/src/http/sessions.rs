@@ -1,0 +1,143 @@
+//! Creating, listing and deleting sessions.
+
+use std::path::PathBuf;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use bowline_agent::store::SessionInfo;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::ApiError;
+use super::extract::{JsonBody, Query, Served};
+use crate::Hub;
+
+const MAX_LISTED: usize = 1000;
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NewSession {
+    /// Unique. It can stand for the id in any route.
+    #[schema(min_length = 1, max_length = 128)]
+    name: Option<String>,
+    /// A folder in the server's root, which is the default. It is made if it is missing.
+    #[schema(value_type = Option<String>)]
+    workspace: Option<PathBuf>,
+    /// A configured model, as `provider/name`. The default is the server's.
+    model: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Session {
+    id: String,
+    name: Option<String>,
+    workspace: String,
+    model: String,
+    state: SessionState,
+    /// The id of the turn that is running.
+    running: Option<String>,
+    /// The ids of the turns that wait.
+    queued: Vec<String>,
+    /// What is going on in the background.
+    background: Vec<String>,
+    #[schema(value_type = String, format = DateTime)]
+    created_at: Timestamp,
+    #[schema(value_type = String, format = DateTime)]
+    updated_at: Timestamp,
+}
+
+/// `held` means that another process is its writer, so that here it can only be read.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+enum SessionState {
+    Idle,
+    Running,
+    AwaitingApproval,
+    Held,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Sessions {
+    sessions: Vec<Session>,
+    /// How many there are in all.
+    total: usize,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Window {
+    /// How many to pass over.
+    offset: Option<usize>,
+    /// The most to list. The default, and the most there can be, is 1,000.
+    limit: Option<usize>,
+}
+
+async fn describe(hub: &Hub, info: SessionInfo) -> Result<Session, ApiError> {
+    let activity = hub.activity(&info.id).await;
+    let state = match &activity {
+        Some(_) if !hub.approvals(&info.id).is_empty() => SessionState::AwaitingApproval,
+        Some(activity) if activity.running.is_some() => SessionState::Running,
+        None if hub.is_held_elsewhere(&info.id).await? => SessionState::Held,
+        _ => SessionState::Idle,
+    };
+    let activity = activity.unwrap_or_default();
+    Ok(Session {
+        model: hub.chosen_model(&info.id).await?.map_or_else(|| hub.host().model(None), Ok)?,
+        id: info.id,
+        name: info.name,
+        workspace: info.workspace.to_string_lossy().into_owned(),
+        state,
+        running: activity.running,
+        queued: activity.queued,
+        background: activity.background,
+        created_at: info.created_at,
+        updated_at: info.updated_at,
+    })
+}
+
+/// Create a session
+#[utoipa::path(post, path = "/v1/sessions", tag = "sessions", request_body = NewSession,
+    responses((status = 201, description = "The new session", body = Session)))]
+pub async fn create_session(
+    State(hub): State<Hub>,
+    JsonBody(NewSession { name, workspace, model }): JsonBody<NewSession>,
+) -> Result<impl IntoResponse, ApiError> {
+    let info = hub.create(crate::NewSession { name, workspace, model }).await?;
+    let location = [(header::LOCATION, format!("/v1/sessions/{}", info.id))];
+    Ok((StatusCode::CREATED, location, Json(describe(&hub, info).await?)))
+}
+
+/// List the sessions
+#[utoipa::path(get, path = "/v1/sessions", tag = "sessions", params(Window),
+    responses((status = 200, description = "The most recently updated first", body = Sessions)))]
+pub async fn list_sessions(
+    State(hub): State<Hub>,
+    Query(window): Query<Window>,
+) -> Result<Json<Sessions>, ApiError> {
+    let (all, limit) = (hub.list().await?, window.limit.unwrap_or(MAX_LISTED).min(MAX_LISTED));
+    let mut listed = Sessions { sessions: Vec::new(), total: all.len() };
+    for info in all.into_iter().skip(window.offset.unwrap_or_default()).take(limit) {
+        listed.sessions.push(describe(&hub, info).await?);
+    }
+    Ok(Json(listed))
+}
+
+/// See what a session is doing
+#[utoipa::path(get, path = "/v1/sessions/{id}", tag = "sessions",
+    responses((status = 200, description = "The session", body = Session)))]
+pub async fn get_session(State(hub): State<Hub>, Served(info): Served) -> Result<Json<Session>, ApiError> {
+    describe(&hub, info).await.map(Json)
+}
+
+/// Abort a session's turns and delete its log
+#[utoipa::path(delete, path = "/v1/sessions/{id}", tag = "sessions",
+    responses((status = 204, description = "It is gone; the files in its workspace stay")))]
+pub async fn delete_session(State(hub): State<Hub>, Served(info): Served) -> Result<StatusCode, ApiError> {
+    hub.delete(&info).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
