@@ -65,6 +65,9 @@ pub enum EventKind {
     /// A call has its result.
     #[non_exhaustive]
     ToolFinished { call_id: String, tool: String, status: CallStatus, text: String, duration_ms: u64 },
+    /// A line on what a subagent is doing.
+    #[non_exhaustive]
+    SubagentProgress { agent_id: String, agent_type: String, description: String, text: String },
     /// Contracts and checks are being judged.
     #[non_exhaustive]
     Verifying {},
@@ -108,6 +111,7 @@ pub fn event_of(entry: &Entry) -> Option<Event> {
         Record::Setup { .. }
         | Record::Note { .. }
         | Record::Spend { .. }
+        | Record::Delegated { .. }
         | Record::Projection(_)
         | Record::Fold(_)
         | Record::Summary(_)

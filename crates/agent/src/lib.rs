@@ -3,6 +3,7 @@
 //! Internal to Bowline: only the `bowline` crate has a stable API.
 
 mod approval;
+mod budget;
 pub mod consult;
 mod context;
 mod contract;
@@ -19,6 +20,7 @@ mod session;
 mod shell;
 mod spending;
 pub mod store;
+pub mod subagent;
 mod task;
 pub mod text;
 mod tool;

@@ -66,7 +66,7 @@ pub struct TurnReport {
     pub artifacts: Vec<ArtifactReport>,
     /// The verdict of each check.
     pub checks: Vec<CheckReport>,
-    /// Replies from the model.
+    /// Replies from the model, its subagents' included.
     pub steps: u32,
     /// Times that the model was sent back to its deliverables.
     pub corrections: u32,

@@ -19,6 +19,7 @@ use crate::{
 };
 
 /// What a session works with.
+#[derive(Clone)]
 pub struct Equipment {
     pub system: String,
     pub client: Client,
@@ -38,6 +39,8 @@ pub struct Equipment {
     pub limits: Limits,
     pub waker: Waker,
     pub spending: Spending,
+    /// Set for a subagent.
+    pub delegation: Option<crate::subagent::Delegation>,
     /// Whether stored and internal prompts start turns of their own. If not, a turn waits for its
     /// background work and takes the wake-ups in, so that nothing follows its verdict.
     pub is_autonomous: bool,
@@ -66,6 +69,11 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    /// Its kind, if it is a subagent.
+    pub fn agent_type(&self) -> Option<&str> {
+        self.equipment.delegation.as_ref().map(|delegation| delegation.kind.as_str())
+    }
+
     pub fn gate(&self) -> &Gate {
         &self.equipment.waker.0
     }

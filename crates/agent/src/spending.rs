@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use bowline_wire::Usage;
 
-use crate::log::Record;
+use crate::log::{OpenTurn, Record};
 
 /// Collects spend until the session's writer next logs something. It then counts toward the open
 /// turn's cost and its limit.
@@ -20,7 +20,24 @@ impl Spending {
         });
     }
 
-    pub(crate) fn take(&self) -> Vec<Record> {
-        std::mem::take(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    /// Adds what a subagent has just used.
+    pub(crate) fn add_delegated(&self, session: &str, used: &OpenTurn) {
+        let OpenTurn { steps, usage, cost_usd, .. } = *used;
+        if steps > 0 || usage != Usage::default() || cost_usd != Some(0.0) {
+            let record = Record::Delegated { session: session.to_owned(), steps, usage, cost_usd };
+            self.0.lock().unwrap_or_else(PoisonError::into_inner).push(record);
+        }
+    }
+
+    /// Puts what has been collected before the records. What subagents used between turns goes after the
+    /// next turn's start, so that a report has it.
+    pub(crate) fn drain_into(&self, records: &mut Vec<Record>) {
+        let collected = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let (delegated, own): (Vec<_>, Vec<_>) =
+            collected.into_iter().partition(|record| matches!(record, Record::Delegated { .. }));
+        let start = records.iter().position(|record| matches!(record, Record::TurnStarted { .. }));
+        let after_start = start.map_or(0, |position| position + 1);
+        records.splice(after_start..after_start, delegated);
+        records.splice(..0, own);
     }
 }

@@ -11,6 +11,9 @@ use crate::log::Entry;
 /// The longest session name, in bytes.
 pub const MAX_NAME_BYTES: usize = 128;
 
+/// A subagent's id is its parent's, this mark and a few letters. No crash can part it from its parent.
+const CHILD_MARK: char = '-';
+
 /// Keeps sessions. Many processes may share one store.
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -141,6 +144,33 @@ impl SessionInfo {
         }
         let now = Timestamp::now();
         Ok(Self { id: fresh_id(), name, workspace: workspace.into(), created_at: now, updated_at: now })
+    }
+
+    /// The id of the session that started it, if it is a subagent.
+    pub fn parent(&self) -> Option<&str> {
+        self.id.rsplit_once(CHILD_MARK).map(|(parent, _)| parent)
+    }
+
+    /// The id of the session at the head of its family, which may be its own.
+    pub(crate) fn root(&self) -> &str {
+        self.id.split(CHILD_MARK).next().unwrap_or(&self.id)
+    }
+
+    pub(crate) fn depth(&self) -> usize {
+        self.id.matches(CHILD_MARK).count()
+    }
+
+    pub(crate) fn descends_from(&self, id: &str) -> bool {
+        self.id.strip_prefix(id).is_some_and(|rest| rest.starts_with(CHILD_MARK))
+    }
+
+    /// A subagent of this session that is not stored yet.
+    pub(crate) fn child(&self) -> Self {
+        let (ending, now) = (format!("{CHILD_MARK}{}", &fresh_id()[..8]), Timestamp::now());
+        let shortened =
+            |name: &String| name[..name.floor_char_boundary(MAX_NAME_BYTES - ending.len())].to_owned();
+        let name = self.name.as_ref().map(|name| shortened(name) + &ending);
+        Self { id: self.id.clone() + &ending, name, created_at: now, updated_at: now, ..self.clone() }
     }
 
     /// Its name, or its id if it has none.

@@ -54,12 +54,13 @@ pub struct ToolContext {
     workspace: PathBuf,
     cancel: CancellationToken,
     approved: bool,
+    pub(crate) allowance: Option<crate::subagent::Allowance>,
 }
 
 impl ToolContext {
     /// A context for a call that no person has approved.
     pub fn new(workspace: impl Into<PathBuf>, cancel: CancellationToken) -> Self {
-        Self { workspace: workspace.into(), cancel, approved: false }
+        Self { workspace: workspace.into(), cancel, approved: false, allowance: None }
     }
 
     /// Marks the call as one that a person agreed to.

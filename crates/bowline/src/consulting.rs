@@ -1,6 +1,5 @@
 //! Wiring for published facts and the helper.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,9 +26,12 @@ pub fn is_own_child() -> bool {
     std::env::var_os("BOWLINE_CHILD").is_some()
 }
 
+pub const NO_PERSON: &str =
+    "is refused in a command that Bowline started: only a person can agree to the cost";
+
 impl Runtime {
-    /// A helper that sees the sessions under `root`, or all.
-    pub(crate) fn helper(&self, root: Option<&Path>, caller: Caller) -> Result<Helper, Error> {
+    /// A helper that sees the sessions under a server's root, or else all.
+    pub(crate) fn helper(&self, caller: Caller) -> Result<Helper, Error> {
         let (parts, settings) = (&self.0, &self.0.settings);
         let ConsultConfig { model, deadline, .. } = &settings.config.consult;
         let model = match model {
@@ -43,7 +45,7 @@ impl Runtime {
             return Err(Error::Settings(format!("[consult] deadline is {DEADLINE:?} at most")));
         }
         Ok(Helper {
-            directory: Directory { store: parts.store.clone(), root: root.map(Path::to_owned) },
+            directory: Directory { store: parts.store.clone(), root: settings.served_root() },
             client: settings.client.clone(),
             model,
             secrets: settings.secrets(),
@@ -52,17 +54,18 @@ impl Runtime {
         })
     }
 
+    /// `head` is the session whose grants and budget are used: a subagent has none of its own.
     pub(crate) fn consulting_tools(
         &self,
         session: &str,
-        root: Option<&Path>,
+        head: &str,
         approver: Option<Arc<dyn Approver>>,
         spending: &Spending,
     ) -> Result<[Arc<dyn Tool>; 2], Error> {
-        let helper = self.helper(root, Caller::new(Some(spending.clone())))?;
+        let helper = self.helper(Caller::new(Some(spending.clone())))?;
         let (approver, budget) =
             if is_own_child() { (None, 0) } else { (approver, self.0.settings.config.consult.budget) };
-        let consent = Consent::Sought { session: Some(session.to_owned()), approver, budget };
+        let consent = Consent::Sought { session: Some(head.to_owned()), approver, budget };
         let publish = PublishTool {
             store: self.0.store.clone(),
             session: session.to_owned(),

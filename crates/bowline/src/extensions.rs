@@ -3,8 +3,10 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use bowline_agent::subagent::Kind;
 use bowline_agent::{Shell, Waker};
-use bowline_plugins::hooks::{HookSet, Host};
+use bowline_plugins::agents::Agents;
+use bowline_plugins::hooks::{Handler, HookSet, Host};
 use bowline_plugins::{Discovery, Places, Plugin, some_of};
 use bowline_tools::{Policy, PolicyOptions};
 
@@ -23,9 +25,22 @@ pub(crate) struct Additions {
     pub hooks: Vec<Arc<dyn Hook>>,
     pub validators: Vec<Arc<dyn Validator>>,
     pub commands: Vec<crate::SlashCommand>,
+    pub kinds: Vec<Kind>,
     /// Added to the system prompt.
     pub system: String,
     pub warnings: Vec<String>,
+}
+
+/// Each plugin's handlers, as its hook files had them.
+#[derive(Clone)]
+pub(crate) struct FileHooks(Vec<(Arc<Plugin>, Vec<Arc<Handler>>)>);
+
+impl FileHooks {
+    /// The hooks that run them for one session.
+    pub fn bind(&self, settings: &Settings, policy: &Arc<Policy>, waker: &Waker) -> Vec<Arc<dyn Hook>> {
+        let host = Host::new(policy.clone(), waker.clone(), &settings.home.state);
+        self.0.iter().flat_map(|(plugin, handlers)| host.hooks(plugin, handlers)).collect()
+    }
 }
 
 impl Settings {
@@ -61,20 +76,21 @@ impl Extensions {
 
     /// Loads the plugins' parts. `shell` is confined like the model's.
     pub fn load(&self, _policy: &Arc<Policy>, _shell: &Arc<dyn Shell>) -> Additions {
-        let mut added = Additions::default();
+        let Agents { kinds, problems } = Agents::load(&self.found.plugins);
+        let mut added = Additions { kinds, ..Additions::default() };
         added.warnings.extend(self.distrust());
-        added.warnings.extend(self.found.problems.iter().map(ToString::to_string));
+        added.warnings.extend(self.found.problems.iter().chain(&problems).map(ToString::to_string));
         added
     }
 
-    /// Adds the hooks of the plugins' hook files.
-    pub fn add_hooks(&self, added: &mut Additions, settings: &Settings, policy: &Arc<Policy>, waker: &Waker) {
-        let host = Host::new(policy.clone(), waker.clone(), &settings.home.state);
-        for plugin in &self.found.plugins {
+    /// Reads the plugins' hook files.
+    pub fn hooks(&self, warnings: &mut Vec<String>) -> FileHooks {
+        let read = |plugin: &Arc<Plugin>| {
             let HookSet { handlers, problems, .. } = HookSet::read(plugin);
-            added.warnings.extend(problems.iter().map(ToString::to_string));
-            added.hooks.extend(host.hooks(plugin, handlers));
-        }
+            warnings.extend(problems.iter().map(ToString::to_string));
+            (plugin.clone(), handlers.into_iter().map(Arc::new).collect())
+        };
+        FileHooks(self.found.plugins.iter().map(read).collect())
     }
 
     /// All that a session would warn of, found without opening one.

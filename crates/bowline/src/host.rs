@@ -3,11 +3,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use bowline_agent::consult::{Caller, Consent, Helper};
 use bowline_agent::store::{SessionInfo, Store};
 use bowline_gateway::{Attendance, FileUse, Host, HubError, Introduction};
 use bowline_model::Model;
 use bowline_tools::{Access, Policy};
 
+use crate::consulting::{NO_PERSON, is_own_child};
 use crate::extensions::Extensions;
 use crate::{Error, Permissions, Runtime, SessionOptions, async_trait};
 
@@ -88,6 +90,18 @@ impl Host for RuntimeHost {
         }
         let introduction = Introduction { warnings: session.warnings().to_vec(), commands: Vec::new() };
         Ok((session.inner, introduction))
+    }
+
+    fn helper(&self, caller: Caller, allows_cost: bool) -> Result<(Helper, Consent), HubError> {
+        let consent = match allows_cost {
+            true if is_own_child() => {
+                return Err(HubError::forbidden("allowCost", format!("allowCost {NO_PERSON}")));
+            }
+            true => Consent::Given,
+            false => Consent::Sought { session: None, approver: None, budget: 0 },
+        };
+        let helper = self.runtime.helper(caller).map_err(|error| HubError::Internal(error.to_string()))?;
+        Ok((helper, consent))
     }
 
     fn warn(&self, text: &str) {

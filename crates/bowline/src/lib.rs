@@ -26,6 +26,7 @@ mod models;
 mod runtime;
 mod session;
 mod skills;
+mod subagents;
 mod user_file;
 
 pub use async_trait::async_trait;

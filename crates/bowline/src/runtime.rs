@@ -264,6 +264,11 @@ impl Settings {
         self.trust && self.served.as_ref().is_none_or(|served| served.root == workspace)
     }
 
+    /// The folder that a server's sessions are kept to.
+    pub fn served_root(&self) -> Option<PathBuf> {
+        self.served.as_ref().map(|served| served.root.clone())
+    }
+
     pub fn secrets(&self) -> Secrets {
         Secrets::new(self.secret_values())
     }
@@ -293,7 +298,7 @@ impl Settings {
         options.private = vec![home.config.clone(), home.state.clone()];
         options.secret_variables = self.catalog.key_variables();
         options.secret_values = self.secret_values();
-        options.read_root = self.served.as_ref().map(|served| served.root.clone());
+        options.read_root = self.served_root();
         extensions.widen(&mut options);
         options
     }

@@ -4,11 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_agent::store::SessionInfo;
+use bowline_agent::subagent::one_at_a_time;
 use bowline_agent::{Equipment, Observer, Spending, Waker};
-use bowline_tools::{LostJobs, ScheduleTool};
+use bowline_tools::{LostJobs, Policy, ScheduleTool, Toolbox};
 
 use crate::extensions::Extensions;
 use crate::instructions::Instructions;
+use crate::subagents::{Household, ensure_no_child};
 use crate::{
     Activity, Approver, Error, Event, InternalPrompt, Runtime, StoreError, Submission, Task, TurnReport,
 };
@@ -143,16 +145,13 @@ impl Runtime {
             Some(info) => (info, false),
             None => self.find_or_create(name, &workspace).await?,
         };
+        ensure_no_child(&info)?;
+        let approver = approver.map(one_at_a_time);
         let waker = Waker::new(parts.store.clone(), &info.id, settings.secrets());
         let lost_jobs = LostJobs::find(&waker).await?;
-        let mut toolbox = bowline_tools::builtin(policy.clone(), Some(&waker));
-        if let Some(tool) =
-            ScheduleTool::new(parts.schedules(), &info.id, policy.mode()).filter(|_| is_autonomous)
-        {
-            toolbox.tools.push(Arc::new(tool));
-        }
+        let toolbox = self.toolbox(&policy, &waker, is_autonomous);
         let mut added = extensions.load(&policy, &toolbox.shell);
-        extensions.add_hooks(&mut added, settings, &policy, &waker);
+        let file_hooks = extensions.hooks(&mut added.warnings);
         added.add_skills_and_domains(&extensions.found.plugins, &parts.validators, &policy, &toolbox.shell);
         let mut validators = parts.validators.clone();
         added.validators.into_iter().try_for_each(|validator| validators.register(vec![validator]))?;
@@ -160,12 +159,7 @@ impl Runtime {
             toolbox.tools.into_iter().chain(parts.tools.iter().cloned()).chain(added.tools).collect();
         let spending = Spending::default();
         let tools =
-            [tools, self.consulting_tools(&info.id, None, approver.clone(), &spending)?.into()].concat();
-        let mut names = std::collections::HashSet::new();
-        if let Some(name) = tools.iter().map(|tool| tool.spec().name).find(|name| !names.insert(name.clone()))
-        {
-            return Err(Error::Settings(format!("two tools have the name {name:?}")));
-        }
+            [tools, self.consulting_tools(&info.id, &info.id, approver.clone(), &spending)?.into()].concat();
         let equipment = Equipment {
             system: system + &added.system,
             client: settings.client.clone(),
@@ -183,8 +177,12 @@ impl Runtime {
             limits: settings.config.limits.into(),
             waker,
             spending,
+            delegation: None,
             is_autonomous,
         };
+        let household = Household { runtime: self.clone(), head: info.clone(), policy, hooks: file_hooks };
+        let equipment = household.complete(equipment, added.kinds);
+        ensure_distinct(&equipment.tools)?;
 
         let inner = bowline_agent::Session::open(&*parts.store, info, equipment).await?;
         lost_jobs.report(inner.waker()).await;
@@ -197,6 +195,16 @@ impl Runtime {
             commands: added.commands,
             is_new,
         })
+    }
+
+    /// The built-in tools. Only a session that can be woken gets `Schedule`.
+    fn toolbox(&self, policy: &Arc<Policy>, waker: &Waker, is_autonomous: bool) -> Toolbox {
+        let mut toolbox = bowline_tools::builtin(policy.clone(), Some(waker));
+        let schedule = ScheduleTool::new(self.0.schedules(), waker.session(), policy.mode());
+        if let Some(tool) = schedule.filter(|_| is_autonomous) {
+            toolbox.tools.push(Arc::new(tool));
+        }
+        toolbox
     }
 
     async fn find_or_create(
@@ -221,4 +229,10 @@ impl Runtime {
         found.workspace = workspace.to_owned();
         Ok((found, false))
     }
+}
+
+fn ensure_distinct(tools: &[Arc<dyn crate::Tool>]) -> Result<(), Error> {
+    let mut names = std::collections::HashSet::new();
+    let repeated = tools.iter().map(|tool| tool.spec().name).find(|name| !names.insert(name.clone()));
+    repeated.map_or(Ok(()), |name| Err(Error::Settings(format!("two tools have the name {name:?}"))))
 }

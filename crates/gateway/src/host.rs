@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use bowline_agent::consult::{Caller, Consent, Helper};
 use bowline_agent::store::{SessionInfo, Store, StoreError};
 use bowline_agent::{Approver, Limits, Observer, Session, SubmitError};
 
@@ -27,6 +28,9 @@ pub trait Host: Send + Sync {
         info: SessionInfo,
         attendance: Attendance,
     ) -> Result<(Session, Introduction), HubError>;
+
+    /// The helper for an outside caller's question, who may have agreed to its cost.
+    fn helper(&self, caller: Caller, allows_cost: bool) -> Result<(Helper, Consent), HubError>;
 
     /// Tells the operator something that no caller is waiting to hear.
     fn warn(&self, text: &str);

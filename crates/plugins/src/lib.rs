@@ -2,6 +2,7 @@
 //!
 //! Internal to Bowline: only the `bowline` crate has a stable API.
 
+pub mod agents;
 mod confined;
 mod discover;
 pub mod domain;

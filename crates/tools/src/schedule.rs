@@ -43,7 +43,7 @@ impl Tool for ScheduleTool {
     fn spec(&self) -> ToolSpec {
         let string = |description: &str| json!({"type": "string", "description": description});
         ToolSpec {
-            name: "Schedule".into(),
+            name: bowline_agent::schedule::SCHEDULE_TOOL.into(),
             description:
                 "Wakes you later with a prompt. To create, give `prompt` and one of `after`, `at`, `cron`."
                     .into(),

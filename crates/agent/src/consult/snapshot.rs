@@ -27,6 +27,9 @@ pub struct Snapshot {
 pub struct Facts {
     pub session: String,
     pub label: String,
+    /// The id of the session whose subagent it is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     pub workspace: String,
     pub state: State,
     pub last_outcome: Option<Outcome>,
@@ -85,10 +88,15 @@ impl Directory {
 
     /// The `limit` most recently active sessions, and how many there are in all.
     pub async fn list(&self, limit: usize) -> Result<(Vec<Snapshot>, usize), StoreError> {
+        self.page(0, limit).await
+    }
+
+    /// The same, after passing over `offset` of them.
+    pub async fn page(&self, offset: usize, limit: usize) -> Result<(Vec<Snapshot>, usize), StoreError> {
         let mut sessions = self.store.list().await?;
         sessions.retain(|session| self.sees(session));
         let mut snapshots = Vec::new();
-        for session in sessions.iter().take(limit) {
+        for session in sessions.iter().skip(offset).take(limit) {
             match self.observe(session).await {
                 Err(StoreError::NotFound(_)) => {}
                 observed => snapshots.push(observed?),
@@ -97,7 +105,7 @@ impl Directory {
         Ok((snapshots, sessions.len()))
     }
 
-    async fn observe(&self, session: &SessionInfo) -> Result<Snapshot, StoreError> {
+    pub async fn observe(&self, session: &SessionInfo) -> Result<Snapshot, StoreError> {
         // Asked before and after, so that a turn that starts or ends in between does not look crashed.
         let was_locked = self.store.is_locked(&session.id).await?;
         let shelved = self.store.shelved(Shelf::Facts, Some(&session.id)).await?;
@@ -123,6 +131,7 @@ impl Directory {
         let facts = Facts {
             session: session.id.clone(),
             label: session.label().to_owned(),
+            parent: session.parent().map(str::to_owned),
             workspace: session.workspace.to_string_lossy().into_owned(),
             state,
             last_outcome: standing.last_outcome,

@@ -241,7 +241,8 @@ impl Gate {
         for id in &ids {
             self.withdraw(&mut queue, id, DispatchStatus::Aborted).await;
         }
-        running.is_some() || !ids.is_empty()
+        let had_work = id.is_none() && self.0.works.abort();
+        running.is_some() || !ids.is_empty() || had_work
     }
 
     /// Settles a waiting prompt at once. If the store fails here, the prompt comes back after a restart,

@@ -1,6 +1,7 @@
 //! Work that goes on in the background and will wake the session.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -14,9 +15,16 @@ pub struct Work {
 struct Live {
     label: String,
     stop: CancellationToken,
+    is_abortable: AtomicBool,
 }
 
 impl Work {
+    /// Has it stopped also when all of its session's turns are aborted.
+    pub(crate) fn abortable(self) -> Self {
+        self.live.is_abortable.store(true, Ordering::Relaxed);
+        self
+    }
+
     /// What it is called in events and notices.
     pub fn label(&self) -> &str {
         &self.live.label
@@ -39,9 +47,17 @@ pub struct Works(watch::Sender<Vec<Arc<Live>>>);
 
 impl Works {
     pub fn begin(&self, label: String, stop: CancellationToken) -> Work {
-        let live = Arc::new(Live { label, stop });
+        let live = Arc::new(Live { label, stop, is_abortable: AtomicBool::new(false) });
         self.0.send_modify(|all| all.push(live.clone()));
         Work { all: self.clone(), live }
+    }
+
+    /// Asks the work that is abortable to end. False if there is none.
+    pub fn abort(&self) -> bool {
+        let mut all = self.0.borrow().clone();
+        all.retain(|live| live.is_abortable.load(Ordering::Relaxed));
+        all.iter().for_each(|live| live.stop.cancel());
+        !all.is_empty()
     }
 
     pub fn labels(&self) -> Vec<String> {

@@ -45,6 +45,17 @@ pub enum HookEvent {
     /// The model has stopped, and its deliverables have not been judged yet.
     #[non_exhaustive]
     Stop { stop_hook_active: bool, last_assistant_message: String },
+    /// A subagent is about to take up its task. It has no `SessionStart` and no `SessionEnd`.
+    #[non_exhaustive]
+    SubagentStart { agent_id: String, agent_type: String },
+    /// A subagent's model has stopped. It takes the place of `Stop`.
+    #[non_exhaustive]
+    SubagentStop {
+        agent_id: String,
+        agent_type: String,
+        stop_hook_active: bool,
+        last_assistant_message: String,
+    },
 }
 
 impl HookEvent {
@@ -61,10 +72,13 @@ impl HookEvent {
             Self::PostToolUseFailure { .. } => "PostToolUseFailure",
             Self::PreCompact { .. } => "PreCompact",
             Self::Stop { .. } => "Stop",
+            Self::SubagentStart { .. } => "SubagentStart",
+            Self::SubagentStop { .. } => "SubagentStop",
         }
     }
 
-    /// What a matcher is tested against: the tool, the model, the source, the reason or the trigger.
+    /// What a matcher is tested against: the tool, the model, the source, the reason, the trigger
+    /// or the kind of subagent.
     pub fn subject(&self) -> Option<&str> {
         match self {
             Self::SessionStart { source: subject }
@@ -74,6 +88,8 @@ impl HookEvent {
             | Self::PermissionRequest { tool_name: subject, .. }
             | Self::PostToolUse { tool_name: subject, .. }
             | Self::PostToolUseFailure { tool_name: subject, .. }
+            | Self::SubagentStart { agent_type: subject, .. }
+            | Self::SubagentStop { agent_type: subject, .. }
             | Self::PreCompact { trigger: subject, .. } => Some(subject),
             Self::UserPromptSubmit { .. } | Self::Stop { .. } => None,
         }

@@ -58,12 +58,23 @@ impl HookError {
 pub struct HookContext<'a> {
     pub(crate) session: &'a SessionInfo,
     pub(crate) entries: &'a [Entry],
+    pub(crate) agent_type: Option<&'a str>,
 }
 
 impl HookContext<'_> {
-    /// The session's id.
+    /// The session's id. In a subagent it is still that of the session that a person started.
     pub fn session_id(&self) -> &str {
-        &self.session.id
+        self.session.root()
+    }
+
+    /// The subagent's own id, if the event is a subagent's.
+    pub fn agent_id(&self) -> Option<&str> {
+        self.agent_type.map(|_| self.session.id.as_str())
+    }
+
+    /// The subagent's kind, if the event is a subagent's.
+    pub fn agent_type(&self) -> Option<&str> {
+        self.agent_type
     }
 
     /// The session's folder.

@@ -41,6 +41,13 @@ impl OpenTurn {
         turn
     }
 
+    /// What these records alone come to.
+    pub(crate) fn tally<'a>(records: impl Iterator<Item = &'a Record>) -> Self {
+        let mut turn = Self::new(String::new(), Timestamp::UNIX_EPOCH);
+        records.for_each(|record| turn.apply(record));
+        turn
+    }
+
     pub(super) fn advance(turn: &mut Option<Self>, entry: &Entry) {
         match (&entry.record, turn.as_mut()) {
             (Record::TurnStarted { turn: id, .. }, _) => *turn = Some(Self::new(id.clone(), entry.at)),
@@ -101,6 +108,10 @@ impl OpenTurn {
                 if let Some(position) = self.unanswered.iter().position(|call| call.id == result.call_id) {
                     self.unanswered.remove(position);
                 }
+            }
+            Record::Delegated { steps, usage, cost_usd, .. } => {
+                self.steps += steps;
+                self.spend(*usage, *cost_usd);
             }
             Record::Spend { usage, cost_usd, .. } => self.spend(*usage, *cost_usd),
             _ => {}

@@ -80,6 +80,13 @@ pub enum Record {
         usage: Usage,
         cost_usd: Option<f64>,
     },
+    /// What a subagent used, with those below it.
+    Delegated {
+        session: String,
+        steps: u32,
+        usage: Usage,
+        cost_usd: Option<f64>,
+    },
     /// A verdict that did not end the turn.
     Verified(Verification),
     /// Words from the runtime that only people see.

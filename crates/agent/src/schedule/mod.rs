@@ -12,6 +12,9 @@ use serde::{Deserialize, Serialize};
 use crate::Secrets;
 use crate::store::{Shelf, Shelved, Slot, Store, StoreError, fresh_id};
 
+/// The name of the tool with which a model sets schedules.
+pub const SCHEDULE_TOOL: &str = "Schedule";
+
 /// In one session.
 const MAX_SCHEDULES: usize = 32;
 const MAX_PROMPT_BYTES: usize = 16 * 1024;

@@ -12,6 +12,7 @@ use super::permit::{Permitted, Refusal};
 use super::{Ending, Turn, millis};
 use crate::isolation::caught;
 use crate::log::{CallStatus, Record, ResultRecord};
+use crate::subagent::AGENT_TOOL;
 use crate::{HookEvent, Outcome, ToolError, text};
 
 /// Read-only calls that run at the same time.
@@ -35,12 +36,15 @@ pub(super) fn interrupted(call: &ToolCall) -> ResultRecord {
 }
 
 impl Turn<'_> {
-    /// Answers every open call, in order. Neighbouring read-only calls run together.
+    /// Answers every open call, in order. Neighbouring read-only calls run together, and so do subagents.
     pub(super) async fn run_calls(&mut self) -> Result<(), Ending> {
         let calls = self.state().unanswered.clone();
         let is_read_only = |call: &ToolCall| self.tool(&call.name).is_some_and(|tool| tool.is_read_only());
-        let groups: Vec<_> =
-            calls.chunk_by(|left, right| is_read_only(left) && is_read_only(right)).collect();
+        let is_agent = |call: &ToolCall| call.name == AGENT_TOOL;
+        let go_together = |left: &ToolCall, right: &ToolCall| {
+            is_read_only(left) && is_read_only(right) || is_agent(left) && is_agent(right)
+        };
+        let groups: Vec<_> = calls.chunk_by(go_together).collect();
         let mut ending = None;
         for batch in groups.into_iter().flat_map(|group| group.chunks(MAX_PARALLEL_CALLS)).collect::<Vec<_>>()
         {

@@ -16,6 +16,9 @@ impl Turn<'_> {
     /// Judges the deliverables, answers any open call, and records the outcome.
     pub(super) async fn finish(mut self, ending: Ending) -> TurnReport {
         let Ending { outcome, mut reason, verification } = ending;
+        if self.stop.is_cancelled() {
+            self.cut_short.cancel();
+        }
         if self.owns_background() && self.log.open_turn().is_some() {
             // If the store has failed, that shows when the outcome is recorded.
             let _ = self.notify(self.session.gate().works().stop().await).await;
@@ -24,6 +27,10 @@ impl Turn<'_> {
             Some(verification) => verification,
             None => self.last_verdict(outcome).await,
         };
+        if self.log.open_turn().is_some() {
+            // Takes in what was spent for this turn since its last entry.
+            let _ = self.record(Vec::new()).await;
+        }
         reason.iter_mut().for_each(|reason| self.session.equipment.secrets.scrub(reason));
         let state = self.state();
         let mut report = TurnReport {

@@ -44,7 +44,12 @@ impl Answer {
 impl Shared {
     /// Runs the event's hooks side by side. It logs nothing.
     pub(crate) async fn consult(&self, event: &HookEvent, entries: &[Entry]) -> Vec<Answer> {
-        let context = HookContext { session: &self.info, entries };
+        let context = HookContext { session: &self.info, entries, agent_type: self.agent_type() };
+        if context.agent_type.is_some()
+            && matches!(event, HookEvent::SessionStart { .. } | HookEvent::SessionEnd { .. })
+        {
+            return Vec::new();
+        }
         let hooks: Vec<_> = self.equipment.hooks.iter().filter(|hook| hook.handles(event)).collect();
         if !hooks.is_empty() {
             self.equipment.shell.end_offenders().await;
@@ -164,7 +169,9 @@ fn context_of(event: &HookEvent, output: &mut HookOutput) -> Vec<ContextEntry> {
     let mut entries = std::mem::take(&mut output.context);
     match event {
         // There it is a reason to go on, which must stay in the history.
-        HookEvent::Stop { .. } => join(&mut output.block, output.additional_context.take()),
+        HookEvent::Stop { .. } | HookEvent::SubagentStop { .. } => {
+            join(&mut output.block, output.additional_context.take())
+        }
         HookEvent::PostToolUse { .. } | HookEvent::PostToolUseFailure { .. } => {
             entries.extend(output.block.take().map(|feedback| entry(feedback).with_priority(Priority::High)));
         }

@@ -1,5 +1,6 @@
 //! The turn loop. It decides each move from the log alone, so a resumed turn needs no path of its own.
 
+mod account;
 mod background;
 mod begin;
 mod calls;
@@ -19,6 +20,7 @@ use bowline_wire::StopReason;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+use crate::budget::Budget;
 use crate::contract::{Verification, Verifier, WriteWatch, wording};
 use crate::event::event_of;
 use crate::gate::Ticket;
@@ -42,11 +44,14 @@ pub(crate) struct Turn<'a> {
     /// Stands in for the log's open turn if the start could not be stored.
     unstored: OpenTurn,
     limits: Limits,
+    budget: Budget,
     started: Instant,
     /// Cancelled by a person.
     abort: CancellationToken,
     /// Cancelled with `abort`, and at the time limit.
     stop: CancellationToken,
+    /// Cancelled at its end if `stop` was. It stops the turn's background subagents.
+    cut_short: CancellationToken,
     asking: shaping::Asking,
     writes: WriteWatch,
     /// In the order of the equipment's tools.
@@ -97,7 +102,7 @@ impl<'a> Turn<'a> {
             match self.state().stopped {
                 _ if !self.state().unanswered.is_empty() => self.run_calls().await?,
                 None => {
-                    self.ensure_budget()?;
+                    self.take_step()?;
                     self.ask_model().await?;
                 }
                 Some(StopReason::Refused) => {
@@ -126,9 +131,14 @@ impl<'a> Turn<'a> {
     async fn is_kept_going(&mut self) -> Result<bool, Ending> {
         let (stop_hook_active, last_assistant_message) =
             (self.state().is_hook_driven, self.state().answer.clone());
-        let Some(reason) =
-            self.hooks(HookEvent::Stop { stop_hook_active, last_assistant_message }).await?.block
-        else {
+        let event = match self.session.agent_type() {
+            Some(kind) => {
+                let (agent_id, agent_type) = (self.session.info.id.clone(), kind.to_owned());
+                HookEvent::SubagentStop { agent_id, agent_type, stop_hook_active, last_assistant_message }
+            }
+            None => HookEvent::Stop { stop_hook_active, last_assistant_message },
+        };
+        let Some(reason) = self.hooks(event).await?.block else {
             return Ok(false);
         };
         if self.state().hook_continuations >= MAX_HOOK_CONTINUATIONS {
@@ -194,23 +204,11 @@ impl<'a> Turn<'a> {
         }
     }
 
-    /// Whether one more request may be sent.
-    fn ensure_budget(&self) -> Result<(), Ending> {
-        let reason = match (self.limits.cost_usd, self.state().cost_usd) {
-            _ if self.state().steps >= self.limits.max_steps() => {
-                format!("the step limit of {} was reached", self.limits.max_steps())
-            }
-            (Some(limit), Some(cost)) if cost >= limit => format!("the cost limit of ${limit} was reached"),
-            (Some(limit), None) => {
-                format!("the provider reported no usage, so the cost limit of ${limit} cannot be kept")
-            }
-            _ => return Ok(()),
-        };
-        Err(Ending::new(Outcome::LimitReached, reason))
-    }
-
     async fn record(&mut self, records: Vec<Record>) -> Result<(), StoreError> {
-        self.session.record(self.log, records).await
+        let position = self.log.entries().len();
+        self.session.record(self.log, records).await?;
+        self.account(position);
+        Ok(())
     }
 
     async fn notify(&mut self, texts: impl IntoIterator<Item = String>) -> Result<(), StoreError> {
@@ -225,7 +223,7 @@ impl Shared {
         records.iter_mut().for_each(|record| self.equipment.secrets.scrub_record(record));
         // A hidden round's binding counts on the numbers that these entries are about to get.
         if !records.iter().any(|record| matches!(record, Record::Hidden(_))) {
-            records.splice(..0, self.equipment.spending.take());
+            self.equipment.spending.drain_into(&mut records);
         }
         let entries = log.append(records).await?;
         self.herald

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::{Ending, Turn};
 use crate::log::{CallStatus, ResultRecord};
+use crate::subagent::Allowance;
 use crate::{Approval, ApprovalRequest, Decision, EventKind, HookEvent, Permission, Tool, ToolContext};
 
 /// A call that may run.
@@ -64,7 +65,9 @@ impl Turn<'_> {
             tool: call.name.clone(),
             summary,
         });
-        let context = ToolContext::new(&self.session.info.workspace, self.stop.clone());
+        let mut context = ToolContext::new(&self.session.info.workspace, self.stop.clone());
+        context.allowance =
+            Some(Allowance { budget: self.budget.clone(), cut_short: self.cut_short.clone() });
         let mut pending = Permitted { call: call.clone(), tool, input, context };
 
         let (tool_name, tool_input, tool_use_id) = pending.fields();

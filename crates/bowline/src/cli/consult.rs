@@ -13,7 +13,7 @@ use super::output::{
 };
 use super::progress::Progress;
 use super::signals;
-use crate::consulting::is_own_child;
+use crate::consulting::{NO_PERSON, is_own_child};
 use crate::home::Home;
 use crate::runtime::open_store;
 use crate::{Error, StoreError};
@@ -81,9 +81,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
 async fn ask(args: Args, text: &str) -> Result<u8, Error> {
     let consent = match (args.allow_cost, is_own_child()) {
         (true, true) => {
-            return Err(Error::settings(
-                "--allow-cost is refused in a command that Bowline started: only a person can agree to the cost",
-            ));
+            return Err(Error::settings(format!("--allow-cost {NO_PERSON}")));
         }
         (true, false) => Consent::Given,
         (false, is_child) => {
@@ -93,7 +91,7 @@ async fn ask(args: Args, text: &str) -> Result<u8, Error> {
     };
     let is_model_chosen = args.model.is_chosen();
     let runtime = args.model.builder().build().await?;
-    let mut helper = runtime.helper(None, Caller::new(None))?;
+    let mut helper = runtime.helper(Caller::new(None))?;
     if is_model_chosen {
         helper.model = runtime.0.model.clone();
     }

@@ -123,6 +123,13 @@ impl Progress {
                     one_line(text, LINE_WIDTH)
                 ));
             }
+            // Not on the live line, which would come back over a question that another child has put.
+            EventKind::SubagentProgress { agent_type, description, text, .. } => {
+                let name = one_line(if description.is_empty() { agent_type } else { description }, 40);
+                self.line(
+                    &paint(format!("  ↳ {name}: {}", one_line(text, 4 * LINE_WIDTH))).dim().to_string(),
+                );
+            }
             EventKind::Verifying { .. } => self.now("checking the deliverables".to_owned()),
             EventKind::Correction { artifacts, checks, .. } => {
                 self.say(&std::mem::take(&mut state.claim));

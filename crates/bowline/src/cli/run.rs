@@ -168,7 +168,8 @@ fn piped_prompt() -> Result<String, Error> {
 
 async fn latest_session(runtime: &Runtime, workspace: &Path) -> Result<String, Error> {
     let workspace = workspace.canonicalize()?;
-    let latest = runtime.0.store.list().await?.into_iter().find(|session| session.workspace == workspace);
+    let mut sessions = runtime.0.store.list().await?.into_iter();
+    let latest = sessions.find(|session| session.workspace == workspace && session.parent().is_none());
     let label = latest.map(|session| session.label().to_owned());
     label.ok_or_else(|| Error::Settings(format!("--continue found no session in {}", workspace.display())))
 }

@@ -92,8 +92,10 @@ pub async fn run(command: Command) -> Result<u8, Error> {
             for session in sessions {
                 found.push(find(store, session).await?);
             }
+            // Subagents first, since they would go with their parents.
+            found.sort_by_key(|session| std::cmp::Reverse(session.id.len()));
             for session in found {
-                store.delete(&session.id).await?;
+                bowline_agent::subagent::delete_family(store, &session.id).await?;
                 to_stderr(&format!("Deleted {}", printable(session.label())));
             }
         }

@@ -30,6 +30,7 @@ mod serve;
 mod sessions;
 mod skills;
 mod slash_commands;
+mod subagents;
 mod summaries;
 mod summary_hooks;
 mod support;

@@ -16,9 +16,10 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::rpc::{self, refusal};
 use super::{Outbox, outcome};
 use crate::hub::locked;
-use crate::{Hub, Lease};
+use crate::{ApprovalEnd, Hub, Lease, PendingApproval};
 
 const ALLOW: &str = "allow";
+const ALWAYS: &str = "always";
 
 pub struct Attachment {
     pub hub: Hub,
@@ -121,13 +122,18 @@ impl Attachment {
         }
     }
 
-    pub async fn ask(&self, approval: &str, call: ToolCallUpdate) {
+    pub async fn ask(&self, pending: &PendingApproval, call: ToolCallUpdate) {
+        let approval = pending.id.as_str();
         let Ok(place) = self.outbox.0.reserve().await else { return };
         if locked(&self.questions).insert(approval.to_owned()) {
-            let options = vec![
+            let mut options = vec![
                 PermissionOption::new(ALLOW, "Allow", PermissionOptionKind::AllowOnce),
                 PermissionOption::new("reject", "Reject", PermissionOptionKind::RejectOnce),
             ];
+            if let Some(scope) = &pending.standing {
+                let name = format!("Always allow {scope}");
+                options.insert(1, PermissionOption::new(ALWAYS, name, PermissionOptionKind::AllowAlways));
+            }
             let request = RequestPermissionRequest::new(self.id().to_owned(), call, options);
             place.send(rpc::request(approval, "session/request_permission", request));
         }
@@ -142,15 +148,26 @@ impl Attachment {
         let RequestId::Str(approval) = request else { return };
         locked(&self.questions).remove(approval);
         let response = result.and_then(|result| rpc::params::<RequestPermissionResponse>(result).ok());
-        let is_granted = match response.map(|response| response.outcome) {
-            Some(RequestPermissionOutcome::Selected(selected)) => &*selected.option_id.0 == ALLOW,
+        let end = match response.map(|response| response.outcome) {
+            Some(RequestPermissionOutcome::Selected(selected)) => match &*selected.option_id.0 {
+                ALLOW => ApprovalEnd::Granted,
+                ALWAYS if self.can_stand(approval) => ApprovalEnd::GrantedForSession,
+                _ => ApprovalEnd::Refused,
+            },
             // It may overtake its `session/cancel`, and the model must not go on in between.
             Some(RequestPermissionOutcome::Cancelled) if self.is_pending(approval) => {
                 return self.cancel().await;
             }
-            _ => false,
+            _ => ApprovalEnd::Refused,
         };
-        self.hub.answer(self.id(), approval, is_granted);
+        self.hub.answer(self.id(), approval, end);
+    }
+
+    fn can_stand(&self, approval: &str) -> bool {
+        self.hub
+            .approvals(self.id())
+            .iter()
+            .any(|pending| pending.id == approval && pending.standing.is_some())
     }
 
     pub fn is_pending(&self, approval: &str) -> bool {

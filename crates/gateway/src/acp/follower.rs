@@ -98,8 +98,10 @@ impl Follower {
             Tidings::ApprovalRequested(approval) => self.ask(approval).await,
             Tidings::ApprovalResolved { id, result } => {
                 self.attachment.withdraw_questions().await;
-                let granted =
-                    self.asked.take_if(|asked| asked.id == id).filter(|_| result == ApprovalEnd::Granted);
+                let granted = self
+                    .asked
+                    .take_if(|asked| asked.id == id)
+                    .filter(|_| matches!(result, ApprovalEnd::Granted | ApprovalEnd::GrantedForSession));
                 if let Some(call) = granted.and_then(|asked| self.narrator.open_call(asked.call_id.as_ref()?))
                 {
                     self.show(SessionUpdate::ToolCallUpdate(calls::running(call))).await;
@@ -116,7 +118,7 @@ impl Follower {
         let attachment = &self.attachment;
         if attachment.is_pending(&approval.id) {
             let call = approval.call_id.as_ref().and_then(|id| self.narrator.open_call(id));
-            attachment.ask(&approval.id, calls::in_question(call, &approval)).await;
+            attachment.ask(&approval, calls::in_question(call, &approval)).await;
             self.asked = Some(approval);
         }
     }

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::ApiError;
 use super::extract::{JsonBody, Params, Served};
-use crate::{Hub, PendingApproval};
+use crate::{ApprovalEnd, Hub, PendingApproval};
 
 #[derive(Serialize, ToSchema)]
 pub struct Approvals {
@@ -19,10 +19,13 @@ pub struct Approvals {
 }
 
 #[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Answer {
     /// Whether this one call may run.
     approve: bool,
+    /// Also agrees, for the rest of the session, to what the approval's `standing` describes.
+    #[serde(default)]
+    for_session: bool,
 }
 
 /// List the calls that wait for a person
@@ -39,9 +42,21 @@ pub async fn answer_approval(
     State(hub): State<Hub>,
     Served(info): Served,
     Params((_, approval)): Params<(String, String)>,
-    JsonBody(Answer { approve }): JsonBody<Answer>,
+    JsonBody(Answer { approve, for_session }): JsonBody<Answer>,
 ) -> Result<StatusCode, ApiError> {
-    hub.answer(&info.id, &approval, approve).then_some(StatusCode::NO_CONTENT).ok_or_else(|| {
+    let is_once_only = || hub.approvals(&info.id).iter().any(|it| it.id == approval && it.standing.is_none());
+    let end = match (approve, for_session) {
+        (true, false) => ApprovalEnd::Granted,
+        (false, false) => ApprovalEnd::Refused,
+        (true, true) if !is_once_only() => ApprovalEnd::GrantedForSession,
+        _ => {
+            return Err(ApiError::invalid(
+                "forSession",
+                "forSession can only grant an approval that has a standing",
+            ));
+        }
+    };
+    hub.answer(&info.id, &approval, end).then_some(StatusCode::NO_CONTENT).ok_or_else(|| {
         ApiError::not_found(
             "approval",
             format!("{approval:?} is not pending: it may be answered, expired or withdrawn"),

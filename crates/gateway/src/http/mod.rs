@@ -3,6 +3,7 @@
 
 mod access;
 mod approvals;
+mod consult;
 mod document;
 mod error;
 mod events;
@@ -58,6 +59,10 @@ fn private() -> OpenApiRouter<Hub> {
         .routes(routes!(events::get_transcript))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::answer_approval))
+        .routes(routes!(consult::list_facts))
+        .routes(routes!(consult::get_facts))
+        .routes(routes!(consult::consult_session))
+        .routes(routes!(consult::list_grants, consult::revoke_grants))
         .routes(routes!(files::list_artifacts))
         .routes(routes!(files::download_artifact))
         .routes(routes!(files::upload_file))

@@ -77,6 +77,16 @@ pub struct Window {
     limit: Option<usize>,
 }
 
+impl Window {
+    pub fn offset(&self) -> usize {
+        self.offset.unwrap_or_default()
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit.unwrap_or(MAX_LISTED).min(MAX_LISTED)
+    }
+}
+
 async fn describe(hub: &Hub, info: SessionInfo) -> Result<Session, ApiError> {
     let activity = hub.activity(&info.id).await;
     let state = match &activity {
@@ -119,9 +129,9 @@ pub async fn list_sessions(
     State(hub): State<Hub>,
     Query(window): Query<Window>,
 ) -> Result<Json<Sessions>, ApiError> {
-    let (all, limit) = (hub.list().await?, window.limit.unwrap_or(MAX_LISTED).min(MAX_LISTED));
+    let all = hub.list().await?;
     let mut listed = Sessions { sessions: Vec::new(), total: all.len() };
-    for info in all.into_iter().skip(window.offset.unwrap_or_default()).take(limit) {
+    for info in all.into_iter().skip(window.offset()).take(window.limit()) {
         listed.sessions.push(describe(&hub, info).await?);
     }
     Ok(Json(listed))

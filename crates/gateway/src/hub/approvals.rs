@@ -25,6 +25,8 @@ pub struct PendingApproval {
     pub detail: Option<String>,
     /// Why this needs asking.
     pub reason: String,
+    /// If a person may also agree for the rest of the session: to what.
+    pub standing: Option<String>,
     /// When the call is denied for want of an answer.
     #[schema(value_type = String, format = DateTime)]
     pub expires_at: Timestamp,
@@ -34,6 +36,8 @@ pub struct PendingApproval {
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalEnd {
     Granted,
+    /// With all that its `standing` describes.
+    GrantedForSession,
     Refused,
     Expired,
     /// Its turn ended first.
@@ -64,6 +68,7 @@ impl Approver for Asker {
             action: request.action.clone(),
             detail: request.detail.clone(),
             reason: request.reason.clone(),
+            standing: request.standing.clone(),
 
             expires_at: Timestamp::now().checked_add(self.time).unwrap_or(Timestamp::MAX),
         });
@@ -77,6 +82,7 @@ impl Approver for Asker {
         };
         match end {
             Ok(ApprovalEnd::Granted) => Approval::Granted,
+            Ok(ApprovalEnd::GrantedForSession) => Approval::GrantedForSession,
             Ok(ApprovalEnd::Refused) => Approval::Refused,
             _ => Approval::Unavailable,
         }

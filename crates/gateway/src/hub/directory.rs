@@ -2,6 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use bowline_agent::consult::Directory;
 use bowline_agent::store::{SessionInfo, Shelf, Slot};
 use cap_std::fs::Dir;
 
@@ -50,9 +51,15 @@ impl Hub {
         found.filter(|info| self.serves(info)).ok_or_else(|| HubError::NoSession(id_or_name.to_owned()))
     }
 
-    /// The served sessions, the most recently updated first.
+    /// What the served sessions have published.
+    pub(crate) fn directory(&self) -> Directory {
+        Directory { store: self.0.host.store().clone(), root: Some(self.root().to_owned()) }
+    }
+
+    /// The served sessions, without their subagents, the most recently updated first.
     pub async fn list(&self) -> Result<Vec<SessionInfo>, HubError> {
-        Ok(self.0.host.store().list().await?.into_iter().filter(|info| self.serves(info)).collect())
+        let all = self.0.host.store().list().await?.into_iter();
+        Ok(all.filter(|info| self.serves(info) && info.parent().is_none()).collect())
     }
 
     /// The model that a session was created with, if its creator chose one.

@@ -73,7 +73,7 @@ impl Hub {
             let channel = &hold.0;
             let _changing = channel.changing.lock().await;
             channel.close(Duration::ZERO).await;
-            hub.0.host.store().delete(&channel.id).await?;
+            bowline_agent::subagent::delete_family(&**hub.0.host.store(), &channel.id).await?;
             channel.feed.deleted.cancel();
             Ok(())
         })
@@ -117,8 +117,13 @@ impl Hub {
                 left.insert(id);
                 continue;
             }
-            match async { self.open(&self.find(&id).await?).await }.await {
-                Ok(_) | Err(HubError::NoSession(_) | HubError::ShuttingDown) => {}
+            let opening = async {
+                let info = self.find(&id).await?;
+                // A subagent ends with the process that ran it.
+                if info.parent().is_some() { Ok(()) } else { self.open(&info).await.map(drop) }
+            };
+            match opening.await {
+                Ok(()) | Err(HubError::NoSession(_) | HubError::ShuttingDown) => {}
                 Err(error @ (HubError::Full(_) | HubError::Store(StoreError::Busy(_)))) => {
                     is_full = matches!(error, HubError::Full(_));
                     left.insert(id);

@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use bowline_agent::consult::Caller;
 use bowline_agent::store::SessionInfo;
 use bowline_agent::{Activity, Session};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -62,6 +63,8 @@ struct Inner {
     /// One permit for each open session.
     room: Arc<Semaphore>,
     metrics: Arc<Metrics>,
+    /// Outside callers share one token, and so one lease on the helper.
+    caller: Caller,
     /// No further session opens.
     closing: CancellationToken,
     /// Every session has closed.
@@ -128,6 +131,7 @@ impl Hub {
             options,
             channels: Mutex::default(),
             metrics: Arc::default(),
+            caller: Caller::new(None),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
         }));
@@ -184,9 +188,12 @@ impl Hub {
     }
 
     /// Answers an approval. False if it is not pending, as after an earlier answer.
-    pub fn answer(&self, id: &str, approval: &str, is_granted: bool) -> bool {
-        let end = if is_granted { ApprovalEnd::Granted } else { ApprovalEnd::Refused };
+    pub fn answer(&self, id: &str, approval: &str, end: ApprovalEnd) -> bool {
         self.channel(id).is_some_and(|channel| channel.feed.resolve(approval, end))
+    }
+
+    pub(crate) fn caller(&self) -> Caller {
+        self.0.caller.clone()
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {

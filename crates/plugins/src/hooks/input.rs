@@ -90,6 +90,10 @@ pub(super) fn input(event: &HookEvent, context: &HookContext, policy: &Policy, t
     let mut input = json!(event);
     input["session_id"] = context.session_id().into();
     input["transcript_path"] = transcript.to_string_lossy().into();
+    if let Some((id, kind)) = context.agent_id().zip(context.agent_type()) {
+        (input["agent_id"], input["agent_type"]) = (id.into(), kind.into());
+        input["agent_transcript_path"] = input["transcript_path"].clone();
+    }
     input["cwd"] = context.workspace().to_string_lossy().into();
     input["permission_mode"] = json!(match policy.mode() {
         Mode::ReadOnly => "plan",

@@ -25,7 +25,7 @@ use crate::Plugin;
 struct Runner {
     name: String,
     plugin: Arc<Plugin>,
-    handler: Handler,
+    handler: Arc<Handler>,
     host: Arc<Host>,
     mailbox: Arc<Mailbox>,
 }
@@ -34,14 +34,14 @@ struct PluginHook(Arc<Runner>);
 
 impl Host {
     /// The hooks that run a plugin's handlers.
-    pub fn hooks(self: &Arc<Self>, plugin: &Arc<Plugin>, handlers: Vec<Handler>) -> Vec<Arc<dyn Hook>> {
+    pub fn hooks(self: &Arc<Self>, plugin: &Arc<Plugin>, handlers: &[Arc<Handler>]) -> Vec<Arc<dyn Hook>> {
         let mailbox = Arc::new(Mailbox::new(plugin.label()));
         let has_mail = handlers.iter().any(|handler| handler.timing != Timing::Awaited);
         let hook = |handler| -> Arc<dyn Hook> {
             let (plugin, host, mailbox) = (plugin.clone(), self.clone(), mailbox.clone());
             Arc::new(PluginHook(Arc::new(Runner { name: plugin.label(), plugin, handler, host, mailbox })))
         };
-        handlers.into_iter().map(hook).chain(has_mail.then(|| mailbox.clone() as _)).collect()
+        handlers.iter().cloned().map(hook).chain(has_mail.then(|| mailbox.clone() as _)).collect()
     }
 }
 
@@ -52,7 +52,7 @@ impl Hook for PluginHook {
     }
 
     fn handles(&self, event: &HookEvent) -> bool {
-        let Handler { matcher, rule, .. } = &self.0.handler;
+        let Handler { matcher, rule, .. } = &*self.0.handler;
         if event.name() != self.0.handler.event
             || !event.subject().is_none_or(|subject| matcher.matches(subject))
         {

@@ -1,5 +1,6 @@
 //! The Agent Client Protocol, through the real binary.
 
+mod consult;
 mod library;
 mod link;
 mod malformed;

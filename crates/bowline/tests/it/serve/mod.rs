@@ -3,6 +3,7 @@
 mod access;
 mod approvals;
 pub mod client;
+pub mod consult;
 mod events;
 mod files;
 mod lifecycle;

@@ -1,0 +1,33 @@
+//! Charging what a turn logs to its budget, and a subagent's to its parent's turn.
+
+use super::{Ending, Turn};
+use crate::Outcome;
+use crate::log::{OpenTurn, Record};
+
+impl Turn<'_> {
+    /// Whether one more request may be sent.
+    pub(super) fn ensure_budget(&self) -> Result<(), Ending> {
+        self.budget.check().map_err(spent)
+    }
+
+    pub(super) fn take_step(&self) -> Result<(), Ending> {
+        self.budget.take_step().map_err(spent)
+    }
+
+    /// Accounts for the entries from this position on.
+    pub(super) fn account(&self, position: usize) {
+        let added = &self.log.entries()[position..];
+        let start = added.iter().position(|entry| matches!(entry.record, Record::TurnStarted { .. }));
+        let records = || added[start.unwrap_or(0)..].iter().map(|entry| &entry.record);
+        // A subagent has charged the budget itself.
+        let own = OpenTurn::tally(records().filter(|record| !matches!(record, Record::Delegated { .. })));
+        self.budget.charge(own.cost_usd);
+        if let Some(delegation) = &self.session.equipment.delegation {
+            delegation.parent_spending.add_delegated(&self.session.info.id, &OpenTurn::tally(records()));
+        }
+    }
+}
+
+fn spent(reason: String) -> Ending {
+    Ending::new(Outcome::LimitReached, reason)
+}

@@ -1,0 +1,176 @@
+//! Sessions' published facts, the helper that answers questions on them, and the leave to use it.
+
+use axum::Json;
+use axum::extract::State;
+use bowline_agent::consult::{self, Advice, Question, Snapshot};
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use super::ApiError;
+use super::extract::{JsonBody, Query, Served};
+use super::sessions::Window;
+use crate::Hub;
+
+#[derive(Serialize, ToSchema)]
+pub struct AllFacts {
+    #[schema(value_type = Vec<shapes::Facts>)]
+    facts: Vec<Snapshot>,
+    /// How many sessions there are in all.
+    total: usize,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Inquiry {
+    /// Up to 1,024 bytes.
+    question: String,
+    /// Agrees to the cost of this one question.
+    #[serde(default)]
+    allow_cost: bool,
+    /// If given, the facts must still have this digest.
+    digest: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Grants {
+    grants: Vec<Grant>,
+}
+
+/// A session's leave to ask one model about one other session.
+#[derive(Serialize, ToSchema)]
+struct Grant {
+    /// The id of the session that it may ask about.
+    target: String,
+    model: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Revoked {
+    /// How many grants there were.
+    revoked: usize,
+}
+
+/// See what a session has published
+#[utoipa::path(get, path = "/v1/sessions/{id}/facts", tag = "consulting",
+    responses((status = 200, description = "Its facts now. No model is called", body = shapes::Facts)))]
+pub async fn get_facts(State(hub): State<Hub>, Served(info): Served) -> Result<Json<Snapshot>, ApiError> {
+    Ok(Json(hub.directory().observe(&info).await?))
+}
+
+/// See what every session has published
+#[utoipa::path(get, path = "/v1/facts", tag = "consulting", params(Window),
+    responses((status = 200, description = "The most recently updated first, with subagents", body = AllFacts)))]
+pub async fn list_facts(
+    State(hub): State<Hub>,
+    Query(window): Query<Window>,
+) -> Result<Json<AllFacts>, ApiError> {
+    let (facts, total) = hub.directory().page(window.offset(), window.limit()).await?;
+    Ok(Json(AllFacts { facts, total }))
+}
+
+/// Have a model answer a question from a session's facts
+#[utoipa::path(post, path = "/v1/sessions/{id}/consult", tag = "consulting", request_body = Inquiry,
+    responses((status = 200, description = "Advice, or the code that says why there is none", body = shapes::Advice)))]
+pub async fn consult_session(
+    State(hub): State<Hub>,
+    Served(info): Served,
+    JsonBody(Inquiry { question, allow_cost, digest }): JsonBody<Inquiry>,
+) -> Result<Json<Advice>, ApiError> {
+    hub.ensure_running()?;
+    let (helper, consent) = hub.host().helper(hub.caller(), allow_cost)?;
+    let question = Question { session: &info.id, text: &question, digest: digest.as_deref() };
+    Ok(Json(helper.ask(question, &consent, hub.closing()).await))
+}
+
+/// List what a session may ask the helper about unasked
+#[utoipa::path(get, path = "/v1/sessions/{id}/grants", tag = "consulting",
+    responses((status = 200, description = "The oldest first", body = Grants)))]
+pub async fn list_grants(State(hub): State<Hub>, Served(info): Served) -> Result<Json<Grants>, ApiError> {
+    let grants = consult::grants(&**hub.host().store(), &info.id).await?;
+    Ok(Json(Grants { grants: grants.into_iter().map(|(target, model)| Grant { target, model }).collect() }))
+}
+
+/// Revoke a session's grants
+#[utoipa::path(delete, path = "/v1/sessions/{id}/grants", tag = "consulting",
+    responses((status = 200, description = "Its next question needs a person again", body = Revoked)))]
+pub async fn revoke_grants(State(hub): State<Hub>, Served(info): Served) -> Result<Json<Revoked>, ApiError> {
+    Ok(Json(Revoked { revoked: consult::revoke(&**hub.host().store(), &info.id).await? }))
+}
+
+#[allow(dead_code, reason = "only their schemas are used")]
+mod shapes {
+    use utoipa::ToSchema;
+
+    /// What a session shows others. Nothing of its history is in it.
+    #[derive(ToSchema)]
+    #[schema(rename_all = "camelCase")]
+    pub struct Facts {
+        session: String,
+        label: String,
+        /// The session whose subagent it is.
+        parent: Option<String>,
+        workspace: String,
+        /// `running`, `idle`, `interrupted` or `unknown`.
+        state: String,
+        last_outcome: Option<String>,
+        open_tasks: OpenTasks,
+        contracts: Vec<ContractFact>,
+        notes: Notes,
+        /// The names of what was never published, or cannot be read.
+        unknown: Vec<String>,
+        /// Changes with any field above, and never with the clock.
+        digest: String,
+        #[schema(format = DateTime)]
+        notes_written_at: Option<String>,
+        #[schema(format = DateTime)]
+        observed_at: String,
+    }
+
+    #[derive(ToSchema)]
+    #[schema(rename_all = "camelCase")]
+    struct OpenTasks {
+        queued_prompts: usize,
+        background_jobs: usize,
+    }
+
+    #[derive(ToSchema)]
+    struct ContractFact {
+        path: String,
+        required: bool,
+        /// Null until it is judged.
+        verdict: Option<String>,
+    }
+
+    #[derive(ToSchema)]
+    struct Notes {
+        objective: Option<String>,
+        progress: Option<String>,
+        decisions: Option<String>,
+        blockers: Option<String>,
+    }
+
+    /// A model's reading of a session's facts. It is never that session's reply, and approves nothing.
+    #[derive(ToSchema)]
+    #[schema(rename_all = "camelCase")]
+    pub struct Advice {
+        /// Always `helper_advice`.
+        source: String,
+        /// Always false.
+        owner_reply: bool,
+        /// Always `none`.
+        authority: String,
+        /// `available`, with `text` and `partial`; or `unavailable`, with `code` and `detail`.
+        status: String,
+        text: Option<String>,
+        partial: Option<bool>,
+        /// Such as `permission-required`, `busy` or `stale-source`.
+        code: Option<String>,
+        detail: Option<String>,
+        requested_model: String,
+        actual_model: Option<String>,
+        digest: Option<String>,
+        usage: crate::http::shapes::Usage,
+        cost_usd: Option<f64>,
+        cached: bool,
+    }
+}
