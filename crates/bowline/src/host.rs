@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bowline_agent::consult::{Caller, Consent, Helper};
+use bowline_agent::schedule::Schedules;
 use bowline_agent::store::{SessionInfo, Store};
 use bowline_gateway::{Attendance, FileUse, Host, HubError, Introduction};
 use bowline_model::Model;
@@ -43,6 +44,10 @@ impl RuntimeHost {
 impl Host for RuntimeHost {
     fn store(&self) -> &Arc<dyn Store> {
         &self.runtime.0.store
+    }
+
+    fn schedules(&self) -> Schedules {
+        self.runtime.0.schedules()
     }
 
     fn limits(&self) -> bowline_agent::Limits {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bowline_agent::consult::{Caller, Consent, Helper};
+use bowline_agent::schedule::Schedules;
 use bowline_agent::store::{SessionInfo, Store, StoreError};
 use bowline_agent::{Approver, Limits, Observer, Session, SubmitError};
 
@@ -12,6 +13,8 @@ use bowline_agent::{Approver, Limits, Observer, Session, SubmitError};
 #[async_trait]
 pub trait Host: Send + Sync {
     fn store(&self) -> &Arc<dyn Store>;
+
+    fn schedules(&self) -> Schedules;
 
     /// The bounds of a turn that sets none, which are also the most that a caller may set.
     fn limits(&self) -> Limits;

@@ -1,31 +1,12 @@
 //! Wake-ups in sessions that `bowline serve` holds.
 
-use std::process::Child;
-
-use bowline_testkit::{Provider, Received, Reply};
+use bowline_testkit::{Received, Reply};
 use serde_json::{Value, json};
 
 use crate::jobs::{job, on_go};
 use crate::schedules::{add, listed, world};
+use crate::serve::Server;
 use crate::support::*;
-
-/// Killed with SIGKILL when dropped.
-struct Serving(Child);
-
-impl Serving {
-    fn start(world: &World, provider: &Provider, args: &[&str]) -> Self {
-        let mut command = world.command(&["serve", "--listen", "127.0.0.1:0", "--model", "scripted"]);
-        command.args(["--base-url", &provider.url()]).args(args).env("BOWLINE_API_KEY", KEY);
-        Self(command.spawn().unwrap())
-    }
-}
-
-impl Drop for Serving {
-    fn drop(&mut self) {
-        self.0.kill().unwrap();
-        self.0.wait().unwrap();
-    }
-}
 
 /// Stores a schedule with a due time long past, as a crash before it was moved on would leave it.
 fn set_back(world: &World, schedule: &Value) {
@@ -57,7 +38,7 @@ fn drain(world: &World) {
 #[test]
 fn a_jobs_end_wakes_a_served_session_with_an_internal_turn() {
     let (world, provider) = (world(), provider([job(&on_go("echo built")), done(), Reply::text("Seen.")]));
-    let _server = Serving::start(&world, &provider, &["--idle-timeout", "0.01"]);
+    let _server = Server::start(&world, &provider, &["--idle-timeout", "0.01"]);
     add(&world, &["Build it", "--after", "1ms"]).exits(0);
     wait_until(|| provider.request_count() == 2 && world.log("s").last().unwrap()["type"] == "turn_finished");
     world.write("go", "");
@@ -70,11 +51,11 @@ fn a_jobs_end_wakes_a_served_session_with_an_internal_turn() {
 #[test]
 fn a_restarted_server_tells_a_session_of_its_lost_job() {
     let (world, provider) = (world(), provider([job("sleep 600"), done(), done()]));
-    let server = Serving::start(&world, &provider, &[]);
+    let server = Server::start(&world, &provider, &[]);
     add(&world, &["Build it", "--after", "1ms"]).exits(0);
     wait_until(|| provider.request_count() == 2 && world.log("s").last().unwrap()["type"] == "turn_finished");
     drop(server);
-    let _server = Serving::start(&world, &provider, &[]);
+    let _server = Server::start(&world, &provider, &[]);
     wait_until(|| prompts_with(&world, "(sleep 600) was lost") == 1);
 }
 
@@ -85,7 +66,7 @@ fn missed_times_fire_once_even_if_the_server_dies_before_noting_that() {
     let schedule = listed(&world).remove(0);
     for _ in 0..2 {
         set_back(&world, &schedule);
-        let _server = Serving::start(&world, &provider, &[]);
+        let _server = Server::start(&world, &provider, &[]);
         drain(&world);
         assert_eq!((prompts_with(&world, "Yearly"), &listed(&world)[0]), (1, &schedule));
     }
@@ -99,7 +80,7 @@ fn two_servers_that_keep_being_killed_fire_each_due_time_once() {
     for number in 0..COUNT {
         add(&world, &[&format!("Task {number}."), "--after", &format!("{}ms", 1 + number * 500)]).exits(0);
     }
-    let start = || Serving::start(&world, &provider, &["--idle-timeout", "0.01"]);
+    let start = || Server::start(&world, &provider, &["--idle-timeout", "0.01"]);
     let mut servers = [start(), start()];
     for round in 0..8 {
         std::thread::sleep(std::time::Duration::from_millis(random.u64(500..1200)));
@@ -109,4 +90,36 @@ fn two_servers_that_keep_being_killed_fire_each_due_time_once() {
     drain(&world);
     let counts: Vec<_> = (0..COUNT).map(|number| prompts_with(&world, &format!("Task {number}."))).collect();
     assert_eq!(counts, [1; COUNT]);
+}
+
+#[test]
+fn schedules_are_made_listed_and_removed_over_http_and_survive_a_restart() {
+    let (world, provider) = (world(), provider(|_: &Received| done()));
+    let (server, path) = (Server::start(&world, &provider, &[]), "/v1/sessions/s/schedules");
+    for (body, field) in [
+        (json!({"after": "1h"}), "prompt"),
+        (json!({"prompt": "Look"}), "at"),
+        (json!({"prompt": "Look", "after": "1h", "cron": "@daily"}), "at"),
+        (json!({"prompt": "Look", "after": 5}), "after"),
+        (json!({"prompt": "Look", "cron": "é * * * *"}), "cron"),
+        (json!({"prompt": "Look", "cron": "@daily", "timeZone": "../../etc/hostname"}), "timeZone"),
+        (json!({"prompt": "Look", "after": "1h", "author": "model"}), "author"),
+    ] {
+        server.post(path, body).refused(400, field);
+    }
+    let made =
+        server.post(path, json!({"prompt": "Yearly", "cron": "@yearly", "timeZone": "Asia/Tokyo"})).json(201);
+    assert!(made["nextAt"].as_str().unwrap().ends_with("-12-31T15:00:00Z"), "{made}");
+    server.post(path, json!({"prompt": "Soon", "after": "2s"})).json(201);
+    drop(server);
+
+    let server = Server::start(&world, &provider, &[]);
+    wait_until(|| prompts_with(&world, "Soon") == 1 && listed(&world).len() == 1);
+    assert_eq!(server.get(path).json(200), json!({"schedules": [made]}));
+    let (id, other) = (made["id"].as_str().unwrap(), server.session(json!({})));
+    server.send("DELETE", &format!("{other}/schedules/{id}"), "").refused(404, "schedule");
+    server.send("DELETE", &format!("{path}/{id}"), "").text(204);
+    let add = || server.post(path, json!({"prompt": "Look", "after": "1h"}));
+    (0..32).for_each(|_| _ = add().json(201));
+    add().refused(429, "too_many_schedules");
 }

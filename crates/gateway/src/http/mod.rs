@@ -9,6 +9,7 @@ mod error;
 mod events;
 pub(crate) mod extract;
 mod files;
+mod schedules;
 mod service;
 mod sessions;
 mod shapes;
@@ -63,6 +64,8 @@ fn private() -> OpenApiRouter<Hub> {
         .routes(routes!(consult::get_facts))
         .routes(routes!(consult::consult_session))
         .routes(routes!(consult::list_grants, consult::revoke_grants))
+        .routes(routes!(schedules::create_schedule, schedules::list_schedules))
+        .routes(routes!(schedules::remove_schedule))
         .routes(routes!(files::list_artifacts))
         .routes(routes!(files::download_artifact))
         .routes(routes!(files::upload_file))

@@ -115,3 +115,36 @@ pub struct Event {
 #[derive(ToSchema)]
 #[schema(value_type = String, format = Binary)]
 pub struct Binary(Vec<u8>);
+
+/// It has exactly one of `at`, `after` and `cron`.
+#[derive(ToSchema)]
+#[schema(rename_all = "camelCase")]
+pub struct NewSchedule {
+    /// The model is told that it comes from a schedule, and no prompt hook or domain sees it.
+    prompt: String,
+    /// Once, at a time such as `2030-01-31T09:00`, with or without an offset.
+    at: Option<String>,
+    /// Once, after a time such as `10m`.
+    after: Option<String>,
+    /// Repeatedly, by five fields such as `30 9 * * MON-FRI`.
+    cron: Option<String>,
+    /// An IANA name. The default is the server's zone.
+    time_zone: Option<String>,
+}
+
+#[derive(ToSchema)]
+#[schema(rename_all = "camelCase")]
+pub struct Schedule {
+    id: String,
+    session: String,
+    prompt: String,
+    /// Null if it fires once.
+    cron: Option<String>,
+    time_zone: String,
+    #[schema(format = DateTime)]
+    next_at: String,
+    /// `person` or `model`.
+    author: String,
+    #[schema(format = DateTime)]
+    created_at: String,
+}

@@ -1,0 +1,62 @@
+//! Making, listing and removing schedules.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use bowline_agent::schedule::{Author, Schedule, ScheduleError, ScheduleRequest};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::extract::{JsonBody, Params, Served};
+use super::{ApiError, shapes};
+use crate::Hub;
+
+#[derive(Serialize, ToSchema)]
+pub struct Schedules {
+    #[schema(value_type = Vec<shapes::Schedule>)]
+    schedules: Vec<Schedule>,
+}
+
+/// Wake the session at set times
+#[utoipa::path(post, path = "/v1/sessions/{id}/schedules", tag = "schedules", request_body = shapes::NewSchedule,
+    responses((status = 201, description = "It is stored", body = shapes::Schedule)))]
+pub async fn create_schedule(
+    State(hub): State<Hub>,
+    Served(info): Served,
+    JsonBody(request): JsonBody<ScheduleRequest>,
+) -> Result<(StatusCode, Json<Schedule>), ApiError> {
+    Ok((StatusCode::CREATED, Json(hub.host().schedules().add(&info.id, request, Author::Person).await?)))
+}
+
+/// List the session's schedules
+#[utoipa::path(get, path = "/v1/sessions/{id}/schedules", tag = "schedules",
+    responses((status = 200, description = "The oldest first", body = Schedules)))]
+pub async fn list_schedules(
+    State(hub): State<Hub>,
+    Served(info): Served,
+) -> Result<Json<Schedules>, ApiError> {
+    Ok(Json(Schedules { schedules: hub.host().schedules().list(Some(&info.id)).await? }))
+}
+
+/// Remove a schedule
+#[utoipa::path(delete, path = "/v1/sessions/{id}/schedules/{schedule}", tag = "schedules",
+    responses((status = 204, description = "It will not fire again")))]
+pub async fn remove_schedule(
+    State(hub): State<Hub>,
+    Served(info): Served,
+    Params((_, schedule)): Params<(String, String)>,
+) -> Result<StatusCode, ApiError> {
+    hub.host().schedules().remove(Some(&info.id), &schedule, Author::Person).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+impl From<ScheduleError> for ApiError {
+    fn from(error: ScheduleError) -> Self {
+        match error {
+            ScheduleError::Invalid { field, .. } => Self::invalid(field, error),
+            ScheduleError::TooMany => Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many_schedules", error),
+            ScheduleError::NotFound(_) => Self::not_found("schedule", error),
+            ScheduleError::Store(error) => error.into(),
+        }
+    }
+}
