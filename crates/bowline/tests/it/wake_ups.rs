@@ -123,3 +123,31 @@ fn schedules_are_made_listed_and_removed_over_http_and_survive_a_restart() {
     (0..32).for_each(|_| _ = add().json(201));
     add().refused(429, "too_many_schedules");
 }
+
+#[test]
+fn a_wake_up_activates_no_domain_command_or_prompt_hook() {
+    const PROMPT: &str = "/hail the crew";
+    let (world, plugin) = (world(), |path| format!("../state/plugins/boat/{path}"));
+    let hooks =
+        json!({"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "touch heard"}]}]}});
+    world.write(&plugin("hooks/hooks.json"), hooks.to_string());
+    world.write(&plugin("commands/hail.md"), "Shout at $ARGUMENTS.");
+    world.write(
+        &plugin("domain.toml"),
+        "[detect]\npatterns = ['crew']\n[[artifacts]]\nid = 'r'\npath = 'roster.txt'",
+    );
+    let provider =
+        provider(|request: &Received| if request.index == 0 { job(&on_go("echo the crew")) } else { done() });
+    let server = Server::start(&world, &provider, &[]);
+    let activated = || {
+        let last = provider.requests().pop().unwrap();
+        [world.exists("heard"), last.contains("Shout at"), last.contains("roster.txt")]
+    };
+    world.write("go", "");
+    server.post("/v1/sessions/s/schedules", json!({"prompt": PROMPT, "after": "1ms"})).json(201);
+    wait_until(|| provider.request_count() == 3);
+    assert_eq!((prompts_with(&world, "the crew"), activated()), (2, [false; 3]));
+
+    server.ask("/v1/sessions/s", PROMPT);
+    assert_eq!(activated(), [true; 3]);
+}
