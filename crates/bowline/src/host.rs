@@ -93,7 +93,13 @@ impl Host for RuntimeHost {
         for warning in session.warnings() {
             self.warn(&format!("session {}: {warning}", session.id()));
         }
-        let introduction = Introduction { warnings: session.warnings().to_vec(), commands: Vec::new() };
+        let commands = session.commands().iter().cloned().map(|command| bowline_gateway::SlashCommand {
+            name: command.name,
+            description: command.description,
+            hint: command.argument_hint,
+        });
+        let introduction =
+            Introduction { warnings: session.warnings().to_vec(), commands: commands.collect() };
         Ok((session.inner, introduction))
     }
 

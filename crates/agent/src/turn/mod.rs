@@ -1,13 +1,13 @@
 //! The turn loop. It decides each move from the log alone, so a resumed turn needs no path of its own.
 
 mod account;
+mod answered;
 mod background;
 mod begin;
 mod calls;
 mod excerpt;
 mod finish;
 mod hooks;
-mod ledger;
 mod permit;
 mod request;
 mod room;

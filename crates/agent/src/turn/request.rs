@@ -6,7 +6,7 @@ use bowline_model::recovery::Report;
 use bowline_model::{ErrorKind, Model, ModelError, Progress};
 use bowline_wire::Request;
 
-use super::ledger::{Answered, spends};
+use super::answered::{Answered, spends};
 use super::room::{Gauge, Pressure, Relief, fold_for};
 use super::shaping::Shape;
 use super::{Ending, Turn, millis};

@@ -7,8 +7,8 @@ use bowline_model::recovery::{Report, StreamMode};
 use bowline_model::{ErrorKind, Model};
 use bowline_wire::{Item, Part, Request, StopReason};
 
+use super::answered::spends;
 use super::excerpt::{Cut, excerpt};
-use super::ledger::spends;
 use super::room::{BYTES_PER_TOKEN, Pressure, Relief};
 use super::{Ending, Turn};
 use crate::log::{CallStatus, Entry, NoteKind, Record, SummaryRecord};

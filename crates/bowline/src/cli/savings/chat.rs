@@ -4,7 +4,7 @@ use bowline_wire::Dialect;
 use serde_json::Value;
 
 use super::formats::{Log, take};
-use super::replay::{Item, Ledger, Thread, some_tools};
+use super::replay::{Item, Pricer, Thread, some_tools};
 
 const ROLES: [&str; 6] = ["system", "developer", "user", "assistant", "tool", "function"];
 
@@ -33,7 +33,7 @@ fn toolless() -> Thread {
     thread
 }
 
-fn add(thread: &mut Thread, mut message: Value, ledger: &mut Ledger) -> Option<()> {
+fn add(thread: &mut Thread, mut message: Value, pricer: &mut Pricer) -> Option<()> {
     let written = message["role"].as_str()?.trim();
     let role = ROLES.into_iter().find(|role| role.eq_ignore_ascii_case(written))?;
     message["role"] = role.into();
@@ -45,30 +45,30 @@ fn add(thread: &mut Thread, mut message: Value, ledger: &mut Ledger) -> Option<(
     if thread.dialect == Dialect::Messages || message["tool_calls"][0].is_object() {
         thread.tools.get_or_insert_with(some_tools);
     }
-    thread.push(Item::new(message, role == "assistant"), ledger);
+    thread.push(Item::new(message, role == "assistant"), pricer);
     Some(())
 }
 
 impl Log for Transcripts {
-    fn read(&mut self, mut record: Value, ledger: &mut Ledger) -> Option<()> {
+    fn read(&mut self, mut record: Value, pricer: &mut Pricer) -> Option<()> {
         if is_message(&record) {
-            return add(&mut self.loose, record, ledger);
+            return add(&mut self.loose, record, pricer);
         }
         let mut thread = toolless();
         thread.tools = Some(take(&mut record, "tools")).filter(|tools| tools[0].is_object());
-        thread.use_model(&record["model"], ledger);
+        thread.use_model(&record["model"], pricer);
         if let Some(system) = record.get_mut("system").map(Value::take) {
-            thread.push(Item::message("system", system), ledger);
+            thread.push(Item::message("system", system), pricer);
         }
         let list = if record.is_array() { record } else { take(&mut record, "messages") };
         let Value::Array(list) = list else { return None };
-        let broken = list.into_iter().filter_map(|message| add(&mut thread, message, ledger).xor(Some(())));
+        let broken = list.into_iter().filter_map(|message| add(&mut thread, message, pricer).xor(Some(())));
         let is_whole = broken.count() == 0;
-        thread.settle(ledger);
+        thread.settle(pricer);
         is_whole.then_some(())
     }
 
-    fn finish(&mut self, ledger: &mut Ledger) {
-        self.loose.settle(ledger);
+    fn finish(&mut self, pricer: &mut Pricer) {
+        self.loose.settle(pricer);
     }
 }

@@ -9,7 +9,7 @@ use bowline_wire::Dialect;
 use serde_json::Value;
 
 use super::formats::{Log, blocks, take, tokens};
-use super::replay::{Item, Ledger, Thread};
+use super::replay::{Item, Pricer, Thread};
 
 /// Conversations of one file that are followed at once. A further one ends the oldest subagent.
 const MAX_CHAINS: usize = 8;
@@ -56,23 +56,23 @@ impl Step {
 }
 
 impl Chain {
-    fn end_step(&mut self, ledger: &mut Ledger) {
+    fn end_step(&mut self, pricer: &mut Pricer) {
         let step = std::mem::take(&mut self.step);
         for (role, side) in [("assistant", step.reply), ("user", step.after)] {
             if !side.blocks.is_empty() {
-                self.thread.push(Item::message(role, side.blocks.into()), ledger);
+                self.thread.push(Item::message(role, side.blocks.into()), pricer);
             }
             side.entries.iter().for_each(|id| self.thread.mark(id));
         }
         self.thread.count_input(step.input_tokens);
     }
 
-    fn finish(&mut self, ledger: &mut Ledger) {
-        self.end_step(ledger);
-        self.thread.settle(ledger);
+    fn finish(&mut self, pricer: &mut Pricer) {
+        self.end_step(pricer);
+        self.thread.settle(pricer);
     }
 
-    fn read(&mut self, mut entry: Value, ledger: &mut Ledger) -> Option<()> {
+    fn read(&mut self, mut entry: Value, pricer: &mut Pricer) -> Option<()> {
         let mut message = take(&mut entry, "message");
         // The client writes errors as replies of this model. No request was billed for them.
         let kind = if message["model"] == "<synthetic>" { None } else { entry["type"].as_str() };
@@ -81,20 +81,20 @@ impl Chain {
             _ => Vec::new(),
         };
         if self.step.is_full() {
-            self.end_step(ledger);
+            self.end_step(pricer);
         }
         match kind {
             Some("assistant") if message["id"].is_null() || message["id"] != self.step.reply_id => {
-                self.end_step(ledger);
-                self.thread.use_model(&message["model"], ledger);
+                self.end_step(pricer);
+                self.thread.use_model(&message["model"], pricer);
                 self.step.reply_id = take(&mut message, "id");
                 self.step.input_tokens = tokens(&message["usage"], INPUT_COUNTS);
             }
             Some("system") if entry["subtype"] == "compact_boundary" => {
-                self.end_step(ledger);
+                self.end_step(pricer);
                 let head = entry["compactMetadata"]["preservedSegment"]["headUuid"].as_str();
                 let kept = self.thread.items_from(head.and_then(|id| self.thread.place_of(id)).flatten());
-                self.thread.restart(kept, ledger);
+                self.thread.restart(kept, pricer);
             }
             Some("user") if content.iter().all(|block| block["type"] != "tool_result") => {
                 let place = match entry.get("parentUuid") {
@@ -103,8 +103,8 @@ impl Chain {
                     _ => None,
                 };
                 if let Some(place) = place {
-                    self.end_step(ledger);
-                    self.thread.move_to(place, ledger);
+                    self.end_step(pricer);
+                    self.thread.move_to(place, pricer);
                 }
             }
             _ => {}
@@ -137,17 +137,17 @@ impl Transcript {
 }
 
 impl Log for Transcript {
-    fn read(&mut self, entry: Value, ledger: &mut Ledger) -> Option<()> {
+    fn read(&mut self, entry: Value, pricer: &mut Pricer) -> Option<()> {
         let key = self.chain_of(&entry);
         if self.chains.len() >= MAX_CHAINS && !self.chains.contains_key(&key) {
             let oldest = self.chains.extract_if(1.., |_, _| true).next();
-            oldest.into_iter().for_each(|(_, mut chain)| chain.finish(ledger));
+            oldest.into_iter().for_each(|(_, mut chain)| chain.finish(pricer));
         }
         let begin = || Chain { thread: Thread::new(Dialect::Messages), step: Step::default() };
-        self.chains.entry(key).or_insert_with(begin).read(entry, ledger)
+        self.chains.entry(key).or_insert_with(begin).read(entry, pricer)
     }
 
-    fn finish(&mut self, ledger: &mut Ledger) {
-        self.chains.values_mut().for_each(|chain| chain.finish(ledger));
+    fn finish(&mut self, pricer: &mut Pricer) {
+        self.chains.values_mut().for_each(|chain| chain.finish(pricer));
     }
 }

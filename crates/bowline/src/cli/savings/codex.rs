@@ -4,7 +4,7 @@ use bowline_wire::Dialect;
 use serde_json::Value;
 
 use super::formats::{Log, take, tokens};
-use super::replay::{Item, Ledger, Place, Thread};
+use super::replay::{Item, Place, Pricer, Thread};
 
 /// How far back a rollback is followed.
 const MAX_TURNS: usize = 4096;
@@ -20,24 +20,24 @@ impl Rollout {
         Self { thread: Thread::new(Dialect::Responses), turns: Vec::new() }
     }
 
-    fn add(&mut self, value: Value, ledger: &mut Ledger) -> Option<()> {
+    fn add(&mut self, value: Value, pricer: &mut Pricer) -> Option<()> {
         if value["role"] == "user" {
             if self.turns.len() == MAX_TURNS {
                 self.turns.remove(0);
             }
             self.turns.push(self.thread.tip());
         }
-        self.thread.push(item(value)?, ledger);
+        self.thread.push(item(value)?, pricer);
         Some(())
     }
 
-    fn event(&mut self, event: &Value, ledger: &mut Ledger) {
+    fn event(&mut self, event: &Value, pricer: &mut Pricer) {
         self.thread.count_input(tokens(&event["info"]["last_token_usage"], ["input_tokens"]));
         if event["type"] == "thread_rolled_back" {
             let undone = event["num_turns"].as_u64().and_then(|turns| usize::try_from(turns).ok());
             let first = self.turns.len().saturating_sub(undone.unwrap_or(0));
             if let Some(place) = self.turns.drain(first..).next() {
-                self.thread.move_to(place, ledger);
+                self.thread.move_to(place, pricer);
             }
         }
     }
@@ -51,27 +51,27 @@ fn item(value: Value) -> Option<Item> {
 }
 
 impl Log for Rollout {
-    fn read(&mut self, mut line: Value, ledger: &mut Ledger) -> Option<()> {
+    fn read(&mut self, mut line: Value, pricer: &mut Pricer) -> Option<()> {
         let mut payload = take(&mut line, "payload");
         match line["type"].as_str() {
-            Some("response_item") => self.add(payload, ledger)?,
-            Some("turn_context") => self.thread.use_model(&payload["model"], ledger),
-            Some("event_msg") => self.event(&payload, ledger),
+            Some("response_item") => self.add(payload, pricer)?,
+            Some("turn_context") => self.thread.use_model(&payload["model"], pricer),
+            Some("event_msg") => self.event(&payload, pricer),
             Some("compacted") => {
                 let history = match take(&mut payload, "replacement_history") {
                     Value::Array(items) => items.into_iter().filter_map(item).collect(),
                     _ => vec![Item::message("user", take(&mut payload, "message"))],
                 };
                 self.turns.clear();
-                self.thread.restart(history, ledger);
+                self.thread.restart(history, pricer);
             }
-            Some(_) if payload.is_null() => self.add(line, ledger)?,
+            Some(_) if payload.is_null() => self.add(line, pricer)?,
             _ => {}
         }
         Some(())
     }
 
-    fn finish(&mut self, ledger: &mut Ledger) {
-        self.thread.settle(ledger);
+    fn finish(&mut self, pricer: &mut Pricer) {
+        self.thread.settle(pricer);
     }
 }

@@ -3,7 +3,7 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use super::replay::Ledger;
+use super::replay::Pricer;
 use super::{chat, claude, codex, pi};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -18,8 +18,8 @@ pub enum Format {
 /// Follows one file's records.
 pub trait Log {
     /// `None` for a record that should hold a message and does not.
-    fn read(&mut self, record: Value, ledger: &mut Ledger) -> Option<()>;
-    fn finish(&mut self, ledger: &mut Ledger);
+    fn read(&mut self, record: Value, pricer: &mut Pricer) -> Option<()>;
+    fn finish(&mut self, pricer: &mut Pricer);
 }
 
 impl Format {

@@ -21,7 +21,7 @@ use serde_json::Value;
 use walkdir::WalkDir;
 
 use self::formats::{Format, Log};
-use self::replay::Ledger;
+use self::replay::Pricer;
 use self::report::Report;
 use super::proxy::ProjectionFlags;
 use crate::Error;
@@ -44,12 +44,12 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Result<u8, Error> {
-    let (mut report, mut ledger) = (Report::default(), Ledger::default());
+    let (mut report, mut pricer) = (Report::default(), Pricer::default());
     let Options { mode, policy, keep_tools, prices, .. } = ProjectionFlags::default().options()?;
     // Someone who has not turned projection on yet wants to know what it would do.
     let mode = if mode == Mode::Duplicates { mode } else { Mode::On };
-    ledger.settings = Settings { mode, policy, keep_tools, prices, ..Settings::default() };
-    ledger.model = args.model;
+    pricer.settings = Settings { mode, policy, keep_tools, prices, ..Settings::default() };
+    pricer.model = args.model;
     let files = list(&args.paths, &mut report)?;
     let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left");
     let bar = ProgressBar::new(files.iter().map(|(_, size)| size).sum())
@@ -58,7 +58,7 @@ pub fn run(args: Args) -> Result<u8, Error> {
         let end = bar.position() + size;
         match File::open(path) {
             Ok(file) => {
-                replay(path, bar.wrap_read(file), args.paths.contains(path), &mut ledger, &mut report)
+                replay(path, bar.wrap_read(file), args.paths.contains(path), &mut pricer, &mut report)
             }
             Err(cause) => report.add_unreadable(path, &cause),
         }
@@ -104,11 +104,11 @@ fn list(paths: &[PathBuf], report: &mut Report) -> Result<Vec<(PathBuf, u64)>, E
     Ok(files)
 }
 
-fn replay(path: &Path, file: impl Read, is_named: bool, ledger: &mut Ledger, report: &mut Report) {
+fn replay(path: &Path, file: impl Read, is_named: bool, pricer: &mut Pricer, report: &mut Report) {
     let mut log = None;
     let (mut broken, mut first_broken) = (0, None);
     let outcome = records::read(file, |line, record| {
-        if record.and_then(|record| feed(&mut log, record, ledger)).is_none() {
+        if record.and_then(|record| feed(&mut log, record, pricer)).is_none() {
             broken += 1;
             first_broken.get_or_insert(line);
         }
@@ -122,8 +122,8 @@ fn replay(path: &Path, file: impl Read, is_named: bool, ledger: &mut Ledger, rep
         report.add_unreadable(path, cause);
     }
     if let Some((format, mut log)) = log {
-        log.finish(ledger);
-        report.add(format, std::mem::take(&mut ledger.priced));
+        log.finish(pricer);
+        report.add(format, std::mem::take(&mut pricer.priced));
         first_broken.into_iter().for_each(|line| report.add_broken(path, broken, line));
     } else if outcome.is_ok() {
         report.add_unknown();
@@ -135,16 +135,16 @@ fn replay(path: &Path, file: impl Read, is_named: bool, ledger: &mut Ledger, rep
 }
 
 /// The first record that can be told gives the file its format. `None` if the record is broken.
-fn feed(log: &mut Option<(Format, Box<dyn Log>)>, record: Value, ledger: &mut Ledger) -> Option<()> {
+fn feed(log: &mut Option<(Format, Box<dyn Log>)>, record: Value, pricer: &mut Pricer) -> Option<()> {
     match (Format::of(&record), record) {
         (None, Value::Array(records)) => {
-            records.into_iter().map(|record| feed(log, record, ledger)).fold(Some(()), Option::and)
+            records.into_iter().map(|record| feed(log, record, pricer)).fold(Some(()), Option::and)
         }
         (format, record) => {
             if log.is_none() {
                 *log = format.map(|format| (format, format.open()));
             }
-            log.as_mut().map_or(Some(()), |(_, log)| log.read(record, ledger))
+            log.as_mut().map_or(Some(()), |(_, log)| log.read(record, pricer))
         }
     }
 }

@@ -4,7 +4,7 @@ use bowline_wire::Dialect;
 use serde_json::{Value, json};
 
 use super::formats::{Log, blocks, take, tokens};
-use super::replay::{Item, Ledger, Thread};
+use super::replay::{Item, Pricer, Thread};
 
 pub struct Session {
     thread: Thread,
@@ -18,7 +18,7 @@ impl Session {
         Self { thread: Thread::new(Dialect::Chat), has_reply: false, lines: 0 }
     }
 
-    fn add(&mut self, mut message: Value, ledger: &mut Ledger) -> Option<()> {
+    fn add(&mut self, mut message: Value, pricer: &mut Pricer) -> Option<()> {
         let content = take(&mut message, "content");
         let item = match message["role"].as_str()? {
             "user" | "custom" | "hookMessage" => Item::message("user", content),
@@ -30,14 +30,14 @@ impl Session {
                 if !std::mem::replace(&mut self.has_reply, true) && message["api"] == "anthropic-messages" {
                     self.thread.dialect = Dialect::Messages;
                 }
-                self.thread.use_model(&message["model"], ledger);
+                self.thread.use_model(&message["model"], pricer);
                 self.reply(blocks(content)?)
             }
             "toolResult" => self.result(&message, content),
             // The first reply's token count covers the system prompt and the tools.
             _ => return Some(()),
         };
-        self.thread.push(item, ledger);
+        self.thread.push(item, pricer);
         self.thread.count_input(tokens(&message["usage"], ["input", "cacheRead", "cacheWrite"]));
         Some(())
     }
@@ -68,19 +68,19 @@ impl Session {
         Item::message("user", json!([block]))
     }
 
-    fn compact(&mut self, entry: &mut Value, ledger: &mut Ledger) {
+    fn compact(&mut self, entry: &mut Value, pricer: &mut Pricer) {
         let first = match &entry["firstKeptEntryId"] {
             Value::String(id) => id.clone(),
             _ => entry["firstKeptEntryIndex"].to_string(),
         };
         let kept = self.thread.items_from(self.thread.place_of(&first).flatten());
         let summary = Item::message("user", take(entry, "summary"));
-        self.thread.restart([summary].into_iter().chain(kept), ledger);
+        self.thread.restart([summary].into_iter().chain(kept), pricer);
     }
 }
 
 impl Log for Session {
-    fn read(&mut self, mut entry: Value, ledger: &mut Ledger) -> Option<()> {
+    fn read(&mut self, mut entry: Value, pricer: &mut Pricer) -> Option<()> {
         // The first version has no ids: entries follow each other, and go by their position.
         let id = entry["id"].as_str().map_or_else(|| self.lines.to_string(), str::to_owned);
         self.lines += 1;
@@ -90,24 +90,24 @@ impl Log for Session {
             _ => None,
         };
         if let Some(place) = parent {
-            self.thread.move_to(place, ledger);
+            self.thread.move_to(place, pricer);
         }
         match take(&mut entry, "type").as_str() {
-            Some("message") => self.add(take(&mut entry, "message"), ledger)?,
+            Some("message") => self.add(take(&mut entry, "message"), pricer)?,
             Some("custom_message") => {
-                self.thread.push(Item::message("user", take(&mut entry, "content")), ledger)
+                self.thread.push(Item::message("user", take(&mut entry, "content")), pricer)
             }
             Some("branch_summary") => {
-                self.thread.push(Item::message("user", take(&mut entry, "summary")), ledger)
+                self.thread.push(Item::message("user", take(&mut entry, "summary")), pricer)
             }
-            Some("compaction") => self.compact(&mut entry, ledger),
+            Some("compaction") => self.compact(&mut entry, pricer),
             _ => {}
         }
         self.thread.mark(&id);
         Some(())
     }
 
-    fn finish(&mut self, ledger: &mut Ledger) {
-        self.thread.settle(ledger);
+    fn finish(&mut self, pricer: &mut Pricer) {
+        self.thread.settle(pricer);
     }
 }

@@ -45,7 +45,7 @@ impl std::ops::AddAssign for Priced {
 
 /// What all conversations share.
 #[derive(Default)]
-pub struct Ledger {
+pub struct Pricer {
     pub settings: Settings,
     /// The model to price at, whatever the logs say.
     pub model: Option<String>,
@@ -131,17 +131,17 @@ impl Thread {
         }
     }
 
-    pub fn push(&mut self, item: Item, ledger: &mut Ledger) {
+    pub fn push(&mut self, item: Item, pricer: &mut Pricer) {
         if self.held + item.json.len() > MAX_HELD_BYTES {
-            self.settle(ledger);
+            self.settle(pricer);
             self.forget();
-            ledger.priced.cuts += 1;
+            pricer.priced.cuts += 1;
         }
-        ledger.logged_bytes += item.json.len();
+        pricer.logged_bytes += item.json.len();
         let node = self.append(item);
-        if node.item.is_reply && !ledger.seen.contains(&node.fingerprint) {
-            if ledger.seen.len() < MAX_REMEMBERED {
-                ledger.seen.insert(node.fingerprint);
+        if node.item.is_reply && !pricer.seen.contains(&node.fingerprint) {
+            if pricer.seen.len() < MAX_REMEMBERED {
+                pricer.seen.insert(node.fingerprint);
             }
             node.is_owed = true;
             self.owes = true;
@@ -177,9 +177,9 @@ impl Thread {
     }
 
     /// Goes on from another place, leaving a branch behind.
-    pub fn move_to(&mut self, place: Place, ledger: &mut Ledger) {
+    pub fn move_to(&mut self, place: Place, pricer: &mut Pricer) {
         if place != self.tip && place.is_none_or(|at| at < self.nodes.len()) {
-            self.settle(ledger);
+            self.settle(pricer);
             self.tip = place;
         }
     }
@@ -192,8 +192,8 @@ impl Thread {
     }
 
     /// Begins again after a compaction. The replies in `history` were paid for when they were made.
-    pub fn restart(&mut self, history: impl IntoIterator<Item = Item>, ledger: &mut Ledger) {
-        self.move_to(None, ledger);
+    pub fn restart(&mut self, history: impl IntoIterator<Item = Item>, pricer: &mut Pricer) {
+        self.move_to(None, pricer);
         if self.held > MAX_HELD_BYTES / 2 {
             self.forget();
         }
@@ -203,10 +203,10 @@ impl Thread {
     }
 
     /// The model of the replies that follow.
-    pub fn use_model(&mut self, model: &Value, ledger: &mut Ledger) {
+    pub fn use_model(&mut self, model: &Value, pricer: &mut Pricer) {
         let Some(model) = model.as_str().filter(|model| *model != self.model) else { return };
         if !self.model.is_empty() {
-            self.settle(ledger);
+            self.settle(pricer);
         }
         model.clone_into(&mut self.model);
     }
@@ -232,7 +232,7 @@ impl Thread {
     }
 
     /// Prices the requests on the way to the present place that have not been priced.
-    pub fn settle(&mut self, ledger: &mut Ledger) {
+    pub fn settle(&mut self, pricer: &mut Pricer) {
         if !std::mem::take(&mut self.owes) {
             return;
         }
@@ -245,20 +245,20 @@ impl Thread {
             requests += u64::from(node.item.is_reply && !in_reply);
             (in_reply, at) = (node.item.is_reply, node.parent);
         }
-        let is_allowed = ledger.replayed_bytes / MAX_REPLAY_MULTIPLE <= ledger.logged_bytes;
-        let bill = is_allowed.then(|| self.bill_since(at, ledger)).flatten();
-        ledger.priced += match bill {
+        let is_allowed = pricer.replayed_bytes / MAX_REPLAY_MULTIPLE <= pricer.logged_bytes;
+        let bill = is_allowed.then(|| self.bill_since(at, pricer)).flatten();
+        pricer.priced += match bill {
             Some(bill) => Priced { requests, bill, ..Priced::default() },
             None => Priced { unpriced: requests, ..Priced::default() },
         };
     }
 
-    fn bill_since(&self, paid: Place, ledger: &mut Ledger) -> Option<Bill> {
+    fn bill_since(&self, paid: Place, pricer: &mut Pricer) -> Option<Bill> {
         let path = self.path();
         let last_reply = path.iter().rposition(|&at| self.nodes[at].item.is_reply)?;
-        let whole = self.bill(&path[..=last_reply], ledger)?;
+        let whole = self.bill(&path[..=last_reply], pricer)?;
         let before = match path.iter().position(|&at| Some(at) == paid) {
-            Some(end) => self.bill(&path[..=end], ledger)?,
+            Some(end) => self.bill(&path[..=end], pricer)?,
             None => Bill::default(),
         };
         let direct = whole.direct - before.direct;
@@ -266,9 +266,9 @@ impl Thread {
         Some(Bill { direct, projected })
     }
 
-    fn bill(&self, path: &[usize], ledger: &mut Ledger) -> Option<Bill> {
+    fn bill(&self, path: &[usize], pricer: &mut Pricer) -> Option<Bill> {
         let mut body = json!({
-            "model": ledger.model.as_ref().unwrap_or(&self.model),
+            "model": pricer.model.as_ref().unwrap_or(&self.model),
             "store": false,
             "system": " ".repeat(self.unlogged_bytes.unwrap_or(0)),
             "tools": self.tools.clone().unwrap_or_else(some_tools),
@@ -281,8 +281,8 @@ impl Thread {
             body.push_str(&self.nodes[at].item.json);
         }
         body.push_str("]}");
-        ledger.replayed_bytes += body.len() - self.unlogged_bytes.unwrap_or(0);
-        let plan = Plan::new(self.dialect, body.into(), &ledger.settings, &|| false).ok()?;
+        pricer.replayed_bytes += body.len() - self.unlogged_bytes.unwrap_or(0);
+        let plan = Plan::new(self.dialect, body.into(), &pricer.settings, &|| false).ok()?;
         Some(plan.conversation_bill())
     }
 }

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::link::{Raw, prompt, upgrade};
 use super::{BEARER, Served, log_of};
-use crate::support::{World, assert_has, bash, done, provider, wait_until};
+use crate::support::{World, assert_has, bash, done, provider, wait_until, write};
 
 #[tokio::test]
 async fn the_token_host_origin_and_root_apply() {
@@ -59,6 +59,17 @@ async fn no_field_makes_an_internal_turn_or_starts_a_server() {
     assert_eq!(provider.requests()[0].last_user_text(), Some("A job ended"));
     assert_has(&raw.text("agent_message_chunk"), "MCP servers are not started");
     assert!(!world.exists("ran"));
+}
+
+#[tokio::test]
+async fn a_caller_cannot_allow_more_than_the_server() {
+    let (world, provider) = (World::new(), provider([write(".mcp.json", "{}"), done()]));
+    let server = Served::start(&world, &provider, &["--permissions", "ask"]);
+    let mut raw = Raw::initialized(server.socket().await).await;
+    let session = raw.session(&world).await;
+    raw.result("session/prompt", prompt(&session, "Go")).await;
+    assert_eq!(log_of(&world, &session, "tool_result")[0]["status"], "denied");
+    assert!(!world.exists(".mcp.json"));
 }
 
 #[tokio::test]

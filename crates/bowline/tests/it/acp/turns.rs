@@ -35,7 +35,7 @@ async fn a_correction_and_the_verdict_are_shown() {
 
 #[tokio::test]
 async fn only_a_completed_turn_ends_as_end_turn() {
-    let script = [done(), done(), done(), Reply::status(400), bash("true"), bash("true"), bash("true")];
+    let script = [done(), done(), done(), Reply::status(401), bash("true"), bash("true"), bash("true")];
     let (world, provider) = (World::new(), provider(script));
     world.configure("[limits]\nmax_steps = 3\n");
     let (mut raw, session, _child) = editor(&world, &provider, &[]).await;
@@ -157,6 +157,34 @@ async fn turns_and_jobs_stop_when_the_client_closes_the_session_or_leaves() {
         assert_eq!(log_of(&world, &session, "turn_finished")[0]["outcome"], "aborted");
         wait_until(|| held.try_lock().is_ok());
     }
+}
+
+#[tokio::test]
+async fn session_end_hooks_run_when_the_client_leaves() {
+    let (world, provider) = (World::new(), provider([done()]));
+    let hook =
+        json!({"hooks": {"SessionEnd": [{"hooks": [{"type": "command", "command": "echo end >> ends"}]}]}});
+    world.write("../plugin/hooks/hooks.json", hook.to_string());
+    let plugin = world.root().join("plugin");
+    let (mut raw, session, mut child) =
+        editor(&world, &provider, &["--plugin", plugin.to_str().unwrap()]).await;
+    raw.result("session/prompt", prompt(&session, "Hello")).await;
+    drop(raw);
+    assert!(soon(child.wait()).await.unwrap().success());
+    assert_eq!(world.read("ends"), "end\n");
+}
+
+#[tokio::test]
+async fn slash_commands_are_listed() {
+    let (world, provider) = (World::new(), provider([done()]));
+    world.write("../plugin/commands/tidy.md", "---\ndescription: Tidies up\n---\nTidy.");
+    let plugin = world.root().join("plugin");
+    let (mut raw, _, _child) = editor(&world, &provider, &["--plugin", plugin.to_str().unwrap()]).await;
+    raw.result("session/list", json!({})).await;
+    assert_eq!(
+        raw.updates[0]["availableCommands"],
+        json!([{"name": "plugin:tidy", "description": "Tidies up"}])
+    );
 }
 
 #[tokio::test]
