@@ -118,6 +118,7 @@ pub fn event_of(entry: &Entry) -> Option<Event> {
         | Record::Hidden(_)
         | Record::Context { .. }
         | Record::Delivered { .. }
+        | Record::Bounded(_)
         | Record::Closed => return None,
         Record::Woken { source, text } => EventKind::Woken { source: source.clone(), text: text.clone() },
         Record::TurnStarted { turn, origin, source, prompt, .. } => EventKind::TurnStarted {

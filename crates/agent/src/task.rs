@@ -23,7 +23,7 @@ pub struct Task {
 }
 
 /// The bounds of a turn. Those that are not set come from the session.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Limits {
     pub steps: Option<u32>,
@@ -68,7 +68,8 @@ impl Task {
         Self { prompt: Some(prompt.into()), ..Self::resume() }
     }
 
-    /// Goes on with the turn that a crash interrupted.
+    /// Goes on with the turn that a crash interrupted. If the last turn failed, was aborted or reached a
+    /// limit instead, this starts a new one with its contracts, baselines and limits.
     pub fn resume() -> Self {
         Self {
             id: None,

@@ -54,11 +54,14 @@ impl Writer {
 impl Runner for Writer {
     async fn run(&mut self, ticket: Ticket, abort: CancellationToken) -> Result<TurnReport, TaskError> {
         // A stored prompt was promised a turn of its own, so it cannot join one that was interrupted.
+        // That one was begun under permissions that nobody here knows, so it ends rather than goes on.
         if let Some(id) = self.unfinished().filter(|id| ticket.is_stored && *id != ticket.id) {
             let (demands, limits) = Default::default();
             let rest =
                 Ticket { id, prompt: None, wake: None, demands, limits, is_aborted: false, is_stored: true };
-            let report = self.turn(rest, abort.clone()).await?;
+            let aborted = CancellationToken::new();
+            aborted.cancel();
+            let report = self.turn(rest, aborted).await?;
             if self.unfinished().is_some() {
                 return Err(TaskError::Internal(report.reason.unwrap_or_default()));
             }

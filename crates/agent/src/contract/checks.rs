@@ -21,22 +21,22 @@ pub async fn run_all(
     shell: &dyn Shell,
     cancel: &CancellationToken,
 ) -> Vec<CheckReport> {
-    let mut reports = Vec::new();
-    let mut intact = true;
-    if !obligations.protected.is_empty() {
-        let verdict = Verdict::from_issues(
-            changed(workspace, obligations.protected.clone(), "protected_file_changed").await,
-        );
-        intact = verdict.status == Status::Passed;
-        reports.push(report("protected files", verdict));
-    }
+    // Looked at before each command and after it, since what a command runs can change them too.
+    let protected =
+        async || changed(workspace, obligations.protected.clone(), "protected_file_changed").await;
+    let (mut tampered, mut reports) = (protected().await, Vec::new());
     for registered in &obligations.checks {
-        let verdict = if intact {
-            run(registered, workspace, shell, cancel).await
+        let verdict = if tampered.is_empty() {
+            let verdict = run(registered, workspace, shell, cancel).await;
+            tampered = protected().await;
+            verdict
         } else {
             Verdict::failed("protected_file_changed", "not run, because a protected file was changed")
         };
         reports.push(report(&registered.check.command, verdict));
+    }
+    if !obligations.protected.is_empty() {
+        reports.insert(0, report("protected files", Verdict::from_issues(tampered)));
     }
     reports
 }
@@ -47,10 +47,13 @@ fn report(name: &str, Verdict { status, issues }: Verdict) -> CheckReport {
 
 async fn changed(
     workspace: &Path,
-    hashes: impl IntoIterator<Item = (String, String)> + Send + 'static,
+    hashes: impl IntoIterator<Item = (String, String)>,
     code: &'static str,
 ) -> Vec<Issue> {
-    let workspace = workspace.to_owned();
+    let (workspace, hashes) = (workspace.to_owned(), Vec::from_iter(hashes));
+    if hashes.is_empty() {
+        return Vec::new();
+    }
     blocking(move || {
         let issues = hashes.into_iter().filter_map(|(path, before)| {
             let what = match file::sha256_at(&workspace.join(&path)) {
@@ -74,9 +77,9 @@ async fn run(
     let RegisteredCheck { check, scripts } = registered;
     let hashed: Vec<_> =
         scripts.iter().filter_map(|(path, sha256)| Some((path.clone(), sha256.clone()?))).collect();
-    let tampered = changed(workspace, hashed, "check_script_changed").await;
-    if !tampered.is_empty() {
-        return Verdict::from_issues(tampered);
+    let tampered = async || changed(workspace, hashed.clone(), "check_script_changed").await;
+    if let issues @ [_, ..] = &tampered().await[..] {
+        return Verdict::from_issues(issues.to_vec());
     }
     if cancel.is_cancelled() {
         return Verdict::skipped(UNFINISHED);
@@ -99,7 +102,7 @@ async fn run(
         format!("{what}\n{}", text::tail(output.text.trim_end(), TAIL_BYTES)).trim_end().to_owned()
     };
     let mut verdict = match output.exit {
-        ShellExit::Code(0) => Verdict::passed(),
+        ShellExit::Code(0) => Verdict::from_issues(tampered().await),
         ShellExit::Code(code) => Verdict::failed("check_failed", told(format!("exited with status {code}"))),
         ShellExit::Signal(signal) => {
             Verdict::error("check_crashed", told(format!("was killed by signal {signal}")))

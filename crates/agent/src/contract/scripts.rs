@@ -21,53 +21,87 @@ const TAKE_SCRIPT_OPTION: &[&str] = &["awk", "gawk", "jq", "make", "sed"];
 const OPTIONS_WITH_VALUE: &[&str] = &["-W", "-X", "-o", "--require", "--import"];
 /// Options after which an interpreter runs text, not a file.
 const INLINE_OPTIONS: &[&str] = &["-c", "-e", "--eval"];
+/// The same for wrappers.
+const WRAPPER_OPTIONS_WITH_VALUE: &[&str] =
+    &["-s", "-u", "-p", "--signal", "--with", "--python", "--project", "--group", "--extra", "--package"];
+const OPERATORS: [char; 7] = [';', '&', '|', '(', ')', '`', '\n'];
 /// How many levels of `sh -c` are looked into.
 const MAX_NESTING: usize = 3;
 
 /// Paths, relative to where the command starts. They need not exist.
 pub fn named_scripts(command: &str) -> Vec<PathBuf> {
+    let command =
+        ["${PWD}", "$PWD", "$(pwd)"].iter().fold(command.to_owned(), |line, here| line.replace(here, "."));
     let mut found = Vec::new();
-    scan(command, PathBuf::new(), MAX_NESTING, &mut found);
+    scan(&command, PathBuf::new(), MAX_NESTING, &mut found);
     found
 }
 
 fn scan(line: &str, mut folder: PathBuf, nesting: usize, found: &mut Vec<PathBuf>) {
+    // Where each open subshell began, since its `cd` ends with it.
+    let mut outer = Vec::new();
     for command in simple_commands(line) {
-        let words = shlex::split(command).unwrap_or_default();
-        let words: Vec<&str> =
-            words.iter().map(String::as_str).skip_while(|word| is_preamble(word)).collect();
-        let Some((&program, arguments)) = words.split_first() else { continue };
-        let name = program_name(program);
-        if name == "cd" {
-            folder.extend(arguments.first());
-        } else if SHELLS.contains(&name)
-            && let Some(pair) = arguments.windows(2).find(|pair| is_short_option_with(pair[0], 'c'))
-        {
-            if nesting > 0 {
-                scan(pair[1], folder.clone(), nesting - 1, found);
+        let words = shlex::split(command.trim_end_matches(OPERATORS)).unwrap_or_default();
+        let words: Vec<&str> = words.iter().map(String::as_str).collect();
+        if let Some((&program, arguments)) = without_preamble(&words).split_first() {
+            let program = without_redirection(program);
+            let name = program_name(program);
+            let options = arguments.iter().take_while(|word| word.starts_with('-') || **word == "pipefail");
+            let inline = options
+                .take_while(|_| SHELLS.contains(&name))
+                .position(|word| is_short_option_with(word, 'c'));
+            if name == "cd" {
+                folder.extend(arguments.first());
+            } else if let Some(option) = inline {
+                if let Some(inner) = arguments.get(option + 1).filter(|_| nesting > 0) {
+                    scan(inner, folder.clone(), nesting - 1, found);
+                }
+            } else {
+                let itself = program.contains('/').then(|| program.to_owned());
+                let scripts = itself.into_iter().chain(operands_run(name, arguments));
+                found.extend(scripts.map(|script| tidy(&folder.join(script))));
             }
-        } else {
-            let itself = program.contains('/').then(|| program.to_owned());
-            let scripts = itself.into_iter().chain(operands_run(name, arguments));
-            found.extend(scripts.map(|script| tidy(&folder.join(script))));
+        }
+        match command.chars().next_back() {
+            Some('(') => outer.push(folder.clone()),
+            Some(')') => folder = outer.pop().unwrap_or(folder),
+            _ => {}
         }
     }
 }
 
-/// Splits at the operators that are outside quotes.
+/// Splits after each operator that is outside quotes.
 pub fn simple_commands(line: &str) -> impl Iterator<Item = &str> {
     let (mut quote, mut escaped) = (None, false);
-    line.split(move |character: char| {
+    line.split_inclusive(move |character: char| {
         match (std::mem::take(&mut escaped), quote, character) {
             (true, ..) => {}
             (_, None | Some('"'), '\\') => escaped = true,
             (_, None, '\'' | '"') => quote = Some(character),
             (_, Some(open), _) if open == character => quote = None,
-            (_, None, ';' | '&' | '|' | '(' | ')' | '`' | '\n') => return true,
+            (_, None, _) => return OPERATORS.contains(&character),
             _ => {}
         }
         false
     })
+}
+
+fn without_preamble<'a>(mut words: &'a [&'a str]) -> &'a [&'a str] {
+    loop {
+        words = match words {
+            [option, _, rest @ ..] if WRAPPER_OPTIONS_WITH_VALUE.contains(option) => rest,
+            [word, rest @ ..] if is_preamble(word) => rest,
+            _ => return words,
+        };
+    }
+}
+
+fn without_redirection(word: &str) -> &str {
+    word.trim_start_matches('<').split(['<', '>']).next().unwrap_or(word)
+}
+
+fn module_file(module: &str) -> String {
+    format!("{}.py", module.replace('.', "/"))
 }
 
 /// Assignments, wrappers, and the options and durations that wrappers take.
@@ -88,6 +122,17 @@ fn is_short_option_with(word: &str, letter: char) -> bool {
 }
 
 fn operands_run(name: &str, arguments: &[&str]) -> Vec<String> {
+    if name == "unittest" {
+        let tests = arguments.iter().filter(|word| !word.starts_with('-'));
+        // `package.module.Class.test` does not say which part is the file.
+        let prefixes = |test: &&str| match test.ends_with(".py") {
+            true => vec![(*test).to_owned()],
+            false => {
+                test.match_indices('.').map(|(end, _)| &test[..end]).chain([*test]).map(module_file).collect()
+            }
+        };
+        return tests.flat_map(prefixes).collect();
+    }
     if TEST_RUNNERS.contains(&name) {
         let files = arguments.iter().filter(|word| !word.starts_with('-') && word.contains('.'));
         return files.filter_map(|word| word.split("::").next()).map(str::to_owned).collect();
@@ -105,11 +150,11 @@ fn operands_run(name: &str, arguments: &[&str]) -> Vec<String> {
             ("-m", [module, operands @ ..]) if TEST_RUNNERS.contains(module) => {
                 return operands_run(module, operands);
             }
-            ("-m", [module, ..]) => return vec![format!("{}.py", module.replace('.', "/"))],
+            ("-m", [module, ..]) => return vec![module_file(module)],
             _ if INLINE_OPTIONS.contains(&word) && !SHELLS.contains(&name) => break,
             (_, [_, after @ ..]) if OPTIONS_WITH_VALUE.contains(&word) || word.ends_with("euo") => after,
             _ if word.starts_with('-') || word == "run" || word == "<" => after,
-            _ => return vec![word.trim_start_matches('<').split('>').take(1).collect()],
+            _ => return vec![without_redirection(word).to_owned()],
         };
     }
     Vec::new()
@@ -145,7 +190,11 @@ mod tests {
                 "python -m pytest -q tests/test_a.py::test_x tests/test_b.py",
                 &["tests/test_a.py", "tests/test_b.py"],
             ),
-            ("uv run verify.py", &["verify.py"]),
+            ("uv run --with openpyxl verify.py", &["verify.py"]),
+            ("timeout -s KILL 20 python3 \"$PWD/verify.py\"", &["verify.py"]),
+            ("(cd sub && sh a.sh) && ./verify.sh>/dev/null", &["sub/a.sh", "verify.sh"]),
+            ("sh verify.sh -c conf.ini", &["verify.sh"]),
+            ("python3 -m unittest tests.test_a", &["tests.py", "tests/test_a.py"]),
             ("awk -f sum.awk data.tsv", &["sum.awk"]),
             ("sh < check.sh", &["check.sh"]),
             ("grep -q 'python x.py' main.py; ruff check main.py", &[]),

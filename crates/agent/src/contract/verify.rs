@@ -19,6 +19,8 @@ use crate::{Shell, text};
 
 /// The largest file that validators are given. A larger one is still hashed.
 const MAX_VALIDATED_BYTES: u64 = 256 << 20;
+/// The largest file that counts as empty for holding only white space.
+const MAX_BLANK_BYTES: u64 = 4096;
 const VALIDATOR_TIMEOUT: Duration = Duration::from_secs(120);
 /// Parsers recurse on nested input.
 const VALIDATOR_STACK_BYTES: usize = 64 << 20;
@@ -40,6 +42,15 @@ struct Delivered {
     state: Baseline,
     size: u64,
     bytes: Option<Vec<u8>>,
+}
+
+impl Delivered {
+    fn is_blank(&self) -> bool {
+        let small = self.bytes.as_deref().filter(|_| self.size <= MAX_BLANK_BYTES);
+        small.is_some_and(|bytes| {
+            bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii().is_empty()
+        })
+    }
 }
 
 impl Verifier<'_> {
@@ -64,7 +75,7 @@ impl Verifier<'_> {
         let mut verdicts = vec![report("file", basic)];
         let (size, sha256) =
             delivered.as_ref().ok().map(|file| (file.size, file.state.sha256.clone())).unzip();
-        if let Ok(Delivered { size: 1.., bytes, .. }) = delivered {
+        if let Some(Delivered { bytes, .. }) = delivered.ok().filter(|file| !file.is_blank()) {
             let artifact = bytes.map(|bytes| Artifact::new(contract.clone(), self.workspace, bytes));
             for validator in validators {
                 let verdict = match &artifact {
@@ -101,7 +112,7 @@ impl Verifier<'_> {
                 Verdict::skipped(format!("{path} was not delivered"))
             }
             Err(error) => Verdict::from_issues(vec![error.issue(path)]),
-            Ok(file) if file.size == 0 => Verdict::failed("empty", format!("{path} is empty")),
+            Ok(file) if file.is_blank() => Verdict::failed("empty", format!("{path} is empty")),
             Ok(file)
                 if !allow_existing
                     && registered.baseline.as_ref() == Some(&file.state)
@@ -121,7 +132,7 @@ fn read(workspace: PathBuf, path: &str, keep: bool) -> Result<Delivered, OpenErr
     let metadata = file.metadata()?;
     // Bounded by the size just seen, in case something is still writing.
     let mut content = (&file).take(metadata.len());
-    if keep && metadata.len() <= MAX_VALIDATED_BYTES {
+    if metadata.len() <= if keep { MAX_VALIDATED_BYTES } else { MAX_BLANK_BYTES } {
         let mut bytes = Vec::new();
         let size = content.read_to_end(&mut bytes)? as u64;
         Ok(Delivered { state: Baseline::new(&metadata, file::sha256(&bytes[..])?), size, bytes: Some(bytes) })

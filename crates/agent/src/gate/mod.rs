@@ -15,6 +15,7 @@ use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 
 pub use prompt::{Dispatch, DispatchStatus, InternalPrompt, Phase, Submission};
+pub(crate) use queue::MAX_CHAIN;
 use queue::{Queue, Waiting};
 pub(crate) use ticket::{Ticket, Wake};
 pub use work::Work;
@@ -25,6 +26,8 @@ use crate::{Secrets, TaskError, text};
 
 /// People's prompts that may wait in one session, and as many internal ones.
 pub const MAX_QUEUED: usize = 64;
+/// With the aborted ones, which wait only to have their outcome logged.
+const MAX_TICKETS: usize = 8 * MAX_QUEUED;
 const MAX_INTERNAL_BYTES: usize = 64 * 1024;
 const MAX_LABEL_BYTES: usize = 200;
 
@@ -210,9 +213,11 @@ impl Gate {
         if queue.is_closing || self.0.closing.is_cancelled() {
             return Err(SubmitError::Closed);
         }
-        if queue.waiting.iter().filter(|waiting| waiting.ticket.origin() == new.ticket.origin()).count()
-            >= MAX_QUEUED
-        {
+        let rivals = queue
+            .waiting
+            .iter()
+            .filter(|waiting| waiting.ticket.origin() == new.ticket.origin() && !waiting.ticket.is_aborted);
+        if rivals.count() >= MAX_QUEUED || queue.waiting.len() >= MAX_TICKETS {
             return Err(SubmitError::QueueFull);
         }
         if new.ticket.is_stored {

@@ -127,17 +127,23 @@ impl Gate {
         (queue.running, queue.idle_since) = (None, Instant::now());
         if let Some(key) = waiting.key().filter(|_| dispatch.status == DispatchStatus::Completed) {
             queue.note_completed(key);
+            let twin =
+                queue.waiting.iter().find(|twin| twin.key() == Some(key)).map(|twin| twin.ticket.id.clone());
+            if let Some(twin) = twin {
+                self.withdraw(&mut queue, &twin, DispatchStatus::Deduped).await;
+            }
         }
         waiting.settle(dispatch);
     }
 
-    /// The internal prompts that wait, for a running turn that takes them in itself.
+    /// The internal prompts that wait, for a running turn that takes them in itself. A person's standing
+    /// order keeps a turn of its own.
     pub async fn waiting_wake_ups(&self) -> Vec<Ticket> {
         let queue = self.0.queue.lock().await;
         queue
             .waiting
             .iter()
-            .filter(|waiting| waiting.ticket.wake.is_some())
+            .filter(|waiting| waiting.ticket.is_chained())
             .map(|waiting| waiting.ticket.clone())
             .collect()
     }

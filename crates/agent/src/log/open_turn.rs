@@ -12,6 +12,9 @@ pub struct OpenTurn {
     pub id: String,
     pub started_at: Timestamp,
     pub obligations: Obligations,
+    pub limits: crate::Limits,
+    /// No model saw its prompt.
+    was_dropped: bool,
     pub steps: u32,
     pub corrections: u32,
     /// Continuations asked for since the model last ended a reply by itself.
@@ -48,9 +51,23 @@ impl OpenTurn {
         turn
     }
 
+    /// The last turn as it stood before its end, if it was cut short after it had begun.
+    pub(crate) fn cut_short(entries: &[Entry]) -> Option<Self> {
+        use crate::Outcome::{Aborted, Failed, LimitReached};
+        let (end, outcome) =
+            entries.iter().enumerate().rev().find_map(|(end, entry)| match &entry.record {
+                Record::TurnFinished(report) => Some((end, report.outcome)),
+                _ => None,
+            })?;
+        Self::of(&entries[..end])
+            .filter(|turn| !turn.was_dropped && matches!(outcome, Aborted | Failed | LimitReached))
+    }
+
     pub(super) fn advance(turn: &mut Option<Self>, entry: &Entry) {
         match (&entry.record, turn.as_mut()) {
-            (Record::TurnStarted { turn: id, .. }, _) => *turn = Some(Self::new(id.clone(), entry.at)),
+            (Record::TurnStarted { turn: id, dropped, .. }, _) => {
+                *turn = Some(Self { was_dropped: *dropped, ..Self::new(id.clone(), entry.at) });
+            }
             (Record::TurnFinished(_), _) => *turn = None,
             (record, Some(turn)) => turn.apply(record),
             (_, None) => {}
@@ -62,6 +79,8 @@ impl OpenTurn {
             id,
             started_at,
             obligations: Obligations::default(),
+            limits: Default::default(),
+            was_dropped: false,
             steps: 0,
             corrections: 0,
             continuations: 0,
@@ -80,6 +99,7 @@ impl OpenTurn {
     fn apply(&mut self, record: &Record) {
         match record {
             Record::TurnResumed { prompt: Some(_) } => self.stopped = None,
+            Record::Bounded(limits) => self.limits = *limits,
             Record::Obligations(added) => self.obligations.extend(added.clone()),
             // A resumed turn's further contracts are judged with no further request first.
             Record::Note { kind: NoteKind::Contracts, .. } => {}

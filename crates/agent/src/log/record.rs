@@ -47,6 +47,8 @@ pub enum Record {
         source: String,
         text: String,
     },
+    /// The limits that came with the open turn's task.
+    Bounded(crate::Limits),
     /// What the open turn must deliver, added to what it had to before.
     Obligations(Obligations),
     /// Words from the runtime that only the model sees.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{Ending, Turn, wake_up_note};
 use crate::EventKind;
-use crate::gate::Gate;
+use crate::gate::{Gate, MAX_CHAIN};
 use crate::log::Record;
 
 /// How long a stopped model's turn waits for its background work, unless its limits say otherwise.
@@ -18,7 +18,8 @@ impl Turn<'_> {
 
     /// Waits for background work where the turn has to. True if that gave the model more to answer.
     pub(super) async fn is_woken(&mut self) -> Result<bool, Ending> {
-        let takes_wake_ups = !self.session.equipment.is_autonomous && self.ensure_budget().is_ok();
+        let takes_wake_ups =
+            self.owns_background() && self.asking.wake_ups_taken < MAX_CHAIN && self.ensure_budget().is_ok();
         let gate = self.session.gate();
         let work = gate.works().labels();
         if self.owns_background() && !work.is_empty() {
@@ -37,6 +38,7 @@ impl Turn<'_> {
 
     async fn take_in_wake_ups(&mut self) -> Result<bool, Ending> {
         let tickets = self.session.gate().waiting_wake_ups().await;
+        self.asking.wake_ups_taken += u32::from(!tickets.is_empty());
         for ticket in &tickets {
             if let (Some(wake), Some(text)) = (&ticket.wake, &ticket.prompt) {
                 let woken = Record::Woken { source: wake.source.clone(), text: text.clone() };

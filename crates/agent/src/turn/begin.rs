@@ -38,10 +38,33 @@ impl<'a> Turn<'a> {
         ticket: Ticket,
         abort: CancellationToken,
     ) -> Result<(Self, Opening), TaskError> {
-        let Ticket { id, prompt, wake, demands, limits, is_stored, .. } = ticket;
-        if prompt.is_none() && log.open_turn().is_none() {
-            return Err(TaskError::NothingToResume);
+        let Ticket { id, mut prompt, wake, demands, limits, is_stored, .. } = ticket;
+        let (mut unstored, mut carried) = (OpenTurn::new(id, Timestamp::now()), Vec::new());
+        if log.open_turn().is_none() {
+            match (&prompt, OpenTurn::cut_short(log.entries())) {
+                (None, Some(last)) => {
+                    prompt = Some("Go on with the task.".to_owned());
+                    carried.extend(
+                        (!last.obligations.is_empty()).then(|| Record::Obligations(last.obligations.clone())),
+                    );
+                    (unstored.obligations, unstored.limits) = (last.obligations, last.limits);
+                }
+                (None, None) => return Err(TaskError::NothingToResume),
+                (Some(_), Some(last))
+                    if wake.is_none()
+                        && !last.obligations.is_empty()
+                        && demands.contracts.is_empty()
+                        && demands.checks.is_empty() =>
+                {
+                    let text =
+                        "the last turn was cut short, and its contracts and checks do not hold for this one";
+                    carried.push(Record::Notice { text: text.to_owned() });
+                }
+                _ => {}
+            }
         }
+        let limits = limits.or(log.open_turn().unwrap_or(&unstored).limits);
+        carried.extend((limits != Default::default()).then_some(Record::Bounded(limits)));
         let (limits, delegation) =
             (limits.or(session.equipment.limits), session.equipment.delegation.as_ref());
         let budget = delegation.map_or_else(|| Budget::new(limits, log.open_turn()), |it| it.budget.clone());
@@ -49,7 +72,7 @@ impl<'a> Turn<'a> {
         let mut turn = Self {
             session,
             log,
-            unstored: OpenTurn::new(id, Timestamp::now()),
+            unstored,
             limits,
             budget,
             cut_short: CancellationToken::new(),
@@ -60,7 +83,7 @@ impl<'a> Turn<'a> {
             writes: Default::default(),
             tool_names: session.equipment.tools.iter().map(|tool| tool.spec().name).collect(),
         };
-        match turn.obligations_for(demands).await {
+        match turn.obligations_for(demands).await.map(|added| [carried, added].concat()) {
             Err(refusal) if !is_stored => Err(refusal.into()),
             obligations => Ok((turn, Opening { prompt, source, obligations })),
         }
@@ -115,6 +138,7 @@ impl<'a> Turn<'a> {
         };
         let dropped = self.stop.is_cancelled()
             || obligations.is_err()
+            || greeted.iter().flatten().any(Answer::halts)
             || judged.as_ref().is_none_or(|answers| answers.iter().any(Answer::objects));
 
         let mut records = Vec::from_iter(changed_setup(self.log, &self.session.equipment));

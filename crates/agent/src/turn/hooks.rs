@@ -24,8 +24,12 @@ pub(crate) struct Answer {
 }
 
 impl Answer {
+    pub(super) fn halts(&self) -> bool {
+        self.output.halt.is_some()
+    }
+
     pub(super) fn objects(&self) -> bool {
-        self.output.halt.is_some() || self.output.block.is_some()
+        self.halts() || self.output.block.is_some()
     }
 
     /// Keeps only what a person is told, for when the thing that it was about does not happen.
@@ -128,7 +132,7 @@ impl Turn<'_> {
                     }
                 }
             }
-            let mut entries = context_of(event, &mut answer.output);
+            let mut entries = context_of(event, &mut answer.output, self.log.entries().len());
             if entries.len() > MAX_ENTRIES_AT_ONCE {
                 entries.truncate(MAX_ENTRIES_AT_ONCE);
                 answer
@@ -155,7 +159,7 @@ pub(super) fn blocked(reason: &str) -> Ending {
 }
 
 /// All the text that an answer injects, as entries, so that one budget covers it.
-fn context_of(event: &HookEvent, output: &mut HookOutput) -> Vec<ContextEntry> {
+fn context_of(event: &HookEvent, output: &mut HookOutput, moment: usize) -> Vec<ContextEntry> {
     let lifetime = match event {
         HookEvent::SessionStart { .. } => Lifetime::Session,
         HookEvent::PreModelRequest { .. } => Lifetime::Request,
@@ -173,7 +177,11 @@ fn context_of(event: &HookEvent, output: &mut HookOutput) -> Vec<ContextEntry> {
             join(&mut output.block, output.additional_context.take())
         }
         HookEvent::PostToolUse { .. } | HookEvent::PostToolUseFailure { .. } => {
-            entries.extend(output.block.take().map(|feedback| entry(feedback).with_priority(Priority::High)));
+            // The same complaint about another call is news.
+            let feedback = output.block.take().map(|feedback| entry(feedback).with_priority(Priority::High));
+            entries.extend(
+                feedback.map(|feedback| ContextEntry { id: format!("{}-{moment}", feedback.id), ..feedback }),
+            );
         }
         _ => {}
     }

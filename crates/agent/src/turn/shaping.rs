@@ -23,6 +23,8 @@ const MAX_METADATA_BYTES: usize = 4096;
 pub(super) struct Asking {
     /// These are not asked again in this turn.
     pub failed_models: Vec<String>,
+    /// Times that it has taken wake-ups in, which is bounded like a chain of internal turns.
+    pub wake_ups_taken: u32,
     /// Of hooks' contracts. They wait for the next request, since nothing may come between a call and its result.
     pub announcements: Vec<Record>,
     /// By model, the input tokens that it is trusted with since it found a request too long.

@@ -20,7 +20,7 @@ use crate::{Error, EventKind, Outcome, Runtime, SessionOptions, Task, TaskError,
 #[command(after_help = "Exit status: 0 completed, 1 failed, 2 bad usage, 3 deliverables failed, 4 blocked, \
                         5 limit reached, 130 aborted.")]
 pub struct Args {
-    /// What to do; `-` reads it from standard input. Leave it out to resume an interrupted turn
+    /// What to do; `-` reads it from standard input. Leave it out to go on with a turn that was cut short
     prompt: Option<String>,
     /// Create or resume the session with this name
     #[arg(long, short, value_name = "NAME")]
@@ -150,7 +150,8 @@ pub async fn attend(
     if !display.json && !report.answer.trim().is_empty() {
         text_to_stdout(report.answer.trim_end())?;
     }
-    if !display.quiet || report.outcome != Outcome::Completed {
+    let has_warnings = report.checks.iter().any(|check| !check.issues.is_empty());
+    if !display.quiet || has_warnings || report.outcome != Outcome::Completed {
         summary::closing(&report).iter().for_each(|line| to_stderr(line));
     }
     Ok(report)

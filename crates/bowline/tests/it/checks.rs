@@ -74,3 +74,17 @@ fn a_check_is_confined_and_its_effect_on_a_deliverable_is_judged() {
     assert_eq!(world.after_command("echo 1 > out.txt", &args).exits(3).issue_codes(), ["empty"]);
     assert!(!world.exists("../home/escaped"));
 }
+
+#[test]
+fn tampering_by_what_a_check_runs_fails_too() {
+    for (args, target, code) in [
+        (&["--protect", "tests"][..], "tests/t", "protected_file_changed"),
+        (&[], "verify.sh", "check_script_changed"),
+    ] {
+        let world = World::new();
+        world.write("tests/t", "t").write("verify.sh", "sh build.sh");
+        let command = format!("echo 'echo >> {target}' > build.sh");
+        let ran = world.after_command(&command, &[args, &["--check", "sh verify.sh"]].concat()).exits(3);
+        assert_eq!(ran.issue_codes()[0], code);
+    }
+}

@@ -47,6 +47,7 @@ fn stale_empty_fake_and_symlinked_files_fail() {
         ("touch old.txt; cat old.txt", "old.txt", "stale"),
         ("chmod 600 old.txt; touch -d yesterday old.txt", "old.txt", "stale"),
         (": > new.txt", "new.txt", "empty"),
+        (r"printf '\357\273\277 \r\n' > new.txt", "new.txt", "empty"),
         ("mkdir new.txt", "new.txt", "not_regular_file"),
         ("mkfifo new.txt", "new.txt", "not_regular_file"),
         ("ln -s old.txt new.txt", "new.txt", "not_regular_file"),
@@ -166,4 +167,11 @@ fn a_bad_optional_file_is_reported_and_fails_nothing() {
     world.write("c.JSON", r#"[{"path": "extra.pdf", "required": false}]"#);
     let report = world.after_command("echo words > extra.pdf", &["--contracts", "c.JSON"]).exits(0).report();
     assert_eq!((&report["artifacts"][0]["status"], &report["corrections"]), (&json!("failed"), &json!(0)));
+}
+
+#[test]
+fn an_apology_is_no_table() {
+    World::new()
+        .after_command("echo 'I could not find the data, sorry' > r.csv", &["--expect", "r.csv"])
+        .exits(3);
 }

@@ -100,3 +100,28 @@ fn a_resumed_turn_keeps_its_baselines_and_corrections_and_repeats_no_command() {
     assert_eq!(provider.requests()[2].last_user_text(), Some("Go on"));
     assert_eq!(world.read("early.txt"), "once\n");
 }
+
+#[test]
+fn a_resumed_turn_keeps_its_limits() {
+    let (world, provider) = (World::new(), provider([write("a", "1"), Reply::stall(), write("a", "2")]));
+    let mut child = world.run_command(&provider, "chat", &["Work", "--max-steps", "2"]).spawn().unwrap();
+    assert!(provider.wait_for_requests(2));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    world.run(&provider, "chat", &["--continue"]).exits(5).says("step limit of 2");
+}
+
+#[test]
+fn a_failed_turn_goes_on_with_its_contracts_unless_there_is_a_new_prompt() {
+    let outage = || Reply::status(401);
+    let (world, provider) = (
+        World::new(),
+        provider([write("a", "1"), outage(), done(), write("b", "2"), done(), outage(), done()]),
+    );
+    world.run(&provider, "chat", &["Work", "--expect", "a", "--expect", "b"]).exits(1);
+    assert_eq!(world.run(&provider, "chat", &["--continue", "--json"]).exits(0).report()["corrections"], 1);
+    world.run(&provider, "chat", &["--continue"]).exits(2);
+
+    world.run(&provider, "chat", &["More", "--continue", "--expect", "c"]).exits(1);
+    world.run(&provider, "chat", &["Never mind", "--continue"]).exits(0).says("do not hold for this one");
+}

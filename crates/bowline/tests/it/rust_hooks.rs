@@ -267,3 +267,28 @@ async fn a_contract_that_comes_during_a_call_is_announced_after_its_result() {
     assert_has(&last_result(&provider), "printed");
     assert_has(provider.requests()[1].last_user_text().unwrap(), "Write a");
 }
+
+#[tokio::test]
+async fn the_same_feedback_on_a_later_call_is_given_again() {
+    let (world, provider) = (World::new(), provider([write("a", "1"), write("a", "2"), done()]));
+    let hooked = Hooked::open(&world, builder(&world, &provider), |event, output| {
+        output.block = (event.name() == "PostToolUse").then(|| "it is wrong".into());
+    })
+    .await;
+    hooked.run("Work").await;
+    assert_eq!(provider.requests()[2].body.to_string().matches("it is wrong").count(), 2);
+}
+
+#[tokio::test]
+async fn a_prompt_that_the_sessions_start_halts_is_dropped() {
+    let (world, provider) = (World::new(), provider([done()]));
+    let hooked = Hooked::open(&world, builder(&world, &provider), |event, output| {
+        output.halt = (event.subject() == Some("startup")).then(|| "not yet".into());
+    })
+    .await;
+    assert_eq!(
+        [hooked.run("First").await.outcome, hooked.run("Second").await.outcome],
+        [Outcome::Blocked, Outcome::Completed]
+    );
+    assert!(!provider.requests()[0].contains("First"));
+}

@@ -83,7 +83,8 @@ fn is_prose(header: &Row, table: &Table) -> bool {
             let count: usize = header.cells.iter().map(|(_, cell)| words(cell)).sum();
             rest.iter().all(|(_, cell)| cell.starts_with(' '))
                 && rest.last().is_some_and(|(_, cell)| {
-                    ends_sentence(cell) && count > header.cells.len() + 1 || count > header.cells.len() * 4
+                    ends_sentence(cell) && count > header.cells.len() + 1
+                        || count > header.cells.len() * if table.rows == 1 { 2 } else { 4 }
                 })
         }
         [] => false,

@@ -100,7 +100,12 @@ impl Reader<'_> {
         }
         self.output.additional_context =
             self.field(&specific, "additionalContext").and_then(|text| words(&text));
-        self.output.context = self.field(&specific, "dynamicContext").unwrap_or_default();
+        for entry in self.field::<Vec<Value>>(&specific, "dynamicContext").unwrap_or_default() {
+            match serde_json::from_value(entry) {
+                Ok(entry) => self.output.context.push(entry),
+                Err(error) => self.faults.push(format!("dynamicContext was ignored in part: {error}")),
+            }
+        }
         self.output.contracts = self.field(&specific, "artifactContracts").unwrap_or_default();
         match self.event {
             "PreToolUse" => self.permission(&specific, reason),

@@ -59,6 +59,9 @@ async fn like_prompts_become_one_with_the_newest_text_and_are_not_repeated_for_a
     assert_eq!(result(&bench.wake(job("again").key("k")).await).await, (Deduped, Queued));
     pause(1).await;
     assert_eq!(result(&bench.wake(job("again").key("k")).await).await, (Completed, Running));
+    bench.wake(job("slow 500")).await;
+    pause(400).await;
+    assert_eq!(result(&bench.wake(job("slow 500")).await).await.0, Deduped, "it came while its twin ran");
     for _ in 0..2 {
         assert_eq!(
             result(&bench.wake(job("fail")).await).await,
@@ -164,6 +167,9 @@ async fn a_full_queue_of_wake_ups_keeps_no_person_out() {
         bench.user("fits").await;
     }
     assert!(matches!(bench.try_user("more").await, Err(SubmitError::QueueFull)));
+    let last = bench.gate.activity().await.queued.pop();
+    bench.gate.abort(last.as_deref()).await;
+    bench.user("in its place").await;
 }
 
 #[tokio::test(start_paused = true)]
