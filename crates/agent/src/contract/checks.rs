@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::obligations::RegisteredCheck;
 use super::verify::UNFINISHED;
-use super::{CANNOT_RUN, CheckReport, Issue, Obligations, Status, Verdict, file};
+use super::{CANNOT_RUN, CheckReport, Issue, Obligations, Verdict, file};
 use crate::isolation::blocking;
 use crate::{Shell, ShellCommand, ShellExit, text};
 

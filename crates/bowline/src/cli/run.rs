@@ -43,7 +43,7 @@ pub struct Display {
     /// Print one JSON event per line, in place of the answer
     #[arg(long)]
     pub json: bool,
-    /// Show no progress, and a summary only if the task does not complete
+    /// Show no progress, and a summary only if something is wrong
     #[arg(long, short)]
     pub quiet: bool,
 }

@@ -287,8 +287,8 @@ async fn a_prompt_that_the_sessions_start_halts_is_dropped() {
     })
     .await;
     assert_eq!(
-        [hooked.run("First").await.outcome, hooked.run("Second").await.outcome],
+        [hooked.run("halted-marker").await.outcome, hooked.run("Second").await.outcome],
         [Outcome::Blocked, Outcome::Completed]
     );
-    assert!(!provider.requests()[0].contains("First"));
+    assert!(!provider.requests()[0].contains("halted-marker"));
 }
