@@ -43,8 +43,8 @@ async function detour(input, init) {
 }
 
 export default async function bowline() {
-  if (!globalThis[INSTALLED]) {
-    globalThis[INSTALLED] = true;
+  if (!Reflect.has(globalThis, INSTALLED)) {
+    Reflect.set(globalThis, INSTALLED, true);
     globalThis.fetch = new Proxy(globalThis.fetch, {
       async apply(direct, _, [input, init]) {
         const url = await detour(input, init);
