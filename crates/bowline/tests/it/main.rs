@@ -29,6 +29,7 @@ mod schedules;
 mod serve;
 mod sessions;
 mod skills;
+mod skip;
 mod slash_commands;
 mod subagents;
 mod summaries;
