@@ -15,7 +15,7 @@ impl Secrets {
         Self(values)
     }
 
-    pub(crate) fn scrub(&self, text: &mut String) {
+    pub fn scrub(&self, text: &mut String) {
         for secret in &self.0 {
             if text.contains(secret) {
                 *text = text.replace(secret, "[redacted key]");

@@ -17,32 +17,47 @@ impl Approver for TerminalApprover {
             return Approval::Unavailable;
         }
         self.0.pause();
-        to_stderr(&format!("{} {}", paint("?").cyan().bold(), paint(printable(&request.action)).bold()));
-        for line in printable(request.detail.as_deref().unwrap_or_default()).lines() {
-            let styled = match line.as_bytes().first() {
-                Some(b'+') => paint(line).green(),
-                Some(b'-') => paint(line).red(),
-                _ => paint(line),
-            };
-            to_stderr(&format!("    {styled}"));
-        }
-        to_stderr(&format!("  {}", paint(printable(&request.reason)).dim()));
-        let always = request.standing.as_deref().map(|scope| format!("(a: always, {}) ", printable(scope)));
-        let _ = write!(io::stderr(), "  Allow it? {}[y/N] ", always.as_deref().unwrap_or_default());
+        described(request).iter().for_each(|line| to_stderr(line));
+        let _ = write!(io::stderr(), "{}", question(request));
 
-        let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await;
-        match answer {
-            Ok(Some(Ok(line))) if ["y", "yes"].contains(&line.trim().to_lowercase().as_str()) => {
-                self.0.now(printable(&request.action));
-                Approval::Granted
-            }
-            Ok(Some(Ok(line)))
-                if always.is_some() && ["a", "always"].contains(&line.trim().to_lowercase().as_str()) =>
-            {
-                Approval::GrantedForSession
-            }
-            Ok(Some(_)) => Approval::Refused,
-            _ => Approval::Unavailable,
+        let Ok(Some(Ok(line))) = tokio::task::spawn_blocking(|| io::stdin().lines().next()).await else {
+            return Approval::Unavailable;
+        };
+        let answer = understood(&line, request).unwrap_or(Approval::Refused);
+        if answer == Approval::Granted {
+            self.0.now(printable(&request.action));
         }
+        answer
+    }
+}
+
+/// What would happen, its command or diff, and why it needs asking.
+pub fn described(request: &ApprovalRequest) -> Vec<String> {
+    let mut lines =
+        vec![format!("{} {}", paint("?").cyan().bold(), paint(printable(&request.action)).bold())];
+    for line in printable(request.detail.as_deref().unwrap_or_default()).lines() {
+        let styled = match line.as_bytes().first() {
+            Some(b'+') => paint(line).green(),
+            Some(b'-') => paint(line).red(),
+            _ => paint(line),
+        };
+        lines.push(format!("    {styled}"));
+    }
+    lines.push(format!("  {}", paint(printable(&request.reason)).dim()));
+    lines
+}
+
+pub fn question(request: &ApprovalRequest) -> String {
+    let always = request.standing.as_deref().map(|scope| format!("(a: always, {}) ", printable(scope)));
+    format!("  Allow it? {}[y/N] ", always.unwrap_or_default())
+}
+
+/// `None` if the line is no answer to the question.
+pub fn understood(line: &str, request: &ApprovalRequest) -> Option<Approval> {
+    match line.trim().to_lowercase().as_str() {
+        "y" | "yes" => Some(Approval::Granted),
+        "a" | "always" if request.standing.is_some() => Some(Approval::GrantedForSession),
+        "" | "n" | "no" => Some(Approval::Refused),
+        _ => None,
     }
 }

@@ -2,6 +2,8 @@
 
 mod acp;
 mod approve;
+mod chat;
+mod completions;
 mod consult;
 mod contracts_file;
 mod demo;
@@ -28,12 +30,15 @@ use clap::{Parser, Subcommand};
 
 use crate::Error;
 
-/// Runs LLM agents on work that has to end in checked files.
+/// Runs LLM agents on work that has to end in checked files. Without a command, opens a chat in this folder.
 #[derive(Parser)]
 #[command(name = "bowline", version, after_help = "New here? `bowline demo` needs no key.")]
+#[command(args_conflicts_with_subcommands = true)]
 struct Cli {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    #[command(flatten)]
+    chat: chat::Args,
 }
 
 #[derive(Subcommand)]
@@ -69,10 +74,22 @@ enum Command {
     Doctor(flags::RuntimeFlags),
     /// Watch a false "done" being caught, with a scripted model and no key
     Demo(run::Display),
+    /// Print a script that lets your shell complete commands and flags
+    Completions(completions::Args),
 }
 
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let Cli { command, chat } = Cli::parse();
+    let result = command.map_or_else(|| block_on(chat::run(chat)), dispatch);
+    ExitCode::from(result.unwrap_or_else(|error| {
+        let label = output::paint("error:").red().bold();
+        output::to_stderr(&format!("{label} {}", output::printable(&error.to_string())));
+        error.exit_code()
+    }))
+}
+
+fn dispatch(command: Command) -> Result<u8, Error> {
+    match command {
         Command::Run(args) => block_on(run::run(*args)),
         Command::Serve(args) => serve::main(*args),
         Command::Sessions(command) => block_on(sessions::run(command)),
@@ -87,12 +104,8 @@ pub fn main() -> ExitCode {
         Command::Trust(args) => trust::run(args),
         Command::Doctor(flags) => block_on(doctor::run(flags)),
         Command::Demo(display) => block_on(demo::run(display)),
-    };
-    ExitCode::from(result.unwrap_or_else(|error| {
-        let label = output::paint("error:").red().bold();
-        output::to_stderr(&format!("{label} {}", output::printable(&error.to_string())));
-        error.exit_code()
-    }))
+        Command::Completions(args) => completions::run(args),
+    }
 }
 
 /// One thread is enough for one session, and starts sooner.

@@ -2,7 +2,7 @@
 //! for what is happening now.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use bowline_agent::text;
@@ -19,7 +19,7 @@ const LIVE_TAIL_BYTES: usize = 70;
 const NOTABLE_MS: u64 = 1000;
 
 pub struct Progress {
-    live: ProgressBar,
+    surface: Arc<dyn Surface>,
     state: Mutex<State>,
 }
 
@@ -32,36 +32,63 @@ struct State {
     summaries: HashMap<String, String>,
 }
 
+/// Where progress is shown.
+pub trait Surface: Send + Sync {
+    /// Adds a line that stays.
+    fn line(&self, line: &str);
+    /// Sets the live line.
+    fn now(&self, doing: String);
+    /// Takes the live line off the screen, until it is next set.
+    fn pause(&self);
+}
+
+impl Surface for ProgressBar {
+    fn line(&self, line: &str) {
+        self.suspend(|| to_stderr(line));
+    }
+
+    fn now(&self, doing: String) {
+        if self.is_hidden() {
+            return;
+        }
+        if self.is_finished() || self.message().is_empty() {
+            let elapsed = self.elapsed();
+            self.reset();
+            self.set_elapsed(elapsed);
+            self.enable_steady_tick(Duration::from_millis(100));
+        }
+        self.set_message(doing);
+    }
+
+    fn pause(&self) {
+        self.disable_steady_tick();
+        self.finish_and_clear();
+    }
+}
+
 impl Progress {
     pub fn new() -> Self {
         let live = ProgressBar::new_spinner();
         if let Ok(style) = ProgressStyle::with_template("{spinner:.cyan} {elapsed:.dim} {wide_msg:.dim}") {
             live.set_style(style);
         }
-        Self { live, state: Mutex::default() }
+        Self::on(Arc::new(live))
     }
 
-    /// Takes the live line off the screen, until the next event.
+    pub fn on(surface: Arc<dyn Surface>) -> Self {
+        Self { surface, state: Mutex::default() }
+    }
+
     pub fn pause(&self) {
-        self.live.disable_steady_tick();
-        self.live.finish_and_clear();
+        self.surface.pause();
     }
 
     pub fn line(&self, line: &str) {
-        self.live.suspend(|| to_stderr(line));
+        self.surface.line(line);
     }
 
     pub fn now(&self, doing: String) {
-        if self.live.is_hidden() {
-            return;
-        }
-        if self.live.is_finished() || self.live.message().is_empty() {
-            let elapsed = self.live.elapsed();
-            self.live.reset();
-            self.live.set_elapsed(elapsed);
-            self.live.enable_steady_tick(Duration::from_millis(100));
-        }
-        self.live.set_message(doing);
+        self.surface.now(doing);
     }
 
     pub fn show(&self, event: &Event) {

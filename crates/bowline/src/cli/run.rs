@@ -12,6 +12,7 @@ use super::contracts_file::{CheckEntry, ContractsFile};
 use super::flags::{LimitFlags, RuntimeFlags};
 use super::output::{json_to_stdout, paint, printable, text_to_stdout, to_stderr};
 use super::progress::Progress;
+use super::sessions::sessions_in;
 use super::{signals, summary};
 use crate::config::Limits;
 use crate::{Error, EventKind, Outcome, Runtime, SessionOptions, Task, TaskError, TurnReport};
@@ -22,12 +23,8 @@ use crate::{Error, EventKind, Outcome, Runtime, SessionOptions, Task, TaskError,
 pub struct Args {
     /// What to do; `-` reads it from standard input. Leave it out to go on with a turn that was cut short
     prompt: Option<String>,
-    /// Create or resume the session with this name
-    #[arg(long, short, value_name = "NAME")]
-    session: Option<String>,
-    /// Resume this folder's latest session
-    #[arg(long = "continue", short = 'c', conflicts_with = "session")]
-    latest: bool,
+    #[command(flatten)]
+    session: SessionFlags,
     #[command(flatten)]
     display: Display,
     #[command(flatten)]
@@ -36,6 +33,28 @@ pub struct Args {
     runtime: RuntimeFlags,
     #[command(flatten)]
     limits: LimitFlags,
+}
+
+#[derive(clap::Args)]
+pub struct SessionFlags {
+    /// Create or resume the session with this name
+    #[arg(long, short, value_name = "NAME")]
+    session: Option<String>,
+    /// Resume this folder's latest session
+    #[arg(long = "continue", short = 'c', conflicts_with = "session")]
+    latest: bool,
+}
+
+impl SessionFlags {
+    /// The name or id to open, unless the session is to be new and nameless.
+    pub async fn name(self, runtime: &Runtime, workspace: &Path) -> Result<Option<String>, Error> {
+        if !self.latest {
+            return Ok(self.session);
+        }
+        let latest = sessions_in(runtime, workspace).await?.first().map(|session| session.label().to_owned());
+        let none = || Error::Settings(format!("--continue found no session in {}", workspace.display()));
+        latest.ok_or_else(none).map(Some)
+    }
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -82,7 +101,7 @@ impl Deliverables {
 }
 
 pub async fn run(args: Args) -> Result<u8, Error> {
-    let resumes = args.latest || args.session.is_some();
+    let resumes = args.session.latest || args.session.session.is_some();
     let task = match args.prompt.as_deref() {
         Some("-") => Task::new(piped_prompt()?),
         Some(prompt) => Task::new(prompt),
@@ -99,7 +118,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
     let task = args.limits.over(Limits::default()).bound(task);
 
     let workspace = std::env::current_dir()?;
-    let name = if args.latest { Some(latest_session(&runtime, &workspace).await?) } else { args.session };
+    let name = args.session.name(&runtime, &workspace).await?;
     Ok(attend(&runtime, &workspace, name, task, args.display).await?.outcome.exit_code())
 }
 
@@ -157,7 +176,7 @@ pub async fn attend(
     Ok(report)
 }
 
-fn piped_prompt() -> Result<String, Error> {
+pub fn piped_prompt() -> Result<String, Error> {
     let mut bytes = Vec::new();
     io::stdin().take(MAX_PROMPT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MAX_PROMPT_BYTES {
@@ -165,12 +184,4 @@ fn piped_prompt() -> Result<String, Error> {
     }
     bowline_formats::text_of(&bytes)
         .ok_or_else(|| Error::settings("the prompt on standard input is not text"))
-}
-
-async fn latest_session(runtime: &Runtime, workspace: &Path) -> Result<String, Error> {
-    let workspace = workspace.canonicalize()?;
-    let mut sessions = runtime.0.store.list().await?.into_iter();
-    let latest = sessions.find(|session| session.workspace == workspace && session.parent().is_none());
-    let label = latest.map(|session| session.label().to_owned());
-    label.ok_or_else(|| Error::Settings(format!("--continue found no session in {}", workspace.display())))
 }

@@ -1,5 +1,7 @@
 //! `bowline sessions`.
 
+use std::path::Path;
+
 use bowline_agent::log::{Record, read_log};
 use bowline_agent::store::{SessionInfo, Store};
 use bowline_agent::{event_of, fork, inspect};
@@ -9,7 +11,7 @@ use super::output::{json_to_stdout, one_line, printable, to_stderr, to_stdout};
 use super::transcript;
 use crate::home::Home;
 use crate::runtime::open_store;
-use crate::{Error, StoreError};
+use crate::{Error, Runtime, StoreError};
 
 /// The version of `export`'s lines.
 const EXPORT_FORMAT: u32 = 1;
@@ -118,22 +120,31 @@ async fn list(store: &dyn Store, json: bool) -> Result<(), Error> {
     }
     let mut rows = vec![["SESSION", "UPDATED", "WORKSPACE", "FIRST PROMPT"].map(str::to_owned)];
     for session in sessions {
-        let updated =
-            session.updated_at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string();
-        let prompt = match store.read(&session.id, 0, OPENING_ENTRIES).await {
-            Ok(entries) => entries.into_iter().find_map(|entry| match entry.record {
-                Record::TurnStarted { prompt, .. } => Some(prompt),
-                _ => None,
-            }),
-            Err(error) => Some(format!("({error})")),
-        };
         let workspace = printable(&session.workspace.to_string_lossy());
-        rows.push([
-            printable(session.label()),
-            updated,
-            workspace,
-            one_line(&prompt.unwrap_or_default(), 60),
-        ]);
+        let prompt = one_line(&first_prompt(store, &session).await, 60);
+        rows.push([printable(session.label()), updated(&session), workspace, prompt]);
     }
     Ok(super::output::table(&rows)?)
+}
+
+/// Those that can be resumed in this folder, the most recent first.
+pub(super) async fn sessions_in(runtime: &Runtime, workspace: &Path) -> Result<Vec<SessionInfo>, Error> {
+    let (workspace, mut sessions) = (workspace.canonicalize()?, runtime.0.store.list().await?);
+    sessions.retain(|session| session.workspace == workspace && session.parent().is_none());
+    Ok(sessions)
+}
+
+pub(super) fn updated(session: &SessionInfo) -> String {
+    session.updated_at.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %R").to_string()
+}
+
+pub(super) async fn first_prompt(store: &dyn Store, session: &SessionInfo) -> String {
+    let prompt = match store.read(&session.id, 0, OPENING_ENTRIES).await {
+        Ok(entries) => entries.into_iter().find_map(|entry| match entry.record {
+            Record::TurnStarted { prompt, .. } => Some(prompt),
+            _ => None,
+        }),
+        Err(error) => Some(format!("({error})")),
+    };
+    prompt.unwrap_or_default()
 }

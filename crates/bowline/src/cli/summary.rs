@@ -3,7 +3,7 @@
 use indicatif::{HumanBytes, HumanCount};
 
 use super::output::{counted, dollars, elapsed, one_line, paint, printable};
-use crate::{ArtifactReport, CheckReport, Issue, Outcome, Severity, Status, TurnReport};
+use crate::{ArtifactReport, CheckReport, Issue, Outcome, Severity, Status, TurnReport, Usage};
 
 /// Lines shown of one issue, such as the end of a check's output.
 const MAX_ISSUE_LINES: usize = 8;
@@ -63,22 +63,16 @@ pub fn closing(report: &TurnReport) -> Vec<String> {
         report.reason.as_deref().map(|reason| format!(": {}", printable(reason))).unwrap_or_default();
     let mut lines = vec![format!("{}{reason}", headline.bold())];
     lines.extend(verdicts(&report.artifacts, &report.checks));
+    lines.extend(figures(report));
+    lines
+}
 
-    let usage = report.usage;
+/// What a turn used.
+pub fn figures(report: &TurnReport) -> Vec<String> {
     let mut facts = vec![counted(report.steps, "step")];
     facts.extend((report.corrections > 0).then(|| counted(report.corrections, "correction")));
-    let cached = if usage.cache_read > 0 {
-        format!(" ({} cached)", HumanCount(usage.cache_read))
-    } else {
-        String::new()
-    };
-    facts.push(format!(
-        "{} tokens in{cached}, {} out",
-        HumanCount(usage.total_input()),
-        HumanCount(usage.output)
-    ));
-    facts.extend([format!("cost {}", dollars(report.cost_usd)), elapsed(report.duration_ms)]);
-    lines.push(format!("  {}", paint(facts.join(" · ")).dim()));
+    facts.extend([spent(report.usage, report.cost_usd), elapsed(report.duration_ms)]);
+    let mut lines = vec![format!("  {}", paint(facts.join(" · ")).dim())];
     if let Some(saving) = report.estimated_saving {
         let verb = if saving.shadow { "would have saved" } else { "saved" };
         let worth = saving.cost_usd.map(|usd| format!(" ({})", dollars(Some(usd)))).unwrap_or_default();
@@ -86,4 +80,10 @@ pub fn closing(report: &TurnReport) -> Vec<String> {
         lines.push(format!("  {}", paint(line).dim()));
     }
     lines
+}
+
+pub fn spent(usage: Usage, cost_usd: Option<f64>) -> String {
+    let cached = (usage.cache_read > 0).then(|| format!(" ({} cached)", HumanCount(usage.cache_read)));
+    let (input, output) = (HumanCount(usage.total_input()), HumanCount(usage.output));
+    format!("{input} tokens in{}, {output} out · cost {}", cached.unwrap_or_default(), dollars(cost_usd))
 }

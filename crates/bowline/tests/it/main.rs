@@ -3,6 +3,7 @@
 
 mod acp;
 mod bad_input;
+mod chat;
 mod checks;
 mod consult;
 mod contracts;
