@@ -26,6 +26,7 @@ pub mod text;
 mod tool;
 mod turn;
 mod view;
+mod witness;
 mod writer;
 
 pub use approval::{Approval, ApprovalRequest, Approver};
@@ -33,7 +34,8 @@ pub use bowline_wire::{Image, ToolSpec, Usage};
 pub use context::{ContextEntry, Lifetime, Priority};
 pub use contract::{
     Artifact, ArtifactReport, CANNOT_RUN, Check, CheckReport, Contract, ContractError, Issue, Severity,
-    Status, Validator, ValidatorReport, Validators, Verdict, named_scripts, protected_files, simple_commands,
+    Status, Validator, ValidatorReport, Validators, Verdict, Verification, named_scripts, protected_files,
+    simple_commands,
 };
 pub use event::{Call, Event, EventKind, Observer, event_of};
 pub use gate::{
@@ -53,3 +55,4 @@ pub use spending::Spending;
 pub use task::{Limits, MAX_PROMPT_BYTES, Task, TaskError};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Permission, Tool, ToolContext, ToolError, ToolOutput};
+pub use witness::Witness;

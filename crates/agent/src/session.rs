@@ -34,6 +34,7 @@ pub struct Equipment {
     pub shell: Arc<dyn Shell>,
     pub approver: Option<Arc<dyn Approver>>,
     pub observer: Option<Observer>,
+    pub witness: Option<Arc<dyn crate::Witness>>,
     pub secrets: Secrets,
     /// For turns that do not set their own.
     pub limits: Limits,

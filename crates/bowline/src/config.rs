@@ -24,6 +24,7 @@ pub struct Config {
     pub consult: crate::consulting::ConsultConfig,
     pub retry: RetryPolicy,
     pub context: Projection,
+    pub traces: crate::telemetry::TracesConfig,
     providers: BTreeMap<String, ProviderConfig>,
     models: BTreeMap<String, ModelConfig>,
 }

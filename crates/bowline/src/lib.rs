@@ -27,6 +27,7 @@ mod runtime;
 mod session;
 mod skills;
 mod subagents;
+mod telemetry;
 mod user_file;
 
 pub use async_trait::async_trait;

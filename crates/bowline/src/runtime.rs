@@ -14,6 +14,7 @@ use crate::config::{Config, Sandbox};
 use crate::extensions::Extensions;
 use crate::home::Home;
 use crate::models::{self, Choice, ENDPOINT_KEY_VARIABLE};
+use crate::telemetry::{self, Traces};
 use crate::{ContextMode, ContextPolicy, DomainPlugin, Endpoint, Error, Hook, Permissions, Tool, Validator};
 
 /// Opens sessions. Clones share everything.
@@ -29,6 +30,7 @@ pub(crate) struct Parts {
     pub tools: Vec<Arc<dyn Tool>>,
     pub validators: Validators,
     pub hooks: Vec<Arc<dyn Hook>>,
+    pub traces: Traces,
 }
 
 impl Parts {
@@ -204,6 +206,7 @@ impl RuntimeBuilder {
         validators.register(self.validators)?;
         let store = open_store(&settings.home)?;
         Ok(Runtime(Arc::new(Parts {
+            traces: Traces::start(&settings),
             settings,
             scheduler: Scheduler::new(store.clone()),
             store,
@@ -275,6 +278,7 @@ impl Settings {
 
     fn secret_values(&self) -> Vec<String> {
         let mut values = self.catalog.secrets();
+        values.extend(telemetry::secrets());
         values.extend(self.served.iter().map(|served| served.token.clone()));
         values.extend(std::env::var(ENDPOINT_KEY_VARIABLE).map(|key| key.trim().to_owned()));
         if let Some(Choice::Endpoint(endpoint)) = &self.choice {

@@ -151,6 +151,7 @@ impl Runtime {
         let lost_jobs = LostJobs::find(&waker).await?;
         let toolbox = self.toolbox(&policy, &waker, is_autonomous);
         let mut added = extensions.load(&policy, &toolbox.shell);
+        added.warnings.extend(parts.traces.problem());
         let file_hooks = extensions.hooks(&mut added.warnings);
         added.add_skills_and_domains(&extensions.found.plugins, &parts.validators, &policy, &toolbox.shell);
         let mut validators = parts.validators.clone();
@@ -172,6 +173,7 @@ impl Runtime {
             shell: toolbox.shell,
             approver,
             observer,
+            witness: parts.traces.witness(&info.id),
             secrets: settings.secrets(),
             projection: settings.config.context.clone(),
             limits: settings.config.limits.into(),

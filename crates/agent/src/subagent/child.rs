@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 use super::attendance::{OnBehalf, relay};
 use super::tool::Order;
 use super::{
-    AGENT_TOOL, AgentTool, CHILD_SOURCE, Delegation, Kind, MAX_DEPTH, MAX_PER_TURN, MAX_RUNNING, result,
+    AGENT_TOOL, AgentTool, Allowance, CHILD_SOURCE, Delegation, Kind, MAX_DEPTH, MAX_PER_TURN, MAX_RUNNING,
+    result,
 };
-use crate::budget::Budget;
 use crate::consult::PublishTool;
 use crate::isolation::blocking;
 use crate::store::{SessionInfo, Shelf, Store};
@@ -36,7 +36,7 @@ pub(super) struct Child {
 
 impl AgentTool {
     /// A child that is ready to run. Nothing is stored yet.
-    pub(super) async fn conceive(&self, order: &Order, budget: &Budget) -> Result<Child, String> {
+    pub(super) async fn conceive(&self, order: &Order, allowance: &Allowance) -> Result<Child, String> {
         let family = &self.family;
         let kind =
             order.kind.as_ref().map_or(Ok(&family.kinds[0]), |name| Kind::find(&family.kinds, name))?;
@@ -46,7 +46,7 @@ impl AgentTool {
         let model = self.model(order.model.as_deref().or(kind.model.as_deref()))?;
         let full = |_| format!("{MAX_RUNNING} subagents are at work, which is the limit");
         let _place = family.running.clone().try_acquire_owned().map_err(full)?;
-        let budget = budget.share(MAX_PER_TURN)?;
+        let budget = allowance.budget.share(MAX_PER_TURN)?;
 
         let (info, parent) = (self.parent.child(), self.heritage.clone());
         let description = parent.waker.scrubbed(&order.description);
@@ -58,6 +58,7 @@ impl AgentTool {
             model,
             approver: parent.approver.clone().map(on_behalf),
             observer: parent.observer.clone().map(|it| relay(it, &info.id, &kind.name, &description)),
+            witness: parent.witness.as_ref().map(|it| it.child(&allowance.call_id, &info.id, &kind.name)),
             // While its parent waits, the parent's own clock stops it.
             limits: Limits { time: limits.time.filter(|_| order.is_background), ..limits },
             waker: Waker::new(family.store.clone(), &info.id, parent.secrets.clone()),

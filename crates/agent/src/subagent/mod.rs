@@ -50,6 +50,7 @@ pub struct Delegation {
 /// What a turn gives the calls that may start a subagent.
 #[derive(Clone, Debug)]
 pub(crate) struct Allowance {
+    pub call_id: String,
     pub budget: Budget,
     /// Cancelled if the turn is aborted or runs out of time, and not when it merely ends.
     pub cut_short: CancellationToken,

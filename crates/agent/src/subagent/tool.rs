@@ -117,7 +117,7 @@ impl Tool for AgentTool {
         let refused = |cause: String| ToolError::Failed(format!("No subagent was started: {cause}."));
         let order = Order::read(&input).map_err(refused)?;
         let allowance = context.allowance.as_ref().ok_or_else(|| refused("no turn is running".to_owned()))?;
-        let child = self.conceive(&order, &allowance.budget).await.map_err(refused)?;
+        let child = self.conceive(&order, allowance).await.map_err(refused)?;
         if order.is_background {
             let started =
                 format!("Subagent {} works in the background. You will be told its result.", child.id());

@@ -226,6 +226,7 @@ impl Shared {
             self.equipment.spending.drain_into(&mut records);
         }
         let entries = log.append(records).await?;
+        self.equipment.witness.iter().for_each(|witness| witness.stored(entries));
         self.herald
             .announce(self.gate().store(), &self.info.id, entries, self.gate().works().labels().len())
             .await;
@@ -243,6 +244,7 @@ impl Shared {
     }
 
     fn emit(&self, kind: EventKind) {
+        self.equipment.witness.iter().for_each(|witness| witness.passing(&kind));
         self.observe(&Event::passing(kind));
     }
 

@@ -66,8 +66,11 @@ impl Turn<'_> {
             summary,
         });
         let mut context = ToolContext::new(&self.session.info.workspace, self.stop.clone());
-        context.allowance =
-            Some(Allowance { budget: self.budget.clone(), cut_short: self.cut_short.clone() });
+        context.allowance = Some(Allowance {
+            call_id: call.id.clone(),
+            budget: self.budget.clone(),
+            cut_short: self.cut_short.clone(),
+        });
         let mut pending = Permitted { call: call.clone(), tool, input, context };
 
         let (tool_name, tool_input, tool_use_id) = pending.fields();

@@ -33,6 +33,11 @@ pub async fn run(flags: RuntimeFlags) -> Result<u8, Error> {
             findings.sandbox(&settings);
             findings.state(&settings).await;
             findings.project(&settings)?;
+            match settings.config.traces.destination() {
+                Some(Ok(destination)) => findings.add(Health::Good, "Traces", destination),
+                Some(Err(problem)) => findings.add(Health::Doubtful, "Traces", problem),
+                None => {}
+            }
         }
         Err(error) => findings.add(Health::Broken, "Config", error),
     }

@@ -80,7 +80,8 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Cli { command, chat } = Cli::parse();
-    let result = command.map_or_else(|| block_on(chat::run(chat)), dispatch);
+    let run = || command.map_or_else(|| block_on(chat::run(chat)), dispatch);
+    let result = crate::telemetry::flushing(run, serve::warn);
     ExitCode::from(result.unwrap_or_else(|error| {
         let label = output::paint("error:").red().bold();
         output::to_stderr(&format!("{label} {}", output::printable(&error.to_string())));

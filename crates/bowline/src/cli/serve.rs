@@ -87,6 +87,7 @@ async fn serve(args: Args) -> Result<u8, Error> {
     let mut settings = builder.settings()?;
     settings.config.limits = args.limits.over(settings.config.limits);
     let runtime = builder.build_with(settings).await?;
+    runtime.0.traces.report_failures_to(warn);
     // What would refuse every session refuses the server instead.
     let settings = &runtime.0.settings;
     settings.policy(&root, &Extensions::find(settings, &root)?)?;

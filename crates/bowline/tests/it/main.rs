@@ -37,5 +37,6 @@ mod summaries;
 mod summary_hooks;
 mod support;
 mod tool_calls;
+mod traces;
 mod wake_ups;
 mod wrap;
