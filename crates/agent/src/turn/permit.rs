@@ -25,6 +25,14 @@ pub(super) enum Refusal {
     Ended(Ending),
 }
 
+/// Whose leave a call runs on.
+enum Leave {
+    NotNeeded,
+    /// A hook's stands in for a person's.
+    FromHook,
+    ToAsk(ApprovalRequest),
+}
+
 impl From<Ending> for Refusal {
     fn from(ending: Ending) -> Self {
         Self::Ended(ending)
@@ -76,18 +84,18 @@ impl Turn<'_> {
         let (tool_name, tool_input, tool_use_id) = pending.fields();
         let event = HookEvent::PreToolUse { tool_name, tool_input, tool_use_id };
         let mut decision = self.hear(event, &mut pending).await?;
-        let mut question = self.question(&pending, decision.as_ref()).await?;
-        if question.is_some() && !self.session.equipment.hooks.is_empty() {
+        let mut leave = self.question(&pending, decision.as_ref()).await?;
+        if matches!(leave, Leave::ToAsk(_)) && !self.session.equipment.hooks.is_empty() {
             let (tool_name, tool_input, tool_use_id) = pending.fields();
             let event = HookEvent::PermissionRequest { tool_name, tool_input, tool_use_id };
             let later = self.hear(event, &mut pending).await?;
             decision = decision.filter(|earlier| *earlier != Decision::Allow).or(later);
-            question = self.question(&pending, decision.as_ref()).await?;
+            leave = self.question(&pending, decision.as_ref()).await?;
         }
-        if let Some(request) = &question {
+        if let Leave::ToAsk(request) = &leave {
             self.ask_person(request, &pending).await?;
         }
-        if question.is_some() || decision == Some(Decision::Allow) && self.is_routine(&pending).await {
+        if !matches!(leave, Leave::NotNeeded) {
             pending.context = pending.context.with_approval();
         }
         Ok(pending)
@@ -105,28 +113,21 @@ impl Turn<'_> {
     }
 
     /// What a person still has to be asked, once the hooks' decision is weighed against the tool's.
-    async fn question(
-        &self,
-        pending: &Permitted,
-        decision: Option<&Decision>,
-    ) -> Result<Option<ApprovalRequest>, Refusal> {
+    async fn question(&self, pending: &Permitted, decision: Option<&Decision>) -> Result<Leave, Refusal> {
         let permission =
             self.stop.run_until_cancelled(pending.tool.permission(&pending.input, &pending.context)).await;
         match (permission.ok_or_else(|| self.interruption())?, decision) {
             (Permission::Deny(reason), _) => Err(pending.denied(reason)),
-            (Permission::Ask(request), Some(Decision::Allow)) if request.is_routine => Ok(None),
-            (Permission::Ask(request), _) => Ok(Some(request)),
+            (Permission::Ask(request), Some(Decision::Allow)) if request.is_routine => Ok(Leave::FromHook),
+            (Permission::Ask(request), _) => Ok(Leave::ToAsk(request)),
             (Permission::Allow, Some(Decision::Ask(reason))) => {
                 let action = format!("{} {}", pending.call.name, pending.tool.summary(&pending.input));
-                Ok(Some(ApprovalRequest::new(action, reason).with_detail(format!("{:#}", pending.input))))
+                Ok(Leave::ToAsk(
+                    ApprovalRequest::new(action, reason).with_detail(format!("{:#}", pending.input)),
+                ))
             }
-            (Permission::Allow, _) => Ok(None),
+            (Permission::Allow, _) => Ok(Leave::NotNeeded),
         }
-    }
-
-    /// Whether a hook's leave stood in for a person's.
-    async fn is_routine(&self, pending: &Permitted) -> bool {
-        matches!(pending.tool.permission(&pending.input, &pending.context).await, Permission::Ask(request) if request.is_routine)
     }
 
     async fn ask_person(&self, request: &ApprovalRequest, pending: &Permitted) -> Result<(), Refusal> {

@@ -11,6 +11,7 @@ use bowline_plugins::{Discovery, JsonSource, Plugin, Problem, Scope};
 use serde::Serialize;
 
 use super::output::{json_to_stdout, one_line, printable, to_stdout};
+use crate::consulting::is_own_child;
 use crate::extensions::Extensions;
 use crate::{Error, Runtime, RuntimeBuilder};
 
@@ -123,12 +124,12 @@ pub(super) fn workspace() -> io::Result<PathBuf> {
 
 /// What runs outside the sandbox is a person's choice, never a model's or a hook's.
 pub(super) fn refuse_in_child(action: &str) -> Result<(), Error> {
-    match std::env::var_os("BOWLINE_CHILD") {
-        Some(_) => Err(Error::Settings(format!(
+    if is_own_child() {
+        return Err(Error::Settings(format!(
             "`{action}` is refused in a command that Bowline started; run it in your own terminal"
-        ))),
-        None => Ok(()),
+        )));
     }
+    Ok(())
 }
 
 fn list(builder: RuntimeBuilder, json: bool) -> Result<u8, Error> {

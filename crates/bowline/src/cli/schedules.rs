@@ -4,6 +4,7 @@ use bowline_agent::schedule::{Author, ScheduleError, ScheduleRequest, Schedules}
 
 use super::output::{json_to_stdout, one_line, printable, table, to_stderr, to_stdout};
 use super::sessions::find;
+use crate::consulting::is_own_child;
 use crate::runtime::open_store;
 use crate::{Error, Runtime};
 
@@ -54,7 +55,7 @@ pub struct When {
 }
 
 pub async fn run(command: Command) -> Result<u8, Error> {
-    if std::env::var_os("BOWLINE_CHILD").is_some() {
+    if is_own_child() {
         return Err(Error::settings(
             "`bowline schedules` speaks for a person, so a command that Bowline started cannot use it",
         ));
