@@ -12,11 +12,8 @@ node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' || {
   echo "pi needs Node 22 or later" >&2
   exit 1
 }
-if [[ -z ${BOWLINE_CLIENTS:-} ]]; then
-  BOWLINE_CLIENTS=$(mktemp -d)
-  trap 'rm -rf "$BOWLINE_CLIENTS"' EXIT
-fi
-BOWLINE_CLIENTS=$(realpath "$BOWLINE_CLIENTS")
+# shellcheck source=scripts/clients/common.sh
+source scripts/clients/common.sh
 
 [[ -d $BOWLINE_CLIENTS/npm/node_modules/.bin ]] || npm install --prefix "$BOWLINE_CLIENTS/npm" --no-audit --no-fund \
   @openai/codex @anthropic-ai/claude-code opencode-ai @earendil-works/pi-coding-agent
@@ -26,7 +23,4 @@ BOWLINE_CLIENTS=$(realpath "$BOWLINE_CLIENTS")
 export BOWLINE_CLIENTS_PATH
 BOWLINE_CLIENTS_PATH=$BOWLINE_CLIENTS/npm/node_modules/.bin:$BOWLINE_CLIENTS/venv/bin:$(dirname "$(command -v node)")
 
-# shellcheck disable=SC2016 # The inner shell expands it.
-offline='["unshare", "--map-root-user", "--net", "sh", "-c", "ip link set lo up && exec \"$@\"", "sh"]'
-"${CARGO:-cargo}" test -p bowline --test it --config "target.'cfg(unix)'.runner = $offline" -- \
-  --ignored --nocapture --test-threads 1 "real_clients::${1:-}"
+run_offline "real_clients::${1:-}"

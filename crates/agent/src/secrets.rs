@@ -15,6 +15,12 @@ impl Secrets {
         Self(values)
     }
 
+    /// These and some more.
+    #[must_use]
+    pub fn with(self, more: Vec<String>) -> Self {
+        Self::new([self.0, more].concat())
+    }
+
     pub fn scrub(&self, text: &mut String) {
         for secret in &self.0 {
             if text.contains(secret) {

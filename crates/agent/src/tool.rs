@@ -54,13 +54,20 @@ pub struct ToolContext {
     workspace: PathBuf,
     cancel: CancellationToken,
     approved: bool,
+    pub(crate) approved_for_session: bool,
     pub(crate) allowance: Option<crate::subagent::Allowance>,
 }
 
 impl ToolContext {
     /// A context for a call that no person has approved.
     pub fn new(workspace: impl Into<PathBuf>, cancel: CancellationToken) -> Self {
-        Self { workspace: workspace.into(), cancel, approved: false, allowance: None }
+        Self {
+            workspace: workspace.into(),
+            cancel,
+            approved: false,
+            approved_for_session: false,
+            allowance: None,
+        }
     }
 
     /// Marks the call as one that a person agreed to.
@@ -83,6 +90,12 @@ impl ToolContext {
     /// Whether a person agreed to this call after [`Permission::Ask`].
     pub fn is_approved(&self) -> bool {
         self.approved
+    }
+
+    /// Whether they also agreed to all that the request's `standing` describes. It is for the tool to
+    /// remember that, and not to ask again.
+    pub fn is_approved_for_session(&self) -> bool {
+        self.approved_for_session
     }
 }
 

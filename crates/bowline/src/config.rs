@@ -22,6 +22,7 @@ pub struct Config {
     pub sandbox: Sandbox,
     pub limits: Limits,
     pub consult: crate::consulting::ConsultConfig,
+    pub mcp: crate::mcp::McpConfig,
     pub retry: RetryPolicy,
     pub context: Projection,
     pub traces: crate::telemetry::TracesConfig,

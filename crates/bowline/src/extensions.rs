@@ -107,7 +107,7 @@ impl Extensions {
     }
 
     /// Names what is left out for want of trust.
-    fn distrust(&self) -> Option<String> {
+    pub fn distrust(&self) -> Option<String> {
         let Discovery { untrusted, changed, .. } = &self.found;
         let names: Vec<_> = untrusted.iter().map(Plugin::label).collect();
         let since =

@@ -17,11 +17,13 @@
 pub mod cli;
 mod config;
 mod consulting;
+mod equipment;
 mod error;
 mod extensions;
 mod home;
 mod host;
 mod instructions;
+mod mcp;
 mod models;
 mod runtime;
 mod session;

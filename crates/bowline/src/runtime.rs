@@ -31,6 +31,7 @@ pub(crate) struct Parts {
     pub validators: Validators,
     pub hooks: Vec<Arc<dyn Hook>>,
     pub traces: Traces,
+    pub editor_servers: crate::mcp::EditorServers,
 }
 
 impl Parts {
@@ -69,6 +70,7 @@ pub struct RuntimeBuilder {
     permissions: Option<Permissions>,
     allow_net: bool,
     allow_write: Vec<PathBuf>,
+    allow_mcp: Vec<String>,
     sandbox: Option<Sandbox>,
     context_mode: Option<ContextMode>,
     context_policy: Option<ContextPolicy>,
@@ -126,6 +128,12 @@ impl RuntimeBuilder {
     /// Lets tools write in one more folder.
     pub fn allow_write(mut self, folder: impl Into<PathBuf>) -> Self {
         self.allow_write.push(folder.into());
+        self
+    }
+
+    /// Lets an MCP server's tools (`mcp__server`) or one of them (`mcp__server__tool`) run unasked.
+    pub fn allow_mcp(mut self, tools: impl Into<String>) -> Self {
+        self.allow_mcp.push(tools.into());
         self
     }
 
@@ -215,6 +223,7 @@ impl RuntimeBuilder {
             tools: self.tools,
             validators,
             hooks: self.hooks,
+            editor_servers: Default::default(),
         })))
     }
 
@@ -227,6 +236,7 @@ impl RuntimeBuilder {
         config.context.policy = self.context_policy.unwrap_or(config.context.policy);
         config.allow_net |= self.allow_net;
         config.allow_write.extend_from_slice(&self.allow_write);
+        config.mcp.allow.extend_from_slice(&self.allow_mcp);
         if !self.fallbacks.is_empty() {
             config.fallback_models.clone_from(&self.fallbacks);
         }

@@ -3,14 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bowline_agent::Observer;
 use bowline_agent::store::SessionInfo;
-use bowline_agent::subagent::one_at_a_time;
-use bowline_agent::{Equipment, Observer, Spending, Waker};
-use bowline_tools::{LostJobs, Policy, ScheduleTool, Toolbox};
+use bowline_tools::LostJobs;
+use bowline_tools::mcp::Servers;
 
-use crate::extensions::Extensions;
-use crate::instructions::Instructions;
-use crate::subagents::{Household, ensure_no_child};
+use crate::equipment::Outfit;
+use crate::subagents::ensure_no_child;
 use crate::{
     Activity, Approver, Error, Event, InternalPrompt, Runtime, StoreError, Submission, Task, TurnReport,
 };
@@ -27,7 +26,7 @@ pub struct SessionOptions {
     pub(crate) stored: Option<SessionInfo>,
     /// In place of the runtime's.
     pub(crate) model: Option<bowline_model::Model>,
-    is_autonomous: bool,
+    pub(crate) is_autonomous: bool,
 }
 
 impl SessionOptions {
@@ -76,6 +75,7 @@ pub struct Session {
     pub(crate) inner: bowline_agent::Session,
     warnings: Vec<String>,
     commands: Vec<crate::SlashCommand>,
+    servers: Arc<Servers>,
     pub(crate) is_new: bool,
 }
 
@@ -123,104 +123,57 @@ impl Session {
     }
 
     /// Aborts any running turn, stops background work, runs the `SessionEnd` hooks and ends the dynamic
-    /// context. The log and stored prompts stay, and the session can be opened again at once.
+    /// context and the MCP servers. The log and stored prompts stay, and the session can be opened again at once.
     pub async fn close(self) {
         self.inner.close(std::time::Duration::ZERO).await;
+        self.servers.close().await;
     }
 }
 
 impl Runtime {
-    /// Creates or resumes a session.
+    /// Creates or resumes a session. If it fails, no session has been created.
     pub async fn session(&self, options: SessionOptions) -> Result<Session, Error> {
-        let SessionOptions { workspace, name, approver, observer, stored, model, is_autonomous } = options;
-        let (parts, settings) = (&self.0, &self.0.settings);
-        let workspace = workspace.canonicalize().map_err(|error| Error::file(&workspace, error))?;
-        bowline_tools::end_offenders(&workspace).await;
-        let extensions = Extensions::find(settings, &workspace)?;
-        let policy = Arc::new(settings.policy(&workspace, &extensions)?);
-        let instructions = Instructions::load(&settings.home, &workspace, &policy);
-        let system = instructions.system_prompt(&workspace, &policy);
+        match self.open(&options).await {
+            // Another process created it in the meantime.
+            Err(Error::Store(StoreError::NameTaken(_))) => self.open(&options).await,
+            opened => opened,
+        }
+    }
 
-        let (info, is_new) = match stored {
-            Some(info) => (info, false),
-            None => self.find_or_create(name, &workspace).await?,
+    async fn open(&self, options: &SessionOptions) -> Result<Session, Error> {
+        let (store, folder) = (&self.0.store, &options.workspace);
+        let workspace = folder.canonicalize().map_err(|error| Error::file(folder, error))?;
+        let (info, is_new) = match &options.stored {
+            Some(info) => (info.clone(), false),
+            None => self.find_or_draft(options.name.as_deref(), &workspace).await?,
         };
         ensure_no_child(&info)?;
-        let approver = approver.map(one_at_a_time);
-        let waker = Waker::new(parts.store.clone(), &info.id, settings.secrets());
-        let lost_jobs = LostJobs::find(&waker).await?;
-        let toolbox = self.toolbox(&policy, &waker, is_autonomous);
-        let mut added = extensions.load(&policy, &toolbox.shell);
-        added.warnings.extend(parts.traces.problem());
-        let file_hooks = extensions.hooks(&mut added.warnings);
-        added.add_skills_and_domains(&extensions.found.plugins, &parts.validators, &policy, &toolbox.shell);
-        let mut validators = parts.validators.clone();
-        added.validators.into_iter().try_for_each(|validator| validators.register(vec![validator]))?;
-        let tools: Vec<_> =
-            toolbox.tools.into_iter().chain(parts.tools.iter().cloned()).chain(added.tools).collect();
-        let spending = Spending::default();
-        let tools =
-            [tools, self.consulting_tools(&info.id, &info.id, approver.clone(), &spending)?.into()].concat();
-        let equipment = Equipment {
-            system: system + &added.system,
-            client: settings.client.clone(),
-            model: model.unwrap_or_else(|| parts.model.clone()),
-            fallbacks: parts.fallbacks.clone(),
-            catalog: settings.catalog.clone(),
-            hooks: parts.hooks.iter().cloned().chain(added.hooks).collect(),
-            tools,
-            validators,
-            shell: toolbox.shell,
-            approver,
-            observer,
-            witness: parts.traces.witness(&info.id),
-            secrets: settings.secrets(),
-            projection: settings.config.context.clone(),
-            limits: settings.config.limits.into(),
-            waker,
-            spending,
-            delegation: None,
-            is_autonomous,
-        };
-        let household = Household { runtime: self.clone(), head: info.clone(), policy, hooks: file_hooks };
-        let equipment = household.complete(equipment, added.kinds);
-        ensure_distinct(&equipment.tools)?;
-
-        let inner = bowline_agent::Session::open(&*parts.store, info, equipment).await?;
+        let Outfit { equipment, servers, commands, warnings } =
+            self.outfit(&info, &workspace, options).await?;
+        if is_new {
+            store.create(&info, &[]).await?;
+        }
+        let lost_jobs = LostJobs::find(&equipment.waker).await?;
+        let inner = bowline_agent::Session::open(&**store, info, equipment).await?;
         lost_jobs.report(inner.waker()).await;
-        if is_autonomous {
-            parts.scheduler.attend(inner.waker());
+        if options.is_autonomous {
+            self.0.scheduler.attend(inner.waker());
         }
-        Ok(Session {
-            inner,
-            warnings: [instructions.warnings, added.warnings].concat(),
-            commands: added.commands,
-            is_new,
-        })
+        Ok(Session { inner, warnings, commands, servers: Arc::new(servers), is_new })
     }
 
-    /// The built-in tools. Only a session that can be woken gets `Schedule`.
-    fn toolbox(&self, policy: &Arc<Policy>, waker: &Waker, is_autonomous: bool) -> Toolbox {
-        let mut toolbox = bowline_tools::builtin(policy.clone(), Some(waker));
-        let schedule = ScheduleTool::new(self.0.schedules(), waker.session(), policy.mode());
-        if let Some(tool) = schedule.filter(|_| is_autonomous) {
-            toolbox.tools.push(Arc::new(tool));
-        }
-        toolbox
-    }
-
-    async fn find_or_create(
+    /// The stored session of this name or id, or else a new one that is not stored yet.
+    async fn find_or_draft(
         &self,
-        name: Option<String>,
+        name: Option<&str>,
         workspace: &Path,
     ) -> Result<(SessionInfo, bool), Error> {
-        let (store, info) = (&self.0.store, SessionInfo::new(name, workspace)?);
-        let name = match store.create(&info, &[]).await {
-            Ok(()) => return Ok((info, true)),
-            Err(StoreError::NameTaken(name)) => name,
-            Err(error) => return Err(error.into()),
+        let draft = SessionInfo::new(name.map(str::to_owned), workspace)?;
+        let found = match &draft.name {
+            Some(name) => self.0.store.find(name).await?,
+            None => None,
         };
-        let mut found = store.find(&name).await?.ok_or(StoreError::NotFound(name))?;
+        let Some(mut found) = found else { return Ok((draft, true)) };
         // Its history and baselines are about that folder, unless the folder itself has moved.
         if found.workspace != workspace && found.workspace.exists() {
             let (label, folder) = (found.label(), found.workspace.display());
@@ -231,10 +184,4 @@ impl Runtime {
         found.workspace = workspace.to_owned();
         Ok((found, false))
     }
-}
-
-fn ensure_distinct(tools: &[Arc<dyn crate::Tool>]) -> Result<(), Error> {
-    let mut names = std::collections::HashSet::new();
-    let repeated = tools.iter().map(|tool| tool.spec().name).find(|name| !names.insert(name.clone()));
-    repeated.map_or(Ok(()), |name| Err(Error::Settings(format!("two tools have the name {name:?}"))))
 }

@@ -80,22 +80,23 @@ impl Transport {
 }
 
 fn pool(loopback: bool, tls: bool) -> Result<reqwest::Client, TransportError> {
+    let builder = client_builder(tls);
+    Ok(if loopback { builder.no_proxy() } else { builder }.build()?)
+}
+
+/// A client that follows no redirect. Without `tls` it loads no certificates.
+pub fn client_builder(tls: bool) -> reqwest::ClientBuilder {
     // This fails only when the process has a provider already, which serves as well.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
-    let mut builder = reqwest::Client::builder()
+    let builder = reqwest::Client::builder()
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT);
-    if loopback {
-        builder = builder.no_proxy();
-    }
-    if !tls {
-        builder = builder.tls_certs_only([]);
-    }
-    Ok(builder.build()?)
+    if tls { builder } else { builder.tls_certs_only([]) }
 }
 
-fn is_loopback(url: &Url) -> bool {
+/// Whether a URL names this machine, which no proxy should be asked for.
+pub fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).trim_end_matches('.');
     match host.parse::<IpAddr>() {
         Ok(address) => address.to_canonical().is_loopback() || address.is_unspecified(),

@@ -10,6 +10,7 @@ pub mod hooks;
 pub mod install;
 mod json;
 mod manifest;
+pub mod mcp;
 mod plugin;
 mod problem;
 pub mod skills;

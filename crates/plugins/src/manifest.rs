@@ -136,12 +136,16 @@ fn path_in(root: &Path, key: &str, node: Node) -> Result<PathBuf, Problem> {
     if path.exists() { Ok(path) } else { Err(node.problem(format!("{key}: {written:?} does not exist"))) }
 }
 
+pub(crate) fn option_variable(key: &str) -> String {
+    let key = key.to_ascii_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
+    format!("CLAUDE_PLUGIN_OPTION_{key}")
+}
+
 /// Each option's variable: as the environment has it, else with the manifest's default.
 fn defaults(config: Node) -> Vec<(String, String)> {
     let options: BTreeMap<String, Value> = config.parse("userConfig").unwrap_or_default();
     let variable = |(key, option): (String, Value)| {
-        let key = key.to_ascii_uppercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "_");
-        let name = format!("CLAUDE_PLUGIN_OPTION_{key}");
+        let name = option_variable(&key);
         let value = std::env::var(&name).ok().or_else(|| {
             option.get("default").map(|value| value.as_str().map_or_else(|| value.to_string(), str::to_owned))
         })?;

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bowline_tools::Program;
 use serde::Serialize;
 
 use crate::trust::Seal;
@@ -116,6 +117,18 @@ impl Plugin {
         ];
         let folders = folders.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into_owned()));
         folders.into_iter().chain(self.options.iter().cloned()).collect()
+    }
+
+    /// A program and its arguments, to be run with the plugin's variables and its `bin`.
+    pub(crate) fn program(&self, words: Vec<String>) -> Program {
+        let mut words = words.into_iter().map(Into::into);
+        let mut env = self.environment();
+        if self.seal.is_some() {
+            // It would only be deleted before the next run.
+            env.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
+        }
+        let extra_path = self.bin.iter().cloned().collect();
+        Program { path: words.next().unwrap_or_default(), args: words.collect(), env, extra_path }
     }
 
     /// Replaces `${CLAUDE_PLUGIN_ROOT}` and the like. Nothing is quoted: a shell should get

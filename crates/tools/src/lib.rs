@@ -3,6 +3,7 @@
 //! Internal to Bowline: only the `bowline` crate has a stable API.
 
 pub mod files;
+pub mod mcp;
 mod policy;
 mod process;
 mod sandbox;

@@ -93,7 +93,9 @@ impl Turn<'_> {
             leave = self.question(&pending, decision.as_ref()).await?;
         }
         if let Leave::ToAsk(request) = &leave {
-            self.ask_person(request, &pending).await?;
+            let answer = self.ask_person(request, &pending).await?;
+            pending.context.approved_for_session =
+                answer == Approval::GrantedForSession && request.standing.is_some();
         }
         if !matches!(leave, Leave::NotNeeded) {
             pending.context = pending.context.with_approval();
@@ -130,14 +132,14 @@ impl Turn<'_> {
         }
     }
 
-    async fn ask_person(&self, request: &ApprovalRequest, pending: &Permitted) -> Result<(), Refusal> {
+    async fn ask_person(&self, request: &ApprovalRequest, pending: &Permitted) -> Result<Approval, Refusal> {
         let request = &ApprovalRequest { call_id: Some(pending.call.id.clone()), ..request.clone() };
         let answer = match &self.session.equipment.approver {
             Some(approver) => self.stop.run_until_cancelled(approver.approve(request)).await,
             None => Some(Approval::Unavailable),
         };
         match answer.ok_or_else(|| self.interruption())? {
-            Approval::Granted | Approval::GrantedForSession => Ok(()),
+            answer @ (Approval::Granted | Approval::GrantedForSession) => Ok(answer),
             Approval::Refused => Err(pending.denied("The user declined this call.")),
             Approval::Unavailable => {
                 Err(pending.denied(format!("Denied, as nobody is here to approve it: {}", request.reason)))

@@ -14,7 +14,9 @@ pub async fn run(flags: RuntimeFlags) -> Result<u8, Error> {
     let runtime = flags.builder().build().await?;
     // The editor is the user, who may work in any folder and take any time over a question.
     let options = HubOptions { approval_time: Duration::MAX, ..HubOptions::new("/") };
+    let sink = runtime.clone();
+    let sink: acp::ServerSink = Arc::new(move |session, servers| sink.0.editor_servers.set(session, servers));
     let hub = Hub::new(Arc::new(RuntimeHost { runtime, warn: serve::warn }), options);
-    acp::serve_stdio(hub, signals::abort_on_interrupt()?).await;
+    acp::serve_stdio(hub, sink, signals::abort_on_interrupt()?).await;
     Ok(0)
 }

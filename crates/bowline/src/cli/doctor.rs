@@ -9,6 +9,7 @@ use super::output::{counted, printable, to_stdout};
 use crate::config::Sandbox;
 use crate::extensions::Extensions;
 use crate::instructions::Instructions;
+use crate::mcp::Roster;
 use crate::runtime::{Settings, open_store};
 use crate::{Error, Permissions};
 
@@ -137,6 +138,13 @@ impl Findings {
                 }
                 let problems = extensions.inspect(settings, &workspace)?;
                 problems.iter().for_each(|problem| self.add(Health::Doubtful, "Plugin", problem));
+                let roster =
+                    Roster::find(&settings.config.mcp, Vec::new(), &extensions.found.plugins, &policy);
+                let names: Vec<_> = roster.specs.iter().map(|spec| spec.name.as_str()).collect();
+                if !names.is_empty() {
+                    self.add(Health::Good, "MCP", format!("{} (`bowline mcp` tries them)", names.join(", ")));
+                }
+                roster.problems.iter().for_each(|problem| self.add(Health::Doubtful, "MCP", problem));
             }
             Err(error) => self.add(Health::Broken, "Workspace", error),
         }

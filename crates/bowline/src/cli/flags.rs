@@ -36,6 +36,9 @@ pub struct RuntimeFlags {
     /// Let tools write in this folder too; repeatable
     #[arg(long, value_name = "DIR", help_heading = "Permissions")]
     allow_write: Vec<PathBuf>,
+    /// Let an MCP server's tools (mcp__server) or one tool (mcp__server__tool) run unasked; repeatable
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Permissions")]
+    allow_mcp: Vec<String>,
     /// Who confines the shell [default: kernel]
     #[arg(long, value_enum, value_name = "KIND", help_heading = "Permissions")]
     sandbox: Option<Sandbox>,
@@ -112,6 +115,7 @@ impl RuntimeFlags {
         if let Some(sandbox) = self.sandbox {
             builder = builder.sandbox(sandbox);
         }
+        builder = self.allow_mcp.into_iter().fold(builder, RuntimeBuilder::allow_mcp);
         builder = self.plugin.into_iter().fold(builder, RuntimeBuilder::plugin);
         if self.trust {
             builder = builder.trust();

@@ -9,6 +9,7 @@ mod contracts_file;
 mod demo;
 mod doctor;
 mod flags;
+mod mcp;
 mod output;
 mod plugins;
 mod progress;
@@ -68,6 +69,8 @@ enum Command {
     /// List, install, remove, check or start plugins
     #[command(subcommand)]
     Plugins(plugins::Command),
+    /// Start the MCP servers, and show their state and tools
+    Mcp(mcp::Args),
     /// Let this project's plugins, hooks and skills take effect, as they are now
     Trust(trust::Args),
     /// Say which model, sandbox and state folder are in use, and what to fix
@@ -102,6 +105,7 @@ fn dispatch(command: Command) -> Result<u8, Error> {
         Command::Consult(args) => block_on(consult::run(args)),
         Command::Acp(flags) => block_on(acp::run(flags)),
         Command::Plugins(command) => block_on(plugins::run(command)),
+        Command::Mcp(args) => block_on(mcp::run(args)),
         Command::Trust(args) => trust::run(args),
         Command::Doctor(flags) => block_on(doctor::run(flags)),
         Command::Demo(display) => block_on(demo::run(display)),

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use bowline_plugins::hooks::HookSet;
 use bowline_plugins::install::{self, Request};
+use bowline_plugins::mcp::Described;
 use bowline_plugins::skills::{Kind, Skills};
-use bowline_plugins::{Discovery, JsonSource, Plugin, Problem, Scope};
+use bowline_plugins::{Discovery, Plugin, Problem, Scope};
 use serde::Serialize;
 
 use super::output::{json_to_stdout, one_line, printable, to_stdout};
@@ -229,17 +230,15 @@ impl<'a> Listed<'a> {
             format!("{:?}{}", self.scope, if self.trusted { "" } else { ", untrusted" }).to_lowercase();
         to_stdout(&printable(&format!("{name}{version} ({scope})  {root}")))?;
         let mut lines: Vec<_> = self.description.iter().map(|text| one_line(text, 100)).collect();
-        let mcp = plugin.mcp.iter().map(JsonSource::file).map(PathBuf::from).collect();
         let bin = plugin.bin.iter().cloned().collect();
         let domain = Vec::from_iter(Some(plugin.root.join("domain.toml")).filter(|file| file.exists()));
         lines.extend(self.skills.iter().map(|name| format!("skill: {name}")));
         lines.extend(self.commands.iter().map(|name| format!("command: /{name}")));
-        for (kind, paths) in
-            [("domain", &domain), ("agents", &plugin.agents), ("MCP servers", &mcp), ("programs", &bin)]
-        {
+        for (kind, paths) in [("domain", &domain), ("agents", &plugin.agents), ("programs", &bin)] {
             let inner = paths.iter().map(|path| path.strip_prefix(&plugin.root).unwrap_or(path));
             lines.extend(inner.map(|path| format!("{kind}: ./{}", path.display())));
         }
+        lines.extend(Described::read(plugin).summaries().map(|server| format!("MCP server {server}")));
         lines.extend(self.hooks.iter().map(|hook| format!("{} hook: {}", hook.event, hook.runs)));
         lines.extend(self.unsupported.iter().map(|problem| format!("never runs: {problem}")));
         lines.extend(self.ignored.iter().map(|field| format!("ignored: {field}")));

@@ -18,6 +18,7 @@ mod instructions;
 mod job_overlap;
 mod jobs;
 mod limits;
+mod mcp;
 mod permissions;
 mod plugins;
 mod projection;

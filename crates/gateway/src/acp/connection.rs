@@ -9,7 +9,7 @@ use std::time::Duration;
 use agent_client_protocol_schema::ProtocolVersion;
 use agent_client_protocol_schema::v1::{
     CancelNotification, CloseSessionRequest, Error, ErrorCode, InitializeRequest, LoadSessionRequest,
-    NewSessionRequest, PromptRequest, RequestId, SessionId,
+    McpServer, NewSessionRequest, PromptRequest, RequestId, SessionId,
 };
 use axum::body::Bytes;
 use bowline_agent::store::SessionInfo;
@@ -24,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::attachment::Attachment;
 use super::follower::Follower;
 use super::rpc::{self, Incoming, invalid_params, refusal};
-use super::{MAX_UNSENT, Outbox, Transport, listing, prompt};
+use super::{MAX_UNSENT, Outbox, ServerSink, Transport, listing, prompt, servers};
 use crate::{Hub, NewSession};
 
 const MAX_SESSIONS: usize = 256;
@@ -40,6 +40,7 @@ pub type Frame = Result<Bytes, String>;
 pub async fn serve<Written: Future>(
     hub: Hub,
     transport: Transport,
+    servers: Option<ServerSink>,
     frames: impl Stream<Item = Frame>,
     write: impl FnOnce(mpsc::Receiver<String>) -> Written,
     stop: CancellationToken,
@@ -48,6 +49,7 @@ pub async fn serve<Written: Future>(
     let mut connection = Connection {
         hub,
         transport,
+        servers,
         outbox: Outbox(outbox),
         takes_notices: None,
         sessions: HashMap::new(),
@@ -70,6 +72,7 @@ pub async fn serve<Written: Future>(
 struct Connection {
     hub: Hub,
     transport: Transport,
+    servers: Option<ServerSink>,
     outbox: Outbox,
     /// `None` until `initialize`.
     takes_notices: Option<bool>,
@@ -148,7 +151,7 @@ impl Connection {
             "agentCapabilities": {
                 "loadSession": true,
                 "promptCapabilities": {"embeddedContext": true, "image": false, "audio": false},
-                "mcpCapabilities": {"http": false, "sse": false},
+                "mcpCapabilities": {"http": self.servers.is_some(), "sse": false},
                 "sessionCapabilities": {"list": {}, "close": {}},
             },
         })
@@ -158,7 +161,7 @@ impl Connection {
         self.vet(&request.cwd)?;
         let new = NewSession { workspace: Some(request.cwd), ..NewSession::default() };
         let info = self.hub.create(new).await.map_err(refusal)?;
-        let attached = self.attach(id, &info, json!({"sessionId": info.id}), request.mcp_servers.len()).await;
+        let attached = self.attach(id, &info, json!({"sessionId": info.id}), &request.mcp_servers).await;
         if attached.is_err() {
             // Nobody has learnt its id. The error to report is the first.
             let _ = self.hub.delete(&info).await;
@@ -175,7 +178,7 @@ impl Connection {
         if !listing::works_in(&info, &request.cwd) {
             return Err(invalid_params(format!("cwd: this session works in {}", info.workspace.display())));
         }
-        self.attach(id, &info, json!({}), request.mcp_servers.len()).await
+        self.attach(id, &info, json!({}), &request.mcp_servers).await
     }
 
     fn vet(&self, cwd: &Path) -> Result<(), Error> {
@@ -195,7 +198,7 @@ impl Connection {
         id: &RequestId,
         info: &SessionInfo,
         result: Value,
-        mcp_servers: usize,
+        mcp_servers: &[McpServer],
     ) -> Result<(), Error> {
         let attachment = match self.sessions.remove(&info.id) {
             Some((attachment, follower)) => {
@@ -207,15 +210,25 @@ impl Connection {
                     format!("this connection has {MAX_SESSIONS} sessions, which is the limit; close one");
                 return Err(rpc::error(ErrorCode::InvalidRequest, cause));
             }
-            None => Attachment::open(&self.hub, info, self.outbox.clone()).await?,
+            None => {
+                self.name_servers(&info.id, mcp_servers);
+                let opened = Attachment::open(&self.hub, info, self.outbox.clone()).await;
+                opened.inspect_err(|_| self.name_servers(&info.id, &[]))?
+            }
         };
         let mut follower = Follower::new(attachment.clone(), self.takes_notices == Some(true));
         let subscription = follower.replay().await?;
         self.outbox.send(rpc::success(id, result)).await;
-        follower.introduce(mcp_servers).await;
+        follower.introduce(self.servers.is_none() && !mcp_servers.is_empty()).await;
         let follower = AbortOnDropHandle::new(tokio::spawn(follower.follow(subscription)));
         self.sessions.insert(info.id.clone(), (attachment, follower));
         Ok(())
+    }
+
+    fn name_servers(&self, session: &str, named: &[McpServer]) {
+        if let Some(sink) = &self.servers {
+            sink(session, servers::entries(named));
+        }
     }
 
     fn attached(&self, session: &SessionId) -> Result<&Arc<Attachment>, Error> {
@@ -244,6 +257,7 @@ impl Connection {
         halt(follower).await;
         attachment.settle_all("the session was closed").await;
         drop(attachment);
+        self.name_servers(&session_id.0, &[]);
         match self.transport {
             Transport::Stdio => self.hub.close(&session_id.0).await,
             Transport::WebSocket => self.hub.release(&session_id.0).await,

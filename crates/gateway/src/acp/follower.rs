@@ -49,9 +49,10 @@ impl Follower {
     }
 
     /// Tells what a person should know before the first prompt.
-    pub async fn introduce(&self, mcp_servers: usize) {
+    pub async fn introduce(&self, has_unstarted_servers: bool) {
         let introduction = self.attachment.session.introduction();
-        let unstarted = (mcp_servers > 0).then(|| "The editor's MCP servers are not started.".to_owned());
+        let unstarted = has_unstarted_servers
+            .then(|| "The editor's MCP servers are not started: a remote client cannot add any.".to_owned());
         for warning in introduction.warnings.iter().chain(&unstarted) {
             self.show(self.narrator.notice(warning)).await;
         }

@@ -11,9 +11,11 @@ mod narrator;
 mod outcome;
 mod prompt;
 mod rpc;
+mod servers;
 pub(crate) mod socket;
 mod stdio;
 
+pub use servers::ServerSink;
 pub use stdio::serve_stdio;
 
 /// Room for the longest prompt, escaped.

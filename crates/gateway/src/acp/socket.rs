@@ -89,5 +89,5 @@ async fn serve(hub: Hub, socket: WebSocket, stop: CancellationToken) {
             }
         }
     };
-    connection::serve(hub, Transport::WebSocket, frames, write, stop).await;
+    connection::serve(hub, Transport::WebSocket, None, frames, write, stop).await;
 }

@@ -5,12 +5,12 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{self, Frame};
-use super::{MAX_MESSAGE_BYTES, Transport};
+use super::{MAX_MESSAGE_BYTES, ServerSink, Transport};
 use crate::Hub;
 
 /// Serves the client at the other end of standard input and output, until it leaves or `stop`. Then it
 /// shuts the hub down.
-pub async fn serve_stdio(hub: Hub, stop: CancellationToken) {
+pub async fn serve_stdio(hub: Hub, servers: ServerSink, stop: CancellationToken) {
     let frames = futures_util::stream::unfold(BufReader::new(tokio::io::stdin()), |mut input| async {
         Some((read_frame(&mut input).await?, input))
     });
@@ -22,7 +22,7 @@ pub async fn serve_stdio(hub: Hub, stop: CancellationToken) {
         }
         std::io::Result::Ok(())
     };
-    connection::serve(hub, Transport::Stdio, frames, write, stop).await;
+    connection::serve(hub, Transport::Stdio, Some(servers), frames, write, stop).await;
 }
 
 /// `None` at the end of the input. A line that is too long is skipped without being held.

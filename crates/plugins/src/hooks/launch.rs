@@ -12,8 +12,7 @@ const MAX_INLINE_SCRIPT_BYTES: usize = 127 << 10;
 pub(super) fn of_line(plugin: &Plugin, line: &str, shell: Option<&str>) -> Program {
     let line = for_shell(plugin, line);
     let mended = plain_words(plugin, &line).and_then(|words| from_windows(plugin, &words));
-    program(
-        plugin,
+    plugin.program(
         mended.unwrap_or_else(|| [shell.unwrap_or(interpreter()), "-c", "--", &line].map(Into::into).into()),
     )
 }
@@ -26,18 +25,7 @@ pub(super) fn of_words(plugin: &Plugin, path: &str, args: &[String]) -> Program 
         .collect();
     // The shell reads none of the words. It is there to run a script that has no `#!` line.
     let direct = || [&[interpreter(), "-c", r#"exec -- "$0" "$@""#].map(String::from), &words[..]].concat();
-    program(plugin, from_windows(plugin, &words).unwrap_or_else(direct))
-}
-
-fn program(plugin: &Plugin, words: Vec<String>) -> Program {
-    let mut words = words.into_iter().map(Into::into);
-    let mut env = plugin.environment();
-    if plugin.seal.is_some() {
-        // It would only be deleted before the next run.
-        env.push(("PYTHONDONTWRITEBYTECODE".into(), "1".into()));
-    }
-    let extra_path = plugin.bin.iter().cloned().collect();
-    Program { path: words.next().unwrap_or_default(), args: words.collect(), env, extra_path }
+    plugin.program(from_windows(plugin, &words).unwrap_or_else(direct))
 }
 
 /// Makes each `${CLAUDE_…}` stand for its value as one word, however it is quoted. A value that a

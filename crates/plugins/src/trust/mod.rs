@@ -167,7 +167,8 @@ pub(crate) fn workspace_scripts(plugin: &Plugin) -> Vec<PathBuf> {
     let relative = |line: &String| {
         let here =
             ["${CLAUDE_PROJECT_DIR:-.}", "${CLAUDE_PROJECT_DIR}", "$CLAUDE_PROJECT_DIR", "${PWD}", "$PWD"];
-        let here = here.into_iter().chain(["$(pwd)", "$(git rev-parse --show-toplevel)"]);
+        let here =
+            here.into_iter().chain(["$(pwd)", "$(git rev-parse --show-toplevel)", "${workspaceFolder}"]);
         here.fold(line.clone(), |line, spelling| line.replace(spelling, "."))
     };
     let scripts = lines.iter().flat_map(|line| bowline_agent::named_scripts(&relative(line)));
@@ -177,11 +178,23 @@ pub(crate) fn workspace_scripts(plugin: &Plugin) -> Vec<PathBuf> {
 }
 
 fn command_lines(value: &Value, lines: &mut Vec<String>) {
+    let folder = value["cwd"].as_str().and_then(|folder| shlex::try_quote(folder).ok());
+    // Hooks take no `cwd`, so a line counts both ways.
+    let mut add = |line: String| {
+        lines.extend(folder.iter().map(|folder| format!("cd {folder}; {line}")));
+        lines.push(line);
+    };
     match (value, value["command"].as_str(), value["args"].as_array()) {
-        (_, Some(program), Some(args)) => {
-            lines.extend(shlex::try_join([program].into_iter().chain(args.iter().filter_map(Value::as_str))));
+        (_, Some(program), Some(args)) if !args.is_empty() => {
+            let words = [program.trim()].into_iter().chain(args.iter().filter_map(Value::as_str));
+            shlex::try_join(words).into_iter().for_each(add);
         }
-        (_, Some(line), None) => lines.push(line.to_owned()),
+        (_, Some(line), Some(_)) => {
+            // A hook takes it as one path, and a server may take it as a command line.
+            shlex::try_quote(line).into_iter().for_each(|path| add(path.into_owned()));
+            add(line.to_owned());
+        }
+        (_, Some(line), None) => add(line.to_owned()),
         (Value::Object(members), ..) => members.values().for_each(|member| command_lines(member, lines)),
         (Value::Array(items), ..) => items.iter().for_each(|item| command_lines(item, lines)),
         _ => {}

@@ -7,7 +7,7 @@ mod glob;
 mod grep;
 mod input;
 mod listing;
-mod picture;
+pub(crate) mod picture;
 mod read;
 mod replace;
 mod source;

@@ -20,12 +20,12 @@ const MAX_SENT_BYTES: usize = 1 << 20;
 const MAX_DECODED_BYTES: u64 = 256 << 20;
 const JPEG_QUALITY: u8 = 85;
 
-pub(super) fn format(head: &[u8]) -> Option<ImageFormat> {
+pub(crate) fn format(head: &[u8]) -> Option<ImageFormat> {
     use ImageFormat::{Gif, Jpeg, Png, WebP};
     image::guess_format(head).ok().filter(|format| matches!(format, Png | Jpeg | Gif | WebP))
 }
 
-pub(super) fn show(bytes: Vec<u8>, format: ImageFormat) -> Result<ToolOutput, String> {
+pub(crate) fn show(bytes: Vec<u8>, format: ImageFormat) -> Result<ToolOutput, String> {
     let broken = |cause| format!("the image is damaged or too large: {cause}");
     if is_truncated(&bytes, format) {
         return Err("the image is truncated".into());

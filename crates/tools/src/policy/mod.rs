@@ -4,6 +4,7 @@ mod mode;
 mod options;
 pub(crate) mod paths;
 pub(crate) mod places;
+mod standing;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use mode::{Mode, UnknownMode};
 pub use options::{PolicyError, PolicyOptions};
 use paths::{follow_links, innermost, same_name, within};
+pub(crate) use standing::Standing;
 
 use crate::sandbox::Sandbox;
 
@@ -178,7 +180,7 @@ impl Policy {
         self.options.read_root.is_some()
     }
 
-    fn beyond_mode(&self, reason: String) -> Access {
+    pub(crate) fn beyond_mode(&self, reason: String) -> Access {
         if self.is_served() { Access::Deny(reason) } else { Access::Ask(reason) }
     }
 

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::io;
 use std::path::PathBuf;
-use std::process::ExitStatus;
+use std::process::{Command, ExitStatus};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::unix::pipe;
@@ -33,13 +33,19 @@ pub struct Captured {
 }
 
 impl Program {
+    pub(crate) fn command(&self, policy: &Policy) -> Command {
+        let options = PolicyOptions { extra_path: self.extra_path.clone(), ..policy.options.clone() };
+        let mut command = scrubbed_command(&self.path, &options);
+        command.args(&self.args).envs(self.env.iter().cloned());
+        command
+    }
+
     /// Runs it to its end. It fails once either stream passes `limit` bytes. Its processes are gone when
     /// this returns or is dropped.
     pub async fn capture(&self, policy: &Policy, input: &[u8], limit: usize) -> io::Result<Captured> {
-        let options = PolicyOptions { extra_path: self.extra_path.clone(), ..policy.options.clone() };
-        let mut command = scrubbed_command(&self.path, &options);
+        let mut command = self.command(policy);
         let ((stdin, feed), (out, stdout), (err, stderr)) = (io::pipe()?, io::pipe()?, io::pipe()?);
-        command.args(&self.args).envs(self.env.iter().cloned()).stdin(stdin).stdout(stdout).stderr(stderr);
+        command.stdin(stdin).stdout(stdout).stderr(stderr);
         let mut feed = pipe::Sender::from_owned_fd(feed.into())?;
         let mut child = Supervised::spawn(command, None)?;
         let feeding = async move {

@@ -5,6 +5,7 @@ mod library;
 mod link;
 mod malformed;
 mod remote;
+mod servers;
 mod turns;
 
 use std::io::{BufRead, BufReader};

@@ -1,0 +1,160 @@
+//! A tool's input schema, as providers take it. One that they refuse would fail every request of the session.
+
+use bowline_formats::excerpt;
+use serde_json::{Map, Value, json};
+
+use super::names::{self, MAX_NAME_BYTES};
+
+const MAX_SCHEMA_BYTES: usize = 64 << 10;
+const COMBINATORS: [&str; 3] = ["allOf", "anyOf", "oneOf"];
+/// Keywords whose value is a schema or a list of them, and those whose value holds schemas by name.
+const HOLD_SCHEMAS: [&str; 12] = [
+    "additionalProperties",
+    "allOf",
+    "anyOf",
+    "contains",
+    "else",
+    "if",
+    "items",
+    "not",
+    "oneOf",
+    "prefixItems",
+    "propertyNames",
+    "then",
+];
+const HOLD_NAMED_SCHEMAS: [&str; 4] = ["$defs", "definitions", "patternProperties", "properties"];
+
+type Object = Map<String, Value>;
+
+pub(super) struct Schema {
+    pub offered: Value,
+    /// Fields as the model knows them, each with the server's name for it.
+    renamed: Vec<(String, String)>,
+}
+
+impl Schema {
+    pub fn new(given: &Value) -> Result<Self, String> {
+        if given.to_string().len() > MAX_SCHEMA_BYTES {
+            return Err(format!("its schema is longer than {MAX_SCHEMA_BYTES} bytes"));
+        }
+        let mut given = if given.is_null() { json!({}) } else { given.clone() };
+        modernize(&mut given);
+        let mut root = given.as_object().cloned().ok_or("its schema is not an object")?;
+        flatten(&mut root, &given);
+        let renamed = rename_fields(&mut root);
+        let offered = Value::Object(root);
+        jsonschema::draft202012::meta::validate(&offered)
+            .map_err(|error| format!("its schema is not valid: {}", excerpt(&error.to_string(), 200)))?;
+        Ok(Self { offered, renamed })
+    }
+
+    /// The model's input, with the server's names.
+    pub fn arguments(&self, input: Value) -> Object {
+        let Value::Object(fields) = input else { return Object::new() };
+        let original = |name: String| {
+            self.renamed.iter().find(|(offered, _)| *offered == name).map_or(name, |(_, it)| it.clone())
+        };
+        fields.into_iter().map(|(name, value)| (original(name), value)).collect()
+    }
+}
+
+/// Rewrites what older drafts spell differently. The JSON parser has bounded the depth.
+fn modernize(schema: &mut Value) {
+    let schema = match schema {
+        Value::Array(schemas) => return schemas.iter_mut().for_each(modernize),
+        Value::Object(schema) => schema,
+        _ => return,
+    };
+    schema.retain(|key, value| match key.as_str() {
+        "$schema" | "$id" => false,
+        "required" => value.is_array(),
+        "default" | "const" => true,
+        _ => !value.is_null(),
+    });
+    for (exclusive, bound) in [("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
+        if let Some(&Value::Bool(applies)) = schema.get(exclusive) {
+            schema.shift_remove(exclusive);
+            if let Some(bound) = applies.then(|| schema.shift_remove(bound)).flatten() {
+                schema.insert(exclusive.into(), bound);
+            }
+        }
+    }
+    if let Some(tuple) = schema.get_mut("items").filter(|items| items.is_array()).map(Value::take) {
+        schema.insert("items".into(), json!({}));
+        schema.extend((tuple != json!([])).then(|| ("prefixItems".into(), tuple)));
+    }
+    let is_list =
+        |kind: &Value| kind == "array" || kind.as_array().is_some_and(|it| it.contains(&json!("array")));
+    if schema.get("type").is_some_and(is_list) {
+        schema.entry("items").or_insert(json!({}));
+    }
+    for (key, value) in schema {
+        match value {
+            Value::Object(named) if HOLD_NAMED_SCHEMAS.contains(&key.as_str()) => {
+                named.values_mut().for_each(modernize);
+            }
+            _ if HOLD_SCHEMAS.contains(&key.as_str()) => modernize(value),
+            _ => {}
+        }
+    }
+}
+
+/// Makes the top one plain object. The fields of alternatives all become optional; the server checks the rest.
+fn flatten(root: &mut Object, whole: &Value) {
+    let resolved = |part: &Value| {
+        let target = part["$ref"].as_str().and_then(|target| whole.pointer(target.strip_prefix('#')?));
+        target.unwrap_or(part).clone()
+    };
+    let mut parts = vec![(whole.clone(), true), (resolved(whole), true)];
+    for keyword in COMBINATORS {
+        let listed = whole[keyword].as_array().into_iter().flatten();
+        parts.extend(listed.map(|part| (resolved(part), keyword == "allOf")));
+    }
+    let (mut fields, mut required) = (Vec::<(&String, Vec<&Value>)>::new(), Vec::new());
+    for (part, always_applies) in &parts {
+        for (name, schema) in part["properties"].as_object().into_iter().flatten() {
+            match fields.iter_mut().find(|(known, _)| *known == name) {
+                Some((_, forms)) if forms.contains(&schema) => {}
+                Some((_, forms)) => forms.push(schema),
+                None => fields.push((name, vec![schema])),
+            }
+        }
+        for name in part["required"].as_array().filter(|_| *always_applies).into_iter().flatten() {
+            if !required.contains(name) {
+                required.push(name.clone());
+            }
+        }
+    }
+    let merged = |(name, forms): (&String, Vec<&Value>)| match forms[..] {
+        [only] => (name.clone(), only.clone()),
+        _ => (name.clone(), json!({"anyOf": forms})),
+    };
+    root.retain(|key, _| {
+        !COMBINATORS.contains(&key.as_str()) && !["$ref", "const", "enum", "not"].contains(&key.as_str())
+    });
+    root.insert("type".into(), "object".into());
+    root.insert("properties".into(), Value::Object(fields.into_iter().map(merged).collect()));
+    root.extend((!required.is_empty()).then(|| ("required".into(), required.into())));
+}
+
+/// Providers restrict the names of the top fields much as they do those of tools.
+fn rename_fields(root: &mut Object) -> Vec<(String, String)> {
+    let Some(Value::Object(fields)) = root.get_mut("properties") else { return Vec::new() };
+    let siblings: Vec<_> = fields.keys().map(String::as_str).collect();
+    let is_fine = |name: &str| {
+        (1..=MAX_NAME_BYTES).contains(&name.len()) && names::plain(name) == name.replace('.', "_")
+    };
+    let odd = siblings.iter().filter(|name| !is_fine(name));
+    let renamed: Vec<_> =
+        odd.map(|name| (names::fitted(name, &siblings, MAX_NAME_BYTES), (*name).to_owned())).collect();
+    let offered =
+        |name: &str| renamed.iter().find(|(_, original)| original == name).map(|(it, _)| it.clone());
+    *fields =
+        std::mem::take(fields).into_iter().map(|(name, it)| (offered(&name).unwrap_or(name), it)).collect();
+    for name in root.get_mut("required").and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(offered) = name.as_str().and_then(offered) {
+            *name = offered.into();
+        }
+    }
+    renamed
+}

@@ -1,0 +1,124 @@
+//! A server's tool as one of the model's.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bowline_agent::{Permission, Tool, ToolContext, ToolError, ToolOutput, ToolSpec, text};
+use bowline_formats::excerpt;
+use serde_json::Value;
+
+use super::names::{self, MAX_NAME_BYTES};
+use super::schema::Schema;
+use super::server::Server;
+use super::{Grant, Offered, Rules, content, server_prefix};
+use crate::policy::Standing;
+
+const MAX_DESCRIPTION_BYTES: usize = 4 << 10;
+const MAX_SUMMARY_CHARS: usize = 120;
+const RESTARTED: &str = "[The server had ended and was started again, so it has forgotten earlier calls.]";
+
+pub(super) struct McpTool {
+    server: Arc<Server>,
+    /// The server's own name for it.
+    original: String,
+    name: String,
+    description: String,
+    schema: Schema,
+    grant: Grant,
+    standing: Standing,
+}
+
+impl McpTool {
+    /// Those of a server's list that can be offered, by name.
+    pub fn all(
+        server: &Arc<Server>,
+        listed: Vec<Value>,
+        rules: &Rules,
+        problems: &mut Vec<String>,
+    ) -> Vec<Self> {
+        let prefix = server_prefix(&server.spec.name) + "__";
+        let siblings: Vec<_> = listed.iter().filter_map(|tool| tool["name"].as_str()).collect();
+        if siblings.len() < listed.len() {
+            problems.push("a tool has no name".into());
+        }
+        let mut tools = Vec::new();
+        for (listed, original) in listed.iter().filter_map(|tool| Some((tool, tool["name"].as_str()?))) {
+            let name = prefix.clone() + &names::fitted(original, &siblings, MAX_NAME_BYTES - prefix.len());
+            let is_chosen =
+                |chosen: &Vec<String>| chosen.iter().any(|pattern| names::fits(pattern, original));
+            let grant = rules.grant(&[&name, &format!("{prefix}{original}")]);
+            let Some(grant) = grant.filter(|_| server.spec.tools.as_ref().is_none_or(is_chosen)) else {
+                continue;
+            };
+            let words = listed["description"].as_str().or(listed["title"].as_str()).unwrap_or_default();
+            // Some providers refuse an empty description, and a shortened name says little.
+            let words = match name.ends_with(original) && !words.trim().is_empty() {
+                true => words.to_owned(),
+                false => format!("The tool {original}. {words}"),
+            };
+            let description = text::head(server.scrubbed(words).trim(), MAX_DESCRIPTION_BYTES).into_owned();
+            match Schema::new(&listed["inputSchema"]) {
+                Ok(schema) => tools.push(Self {
+                    server: server.clone(),
+                    original: original.to_owned(),
+                    name,
+                    description,
+                    schema,
+                    grant,
+                    standing: Standing::default(),
+                }),
+                Err(cause) => problems.push(format!("{name} is left out: {}", server.scrubbed(cause))),
+            }
+        }
+        tools.sort_by(|one, other| one.name.cmp(&other.name));
+        tools.dedup_by(|later, first| {
+            let is_repeated = later.name == first.name;
+            problems
+                .extend(is_repeated.then(|| format!("only the first tool named {} is offered", first.name)));
+            is_repeated
+        });
+        tools
+    }
+
+    pub fn offered(&self) -> Offered {
+        Offered { name: self.name.clone(), description: self.description.clone(), grant: self.grant }
+    }
+}
+
+#[async_trait]
+impl Tool for McpTool {
+    fn spec(&self) -> ToolSpec {
+        let (name, description) = (self.name.clone(), self.description.clone());
+        ToolSpec { name, description, parameters: self.schema.offered.clone() }
+    }
+
+    fn is_read_only(&self) -> bool {
+        self.grant == Grant::ReadOnly
+    }
+
+    fn summary(&self, input: &Value) -> String {
+        let is_empty = input.as_object().is_none_or(|fields| fields.is_empty());
+        if is_empty { String::new() } else { excerpt(&input.to_string(), MAX_SUMMARY_CHARS) }
+    }
+
+    async fn permission(&self, input: &Value, _context: &ToolContext) -> Permission {
+        let access = self.grant.access(&self.name, &self.server.policy);
+        self.standing.permission(access, &self.name, format!("calls of {}", self.name), format!("{input:#}"))
+    }
+
+    async fn call(&self, input: Value, context: &ToolContext) -> Result<ToolOutput, ToolError> {
+        self.standing.note(format!("calls of {}", self.name), context);
+        let called = self.server.call(&self.original, self.schema.arguments(input), context.cancel()).await;
+        let failed =
+            |cause: String| ToolError::Failed(format!("MCP server {}: {cause}", self.server.spec.name));
+        let (result, was_restarted) = called.map_err(failed)?;
+        let is_error = result["isError"] == true;
+        let reading = tokio::task::spawn_blocking(move || content::output(&result)).await;
+        let mut output = reading.map_err(|error| failed(error.to_string()))?.map_err(failed)?;
+        output.text = self.server.scrubbed(output.text);
+        if was_restarted {
+            output.text = format!("{RESTARTED}\n{}", output.text);
+        }
+        if is_error { Err(ToolError::Failed(output.text)) } else { Ok(output) }
+    }
+}
