@@ -23,6 +23,7 @@ pub struct Config {
     pub limits: Limits,
     pub consult: crate::consulting::ConsultConfig,
     pub mcp: crate::mcp::McpConfig,
+    pub web_fetch: bowline_tools::WebSettings,
     pub retry: RetryPolicy,
     pub context: Projection,
     pub traces: crate::telemetry::TracesConfig,

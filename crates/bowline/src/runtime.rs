@@ -119,7 +119,7 @@ impl RuntimeBuilder {
         self
     }
 
-    /// Lets the shell use the network.
+    /// Lets the shell and `WebFetch` use the network.
     pub fn allow_net(mut self) -> Self {
         self.allow_net = true;
         self
@@ -306,6 +306,7 @@ impl Settings {
         let mut options = PolicyOptions::new(workspace, home.cache.join("shell"));
         options.mode = config.permissions;
         options.allow_net = config.allow_net;
+        options.web = config.web_fetch.clone();
         options.allow_write.clone_from(&config.allow_write);
         options.external_sandbox = config.sandbox == Sandbox::External;
         options.home = std::env::home_dir();

@@ -10,6 +10,7 @@ mod sandbox;
 mod schedule;
 mod shell;
 mod toolbox;
+mod web;
 
 pub use policy::{Access, Mode, Policy, PolicyError, PolicyOptions, UnknownMode};
 pub use process::{Captured, Program};
@@ -17,3 +18,4 @@ pub use sandbox::{SandboxStatus, end_offenders, sandbox_status};
 pub use schedule::ScheduleTool;
 pub use shell::{LostJobs, interpreter, unconfined_shell};
 pub use toolbox::{Toolbox, builtin};
+pub use web::WebSettings;

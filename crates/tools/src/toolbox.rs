@@ -6,6 +6,7 @@ use bowline_agent::{Shell, Tool, Waker};
 
 use crate::Policy;
 use crate::shell::{Bash, JobTool, Jobs, PolicyShell};
+use crate::web::WebFetch;
 
 /// One session's tools.
 pub struct Toolbox {
@@ -20,7 +21,8 @@ pub fn builtin(policy: Arc<Policy>, waker: Option<&Waker>) -> Toolbox {
     let shell = PolicyShell(Arc::clone(&policy));
     let jobs = waker.map(|waker| Arc::new(Jobs::new(Arc::clone(&policy), waker.clone())));
     let mut tools: Vec<Arc<dyn Tool>> = vec![Arc::new(Bash { shell: shell.clone(), jobs: jobs.clone() })];
-    tools.extend(crate::files::tools(policy));
+    tools.extend(crate::files::tools(policy.clone()));
+    tools.push(Arc::new(WebFetch::new(policy)));
     if let Some(jobs) = jobs {
         tools.push(Arc::new(JobTool::output(jobs.clone())));
         tools.push(Arc::new(JobTool::kill(jobs)));

@@ -30,7 +30,7 @@ pub struct RuntimeFlags {
     /// What tools may do: read-only, workspace, ask or full [default: workspace]
     #[arg(long, value_name = "MODE", help_heading = "Permissions")]
     permissions: Option<Permissions>,
-    /// Let the shell use the network
+    /// Let the shell and WebFetch use the network
     #[arg(long, help_heading = "Permissions")]
     allow_net: bool,
     /// Let tools write in this folder too; repeatable

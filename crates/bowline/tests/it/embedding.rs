@@ -77,7 +77,8 @@ async fn a_tools_panic_is_its_own_error_and_a_fatal_error_ends_the_turn() {
 #[tokio::test]
 async fn a_clash_of_names_leaves_no_session_behind() {
     let (world, provider) = (World::new(), provider([done()]));
-    let twins = builder(&world, &provider).tool(Probe(Barrier::new(1).into())).tool(Probe(Barrier::new(1).into()));
+    let twins =
+        builder(&world, &provider).tool(Probe(Barrier::new(1).into())).tool(Probe(Barrier::new(1).into()));
     let opened = twins.build().await.unwrap().session(SessionOptions::new(world.workspace()).name("s")).await;
     assert_has(&opened.err().unwrap().to_string(), "two tools have the name \"Probe\"");
     world.bowline(&["sessions", "export", "s"]).exits(2);

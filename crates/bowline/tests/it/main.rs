@@ -40,4 +40,5 @@ mod support;
 mod tool_calls;
 mod traces;
 mod wake_ups;
+mod web_fetch;
 mod wrap;

@@ -23,6 +23,7 @@ pub fn announce(call: &Call, reply_seq: u64, workspace: &Path) -> ToolCall {
         "Write" | "Edit" => (ToolKind::Edit, field("file_path")),
         "Glob" | "Grep" => (ToolKind::Search, field("pattern")),
         "Bash" => (ToolKind::Execute, field("command")),
+        "WebFetch" => (ToolKind::Fetch, field("url")),
         _ => (ToolKind::Other, None),
     };
     let path = match kind {

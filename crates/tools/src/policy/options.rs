@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 use super::Mode;
+use crate::WebSettings;
 
 /// The settings of a [`Policy`](super::Policy). Relative paths start at the workspace.
 #[derive(Clone)]
@@ -11,6 +12,7 @@ pub struct PolicyOptions {
     pub workspace: PathBuf,
     pub mode: Mode,
     pub allow_net: bool,
+    pub web: WebSettings,
     /// Existing folders that may be written like the workspace.
     pub allow_write: Vec<PathBuf>,
     /// A container or virtual machine confines commands, so Bowline does not.
@@ -40,6 +42,7 @@ impl PolicyOptions {
             workspace: workspace.into(),
             mode: Mode::default(),
             allow_net: false,
+            web: WebSettings::default(),
             allow_write: Vec::new(),
             external_sandbox: false,
             home: std::env::home_dir(),
