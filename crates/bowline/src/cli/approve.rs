@@ -31,7 +31,7 @@ impl Approver for TerminalApprover {
     }
 }
 
-/// What would happen, its command or diff, and why it needs asking.
+/// What would happen, its command or diff, and on the last line why it needs asking.
 pub fn described(request: &ApprovalRequest) -> Vec<String> {
     let mut lines =
         vec![format!("{} {}", paint("?").cyan().bold(), paint(printable(&request.action)).bold())];

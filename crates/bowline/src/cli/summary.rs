@@ -51,6 +51,11 @@ fn issue_lines(issue: &Issue) -> Vec<String> {
 }
 
 pub fn closing(report: &TurnReport) -> Vec<String> {
+    [outcome(report), figures(report)].concat()
+}
+
+/// How a turn ended, and its verdicts.
+pub fn outcome(report: &TurnReport) -> Vec<String> {
     let headline = match report.outcome {
         Outcome::Completed => paint("✓ Completed").green(),
         Outcome::ArtifactsFailed => paint("✗ Deliverables failed").red(),
@@ -63,7 +68,6 @@ pub fn closing(report: &TurnReport) -> Vec<String> {
         report.reason.as_deref().map(|reason| format!(": {}", printable(reason))).unwrap_or_default();
     let mut lines = vec![format!("{}{reason}", headline.bold())];
     lines.extend(verdicts(&report.artifacts, &report.checks));
-    lines.extend(figures(report));
     lines
 }
 

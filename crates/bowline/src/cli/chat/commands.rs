@@ -1,13 +1,15 @@
 //! The chat's own slash commands. Any other goes to the session, which knows the plugins'.
 
+use std::path::Path;
+
 use bowline_agent::log::{Record, read_log};
 
 use super::Chat;
-use super::prose::wrapped;
+use super::prose::folded;
 use super::terms::{Term, Terms};
 use crate::cli::output::{counted, one_line, paint, printable};
 use crate::cli::summary;
-use crate::{Error, Task, Usage};
+use crate::{Error, SlashCommand, Task, Usage};
 
 #[derive(Clone, Copy)]
 enum Action {
@@ -85,6 +87,19 @@ pub fn find(line: &str) -> Option<(&'static Command, &str)> {
     Some((command, argument.trim()))
 }
 
+/// Whether the line starts with what can only be meant as a command, and no plugin has its like.
+pub fn is_mistyped(line: &str, known: &[SlashCommand]) -> bool {
+    let word = line.split_whitespace().next().unwrap_or_default();
+    word.strip_prefix('/').is_some_and(|name| {
+        let is_known =
+            known.iter().any(|command| command.name.to_lowercase().ends_with(&name.to_lowercase()));
+        let is_path = Path::new(word).exists() || Path::new(name).exists();
+        name.chars().all(|character| character.is_ascii_alphanumeric() || character == '-')
+            && !is_known
+            && !is_path
+    })
+}
+
 impl Command {
     fn usage(&self) -> String {
         format!("/{} {}", self.names[0], self.argument).trim_end().to_owned()
@@ -149,7 +164,7 @@ impl Chat {
         if console::measure_text_width(&lead) >= indent {
             self.screen.print(&std::mem::take(&mut lead));
         }
-        for row in wrapped(description, width.saturating_sub(indent)) {
+        for row in folded(description, width.saturating_sub(indent)) {
             let lead = std::mem::take(&mut lead);
             self.screen
                 .print(&format!("{}{row}", console::pad_str(&lead, indent, console::Alignment::Left, None)));

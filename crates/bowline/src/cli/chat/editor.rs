@@ -1,7 +1,7 @@
 //! The line editor. It blocks, so each read lends it to another thread.
 
 use std::borrow::Cow;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -49,7 +49,10 @@ impl Editor {
         keys.add_binding(KeyModifiers::NONE, KeyCode::Tab, ReedlineEvent::UntilFound(complete));
         keys.add_binding(KeyModifiers::SHIFT, KeyCode::BackTab, ReedlineEvent::MenuPrevious);
         // Unlike the editor's own Ctrl-C, this keeps the draft and leaves no dead prompt behind.
-        let interrupt = ReedlineEvent::ExecuteHostCommand(INTERRUPT.to_owned());
+        let interrupt = vec![ReedlineEvent::Esc, ReedlineEvent::ExecuteHostCommand(INTERRUPT.to_owned())];
+        // A search of the history takes no sequence of events, and is merely left.
+        let interrupt =
+            ReedlineEvent::UntilFound(vec![ReedlineEvent::Multiple(interrupt), ReedlineEvent::Esc]);
         keys.add_binding(KeyModifiers::CONTROL, KeyCode::Char('c'), interrupt);
 
         let (stop, completions) = (Arc::<AtomicBool>::default(), Completions::default());
@@ -155,7 +158,8 @@ impl Editor {
     }
 
     pub async fn close(&mut self) {
-        if self.reading.is_some() {
+        // After a hang-up, standard input is no terminal, and the editor would never return.
+        if self.reading.is_some() && io::stdin().is_terminal() {
             // On the way out, a terminal that fails is no news.
             let _ = tokio::time::timeout(CLOSING_TIME, self.stop_reading()).await;
             to_stderr("");

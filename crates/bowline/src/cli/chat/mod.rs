@@ -34,7 +34,6 @@ use super::flags::{LimitFlags, RuntimeFlags};
 use super::output::{one_line, paint};
 use super::run::{self, Display, SessionFlags};
 use super::signals;
-use crate::config::Limits;
 use crate::{Error, Event, Outcome, Session, Task};
 
 /// How often the live line moves, and a waiting question is looked at.
@@ -59,7 +58,6 @@ enum News {
 struct Chat {
     opener: Opener,
     session: Session,
-    limits: Limits,
     screen: Arc<Screen>,
     keyboard: Keyboard,
     view: View,
@@ -74,8 +72,11 @@ struct Chat {
 }
 
 pub async fn run(args: Args) -> Result<u8, Error> {
-    let (workspace, limits) = (std::env::current_dir()?, args.limits.over(Limits::default()));
-    let runtime = args.runtime.builder().build().await?;
+    let (workspace, builder) = (std::env::current_dir()?, args.runtime.builder());
+    // On the session rather than on each task, so that they bound wake-ups too.
+    let mut settings = builder.settings()?;
+    settings.config.limits = args.limits.over(settings.config.limits);
+    let runtime = builder.build_with(settings).await?;
     let name = args.session.name(&runtime, &workspace).await?;
     if !io::stdin().is_terminal() {
         // Piped input is one prompt: its lines are data, never commands or consent.
@@ -85,7 +86,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
                 "the chat needs a terminal, or a prompt on standard input; `bowline --help` lists the commands",
             ));
         }
-        let (task, display) = (limits.bound(Task::new(prompt)), Display { json: false, quiet: false });
+        let (task, display) = (Task::new(prompt), Display { json: false, quiet: false });
         return Ok(run::attend(&runtime, &workspace, name, task, display).await?.outcome.exit_code());
     }
 
@@ -98,7 +99,6 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         view: View::new(screen.clone()),
         opener,
         session,
-        limits,
         screen,
         keyboard,
         news,
@@ -166,6 +166,10 @@ impl Chat {
                     self.screen.error(&error);
                 }
             }
+            None if commands::is_mistyped(line, self.session.commands()) => {
+                let name = one_line(line.split_whitespace().next().unwrap_or_default(), 60);
+                self.screen.error(&Error::Settings(format!("there is no command {name}; /help lists them")));
+            }
             None => {
                 if self.is_busy() {
                     self.screen.hint(&format!("Queued for the next turn: {}", one_line(line, 40)));
@@ -177,7 +181,7 @@ impl Chat {
 
     fn start(&mut self, task: Task) {
         let (session, terms) = (self.session.clone(), std::mem::take(&mut self.terms));
-        let task = terms.bind(self.limits.bound(task));
+        let task = terms.bind(task);
         self.turns.spawn(async move { session.run(task).await.map(drop).map_err(|error| (error, terms)) });
     }
 
@@ -204,6 +208,7 @@ impl Chat {
     async fn leave(mut self) {
         self.keyboard.close().await;
         self.screen.release();
+        self.view.forget_open_row();
         // Closing waits for tools and hooks, which two more interrupts cut short.
         let _ = signals::abort_on_interrupt();
         let label = self.session.inner.info().label().to_owned();

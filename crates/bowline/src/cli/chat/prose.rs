@@ -124,17 +124,37 @@ fn split_row(row: &str, indent: usize) -> (&str, &str) {
     }
 }
 
-/// A whole text as rows.
-pub fn wrapped(text: &str, width: usize) -> Vec<String> {
-    let mut prose = Prose::default();
-    let mut rows = prose.push(text, width);
-    rows.extend(prose.finish());
+/// A line that may be styled, broken between words. Its later rows keep its indent.
+pub fn folded(line: &str, width: usize) -> Vec<String> {
+    let text = line.trim_start_matches(' ');
+    let (indent, mut words) = (&line[..line.len() - text.len()], text.split(' '));
+    let (mut rows, mut row) = (Vec::new(), format!("{indent}{}", words.next().unwrap_or_default()));
+    let mut columns = measure_text_width(&row);
+    for word in words {
+        let length = measure_text_width(word);
+        if columns + 1 + length > width.max(MIN_WIDTH) && length > 0 {
+            rows.push(std::mem::replace(&mut row, indent.to_owned()));
+            columns = indent.len() + length;
+        } else {
+            row.push(' ');
+            columns += 1 + length;
+        }
+        row.push_str(word);
+    }
+    rows.push(row);
     rows
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn wrapped(text: &str, width: usize) -> Vec<String> {
+        let mut prose = Prose::default();
+        let mut rows = prose.push(text, width);
+        rows.extend(prose.finish());
+        rows
+    }
 
     fn plain(rows: Vec<String>) -> Vec<String> {
         rows.iter().map(|row| console::strip_ansi_codes(row).into_owned()).collect()
@@ -153,6 +173,12 @@ mod tests {
             "語日本語",
         ];
         assert_eq!(plain(wrapped(text, 17)), rows);
+    }
+
+    #[test]
+    fn styles_take_no_room_in_a_folded_line() {
+        let rows = folded("  \x1b[2mone two three four five\x1b[0m", 20);
+        assert_eq!(plain(rows), ["  one two three four", "  five"]);
     }
 
     #[test]

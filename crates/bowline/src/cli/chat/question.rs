@@ -44,7 +44,10 @@ impl Chat {
             Some(open) if open.answer.is_closed() => self.drop_question().await.map(drop),
             Some(open) if !open.is_put && !self.screen.is_typing() => {
                 open.is_put = true;
-                described(&open.request).iter().for_each(|line| self.screen.print(line));
+                let mut lines = described(&open.request);
+                let reason = lines.pop();
+                lines.iter().for_each(|line| self.screen.print_exactly(line));
+                reason.iter().for_each(|reason| self.screen.print(reason));
                 self.keyboard.ask(Some(question(&open.request))).await
             }
             _ => Ok(()),

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use console::{Term, truncate_str};
 use reedline::RepaintSignal;
 
+use super::prose::folded;
 use crate::Error;
 use crate::cli::output::{paint, printable, to_stderr};
 use crate::cli::progress::Surface;
@@ -81,8 +82,14 @@ impl Screen {
         usize::from(Term::stderr().size().1).saturating_sub(console::measure_text_width(&self.state().margin))
     }
 
-    /// Adds lines that are safe already.
+    /// Adds lines that are safe already, folded to the window.
     pub fn print(&self, text: &str) {
+        let width = if self.has_editor() { self.width() } else { usize::MAX };
+        text.split('\n').flat_map(|line| folded(line, width)).for_each(|row| self.print_exactly(&row));
+    }
+
+    /// For text in which a line's end has a meaning, such as code.
+    pub fn print_exactly(&self, text: &str) {
         let mut state = self.state();
         for line in text.split('\n') {
             let line = format!("{}{line}", state.margin);

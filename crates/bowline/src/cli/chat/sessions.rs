@@ -76,6 +76,7 @@ impl Chat {
             self.screen.hint("… (`bowline sessions show` prints all of it)");
         }
         lines[skipped..].iter().for_each(|line| self.screen.hint(line));
+        self.screen.print("");
         if OpenTurn::of(&entries).is_some() {
             self.screen.warn("This turn was interrupted. /continue goes on with it, and a prompt joins it.");
         }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::prose::{Prose, wrapped};
+use super::prose::{Prose, folded};
 use super::screen::Screen;
 use crate::cli::output::{one_line, paint, printable};
 use crate::cli::progress::{Progress, Surface};
 use crate::cli::summary;
-use crate::{Event, EventKind, Outcome, TurnReport};
+use crate::{Event, EventKind, Outcome, TurnReport, Usage};
 
 /// Before each row of a reply, so that none can pass for a line of Bowline's own.
 const INDENT: &str = "  ";
@@ -68,6 +68,11 @@ impl View {
         }
     }
 
+    /// The editor leaves the unfinished row on the screen as it goes.
+    pub fn forget_open_row(&mut self) {
+        self.prose.finish();
+    }
+
     fn begin_turn(&mut self) {
         self.is_in_turn = true;
         self.screen.now("starting".to_owned());
@@ -77,8 +82,8 @@ impl View {
         let heading = format!("◆ Wake-up from {}, not from you", one_line(source, 40));
         self.screen.print(&paint(heading).magenta().bold().to_string());
         self.screen.set_margin(paint("┃ ").magenta().to_string());
-        for row in wrapped(&one_line(text, WAKE_UP_COLUMNS), self.screen.width()) {
-            self.screen.print(&paint(console::strip_ansi_codes(&row)).dim().to_string());
+        for row in folded(&one_line(text, WAKE_UP_COLUMNS), self.screen.width()) {
+            self.screen.print(&paint(row).dim().to_string());
         }
     }
 
@@ -86,7 +91,10 @@ impl View {
         self.end_reply();
         let has_verdicts = !(report.artifacts.is_empty() && report.checks.is_empty());
         let is_plain = report.outcome == Outcome::Completed && !has_verdicts;
-        let lines = if is_plain { summary::figures(report) } else { summary::closing(report) };
+        let mut lines = if is_plain { Vec::new() } else { summary::outcome(report) };
+        if report.steps > 0 || report.usage != Usage::default() {
+            lines.extend(summary::figures(report));
+        }
         lines.iter().for_each(|line| self.screen.print(line));
         self.screen.set_margin(String::new());
         self.screen.print("");
@@ -105,7 +113,7 @@ impl View {
             return self.screen.stream(&safe);
         }
         let rows = self.prose.push(&safe, self.screen.width().saturating_sub(INDENT.len() + 1));
-        rows.iter().for_each(|row| self.screen.print(&format!("{INDENT}{row}")));
+        rows.iter().for_each(|row| self.screen.print_exactly(&format!("{INDENT}{row}")));
         self.screen.set_open_row(format!("{INDENT}{}", self.prose.open_row()));
     }
 
@@ -128,7 +136,7 @@ impl View {
     fn end_reply(&mut self) -> bool {
         self.streamed.clear();
         self.screen.set_open_row(String::new());
-        self.prose.finish().iter().for_each(|row| self.screen.print(&format!("{INDENT}{row}")));
+        self.prose.finish().iter().for_each(|row| self.screen.print_exactly(&format!("{INDENT}{row}")));
         let was_shown = std::mem::take(&mut self.shown) > 0;
         if was_shown && !self.screen.has_editor() {
             self.screen.stream("\n");

@@ -26,7 +26,7 @@ fn contracts_hold_for_the_next_turn_alone_and_outlive_a_refusal() {
 
 #[test]
 fn tab_completes_commands_and_paths_and_help_lists_the_plugins() {
-    let (world, provider) = (World::new(), provider([done()]));
+    let (world, provider) = (World::new(), provider([done(), done()]));
     install(&world, "boat/commands/hail.md", skill("Calls out", "Shout at $ARGUMENTS."));
     world.write("crew/roster.txt", "");
     let mut chat = chat(&world, &provider, &[]);
@@ -37,9 +37,15 @@ fn tab_completes_commands_and_paths_and_help_lists_the_plugins() {
         .shows("Calls out")
         .shows("Alt-Enter");
     chat.press("/hai\t").shows("› /boat:hail").press("cr\t").shows("crew/").press("\t").shows("roster.txt");
-    chat.press("\r").after_turns(1).press("/nonesuch\r").after_turns(2).press("/exit\r");
+    chat.press("\r")
+        .after_turns(1)
+        .press("/nonesuch\r")
+        .shows("no command /nonesuch")
+        .press("/usr is a folder\r")
+        .after_turns(2)
+        .press("/exit\r");
     chat.exits(0);
-    assert_eq!(provider.request_count(), 1);
+    assert_eq!(prompts(&provider)[1], "/usr is a folder");
     assert!(provider.requests()[0].contains("Shout at crew/roster.txt."));
 }
 
@@ -103,6 +109,9 @@ fn the_history_is_private_bounded_and_without_keys() {
 
     let mut second = chat(&world, &provider, &[]);
     second.press("\x1b[A").shows("› use [redacted key]\n· please").press("\r").after_turns(1);
+    second.press("\x12old 14").shows("(search: old 14) old 1499").press("\x03");
+    wait_until(|| !second.screen().contains("(search"));
+    second.press("\x15");
     second.leave();
 
     world.write("../state/history", b"\xff\n");

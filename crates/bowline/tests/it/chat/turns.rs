@@ -115,7 +115,7 @@ fn a_reply_that_is_cut_and_asked_for_again_is_marked_and_rows_fit_the_window() {
         (World::new(), provider([Reply::text("False start").cut_before_end(), Reply::text(whole)]));
     let mut chat = Terminal::start(command(&world, &provider, &[]).env("NO_COLOR", "1"), 30, "");
     chat.shows("›").press("go\r").shows("  The quick brown fox jumps\n  over the lazy dog.\n  End.\n");
-    assert_has(&chat.screen(), "  False start\n(the reply above was withdrawn");
+    assert_has(&chat.screen(), "  False start\n(the reply above was\nwithdrawn)");
     chat.leave();
     assert!(!chat.has_colour());
 }
@@ -139,4 +139,25 @@ fn leaving_during_a_turn_aborts_it_and_stops_the_jobs() {
         assert!(world.log("it's").iter().any(|entry| entry["outcome"] == "aborted"));
         std::fs::File::open(world.workspace().join("lock")).unwrap().try_lock().unwrap();
     }
+}
+
+#[test]
+fn its_turns_are_traced() {
+    let (collector, provider) = (crate::traces::Collector::start(), provider([done()]));
+    let world = crate::traces::traced(&collector, "");
+    let mut chat = chat(&world, &provider, &[]);
+    chat.press("work\r").after_turns(1);
+    chat.leave();
+    assert_eq!(collector.spans("").len(), 2);
+}
+
+#[test]
+fn limits_bound_a_wake_ups_turn_too() {
+    let (world, provider) = (World::new(), provider([job(&on_go("true")), write("a.txt", "x"), done()]));
+    let mut chat = chat(&world, &provider, &["--max-steps", "1"]);
+    chat.press("start\r").shows("Limit reached");
+    world.write("go", "");
+    chat.shows("┃ ■ Limit reached");
+    chat.leave();
+    assert_eq!(provider.request_count(), 2);
 }

@@ -1,3 +1,6 @@
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
 use bowline::{SessionOptions, Task};
 use bowline_testkit::{Reply, Script};
 use serde_json::json;
@@ -108,6 +111,29 @@ fn a_server_sends_as_it_goes_retries_and_flushes_when_it_stops() {
     server.ended().exits(0).says("it answered 503");
     let turns = collector.spans("invoke_agent");
     assert_ne!(turns[0]["traceId"], turns[1]["traceId"]);
+}
+
+#[test]
+fn an_editors_agent_flushes_when_its_input_ends() {
+    let (collector, provider) = (Collector::start(), provider([done()]));
+    let world = traced(&collector, "");
+    let mut command = world.command(&["acp", "--base-url", &provider.url(), "--model", "scripted"]);
+    let mut agent = command.env("BOWLINE_API_KEY", KEY).stdin(Stdio::piped()).spawn().unwrap();
+    let (mut input, mut output) =
+        (agent.stdin.take().unwrap(), BufReader::new(agent.stdout.take().unwrap()).lines());
+    let mut call = |method: &str, params: Value| {
+        writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": method, "method": method, "params": params}))
+            .unwrap();
+        let mut messages = output.by_ref().map(|line| serde_json::from_str::<Value>(&line.unwrap()).unwrap());
+        messages.find(|message| message["id"] == method).unwrap()["result"].clone()
+    };
+    call("initialize", json!({"protocolVersion": 1}));
+    let session =
+        call("session/new", json!({"cwd": world.workspace(), "mcpServers": []}))["sessionId"].clone();
+    call("session/prompt", json!({"sessionId": session, "prompt": [{"type": "text", "text": "Work"}]}));
+    drop(input);
+    Ran::after(agent).exits(0);
+    assert_eq!(collector.spans("invoke_agent")[0]["gen_ai.conversation.id"], session);
 }
 
 #[tokio::test]

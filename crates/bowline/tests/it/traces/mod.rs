@@ -5,11 +5,11 @@ mod spans;
 use bowline_testkit::Provider;
 use serde_json::Value;
 
-use self::collector::Collector;
+pub use self::collector::Collector;
 use crate::support::*;
 
 /// A world that sends traces. `more` goes on in the `[traces]` table.
-fn traced(collector: &Collector, more: &str) -> World {
+pub fn traced(collector: &Collector, more: &str) -> World {
     let world = World::new();
     world.configure(format!("[traces]\nendpoint = \"{}\"\n{more}", collector.url));
     world
