@@ -12,4 +12,4 @@ pub use describe::{describe, excerpt};
 pub use document::{DocumentError, Format};
 pub use small_file::read_small_text;
 pub use text::{Encoding, Text, TextReader, decode_text, text_of};
-pub use validate::validators;
+pub use validate::{Grid, grids, validators};

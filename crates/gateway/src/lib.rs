@@ -3,6 +3,7 @@
 //! Internal to Bowline: only the `bowline` crate has a stable API.
 
 pub mod acp;
+pub mod console;
 mod host;
 pub mod http;
 mod hub;

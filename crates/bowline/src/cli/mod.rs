@@ -2,6 +2,7 @@
 
 mod acp;
 mod approve;
+mod browser;
 mod chat;
 mod completions;
 mod consult;

@@ -19,7 +19,7 @@ use crate::home::Home;
 use crate::host::RuntimeHost;
 use crate::user_file::parse_duration;
 
-const TOKEN_VARIABLE: &str = "BOWLINE_TOKEN";
+pub const TOKEN_VARIABLE: &str = "BOWLINE_TOKEN";
 /// Children inherit the limit, and some close every descriptor up to it.
 const OPEN_FILES: u64 = 65_536;
 
@@ -37,6 +37,9 @@ pub struct Args {
     /// A further name that callers know this server by, as behind a reverse proxy; repeatable
     #[arg(long, value_name = "NAME", value_parser = parse_host)]
     allow_host: Vec<String>,
+    /// Open the web console in a browser, signed in
+    #[arg(long)]
+    open: bool,
     #[command(flatten)]
     runtime: RuntimeFlags,
     #[command(flatten)]
@@ -110,7 +113,9 @@ async fn serve(args: Args) -> Result<u8, Error> {
         warn("other machines can reach this address, and the token travels unencrypted; put TLS in front");
     }
     text_to_stdout(&format!("listening on http://{address}"))?;
-    let access = Access { token, bound: address.ip(), hosts: args.allow_host };
+    let access =
+        Access { token, bound: address.ip(), hosts: args.allow_host, invitation: Default::default() };
+    let _way_in = args.open.then(|| super::browser::open(address, &access.invitation));
     http::serve(listener, hub, access, stop, args.drain_timeout).await;
     Ok(0)
 }

@@ -5,6 +5,7 @@ mod acp;
 mod bad_input;
 mod chat;
 mod checks;
+mod console;
 mod consult;
 mod contracts;
 mod crash;

@@ -5,7 +5,6 @@ use std::io::Write;
 /// Says that the calling test is skipped because `what` is missing; the caller then returns.
 /// Where `CI` is set, nothing may be skipped, so it fails instead.
 #[track_caller]
-#[allow(dead_code)]
 pub fn skip(what: &str) {
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
     assert!(std::env::var_os("CI").is_none(), "{test} needs {what}, and CI skips nothing");

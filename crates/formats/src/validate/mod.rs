@@ -3,6 +3,7 @@
 mod csv;
 mod delimited;
 mod documents;
+mod grid;
 mod json;
 mod options;
 mod patterns;
@@ -14,6 +15,7 @@ use async_trait::async_trait;
 use bowline_agent::{Artifact, Contract, Issue, Validator, Verdict};
 
 use crate::{Format, decode_text, describe, excerpt};
+pub use grid::{Grid, grids};
 use options::{MIN_ROWS, Options, REQUIRED_COLUMNS, REQUIRED_PATTERNS, REQUIRED_SHEETS, SCHEMA, SHEET};
 
 const MAX_ISSUES: usize = 20;

@@ -10,6 +10,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 use super::{ApiError, Token};
+use crate::console::{Invitation, pass};
 
 pub struct Access {
     pub token: Token,
@@ -17,9 +18,18 @@ pub struct Access {
     pub bound: IpAddr,
     /// Further names that callers know it by, without ports.
     pub hosts: Vec<String>,
+    pub invitation: Invitation,
 }
 
 impl Access {
+    /// The token that a browser may have a pass for: it sent the token itself, or the invitation's code.
+    pub(crate) fn vouched_for(&self, headers: &HeaderMap) -> Option<&Token> {
+        let secret = offered(headers)?;
+        let is_known =
+            self.token.matches(secret) || self.invitation.redeem(secret, std::time::Instant::now());
+        is_known.then_some(&self.token)
+    }
+
     fn is_named(&self, authority: &Authority) -> bool {
         self.hosts.iter().any(|host| host.eq_ignore_ascii_case(authority.host()))
     }
@@ -61,15 +71,22 @@ pub async fn same_site(
     Ok(next.run(request).await)
 }
 
+fn offered(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, secret) = text(headers, header::AUTHORIZATION)?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
+}
+
+/// Whether a caller sent this token, or a pass that the console got for it.
+fn stands_for(token: &Token, offered: &str) -> bool {
+    token.matches(offered) || pass::admits(token, offered, jiff::Timestamp::now())
+}
+
 pub async fn bearer(
     State(access): State<Arc<Access>>,
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let offered = text(request.headers(), header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-    if offered.is_some_and(|(scheme, token)| {
-        scheme.eq_ignore_ascii_case("bearer") && access.token.matches(token.trim())
-    }) {
+    if offered(request.headers()).is_some_and(|offered| stands_for(&access.token, offered)) {
         return Ok(next.run(request).await);
     }
     let message = "send the server's token as `Authorization: Bearer TOKEN`";

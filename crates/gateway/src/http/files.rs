@@ -26,7 +26,7 @@ use crate::Hub;
 const MAX_UPLOAD_BYTES: u64 = 100 << 20;
 const CHUNK_BYTES: usize = 64 << 10;
 
-async fn in_workspace<T: Send + 'static>(
+pub(super) async fn in_workspace<T: Send + 'static>(
     hub: &Hub,
     info: &SessionInfo,
     work: impl FnOnce(Workspace) -> Result<T, ApiError> + Send + 'static,

@@ -9,6 +9,9 @@ mod error;
 mod events;
 pub(crate) mod extract;
 mod files;
+mod history;
+mod previews;
+mod requests;
 mod schedules;
 mod service;
 mod sessions;
@@ -58,6 +61,12 @@ fn private() -> OpenApiRouter<Hub> {
         .routes(routes!(turns::abort_turns))
         .routes(routes!(events::follow_events))
         .routes(routes!(events::get_transcript))
+        .routes(routes!(history::get_history))
+        .routes(routes!(history::list_verdicts))
+        .routes(routes!(requests::list_requests))
+        .routes(routes!(requests::get_request))
+        .routes(routes!(requests::get_result))
+        .routes(routes!(previews::preview_file))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::answer_approval))
         .routes(routes!(consult::list_facts))
@@ -84,6 +93,7 @@ fn router(hub: Hub, access: Access) -> Router {
         .method_not_allowed_fallback(no_method)
         .layer(from_fn_with_state(access.clone(), access::bearer))
         .merge(Router::from(public()).method_not_allowed_fallback(no_method))
+        .merge(crate::console::routes(access.clone()).method_not_allowed_fallback(no_method))
         .layer(from_fn_with_state(access, access::same_site))
         .layer(map_response_with_state(hub.clone(), finish))
         .with_state(hub)

@@ -17,15 +17,19 @@ impl Token {
         Ok(Self(text.to_owned()))
     }
 
+    pub(crate) fn random() -> io::Result<Self> {
+        let mut random = [0; blake3::OUT_LEN];
+        getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
+        Ok(Self(blake3::Hash::from_bytes(random).to_string()))
+    }
+
     /// The token in this file, which is made first if it is missing.
     pub fn stored(path: &Path) -> io::Result<Self> {
         if let (false, Some(folder)) = (path.exists(), path.parent()) {
             std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-            let mut random = [0; blake3::OUT_LEN];
-            getrandom::fill(&mut random).map_err(|error| io::Error::other(error.to_string()))?;
             // A temporary file is private from the start, and two servers that start together agree.
             let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            writeln!(file, "{}", blake3::Hash::from_bytes(random))?;
+            writeln!(file, "{}", Self::random()?.0)?;
             file.as_file().sync_all()?;
             match file.persist_noclobber(path) {
                 Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => {

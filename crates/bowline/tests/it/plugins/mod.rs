@@ -3,7 +3,7 @@
 mod commands;
 mod faults;
 mod hooks;
-mod shaping;
+pub mod shaping;
 mod trust;
 
 use std::os::unix::fs::PermissionsExt;

@@ -1,6 +1,6 @@
 use super::*;
 
-const WRITE_WORKBOOK: &str = r#"
+pub const WRITE_WORKBOOK: &str = r#"
 import zipfile
 main = 'http://schemas.openxmlformats.org/spreadsheetml/2006/main'
 office = 'http://schemas.openxmlformats.org/officeDocument/2006/relationships'

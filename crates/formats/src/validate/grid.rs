@@ -1,0 +1,87 @@
+//! The top left corner of a file's tables, for showing to a person.
+
+use super::delimited::Records;
+use super::text_with_lf;
+use crate::Format;
+use crate::document::contain_panics;
+use crate::document::package::Package;
+use crate::document::xlsx::Workbook;
+
+const MAX_SHEETS: usize = 20;
+const MAX_ROWS: usize = 500;
+const MAX_COLUMNS: usize = 50;
+/// Of all cells of one grid. The row that passes it is the last.
+const MAX_BYTES: usize = 256 << 10;
+const MAX_CELL_CHARACTERS: usize = 1000;
+
+/// The first rows of a table that are not blank.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Grid {
+    /// The sheet's name, in a workbook.
+    pub name: Option<String>,
+    /// Each row's cells from the first column on.
+    pub rows: Vec<Vec<String>>,
+    /// Whether rows, columns or, on the last grid, sheets were left out.
+    pub is_cut: bool,
+    bytes: usize,
+}
+
+impl Grid {
+    fn push(&mut self, cells: impl IntoIterator<Item = (usize, String)>) {
+        if self.rows.len() == MAX_ROWS || self.bytes > MAX_BYTES {
+            self.is_cut = true;
+            return;
+        }
+        let mut row = Vec::new();
+        for (column, text) in cells {
+            if column < MAX_COLUMNS {
+                row.resize(row.len().max(column + 1), String::new());
+                row[column] = crate::excerpt(&text, MAX_CELL_CHARACTERS);
+                self.bytes += row[column].len();
+            } else {
+                self.is_cut = true;
+            }
+        }
+        self.rows.push(row);
+    }
+}
+
+/// The tables of a CSV file, a TSV file or a workbook, read as the validators read them. `None` for
+/// any other extension, and for a file that cannot be read as one.
+pub fn grids(extension: &str, bytes: &[u8]) -> Option<Vec<Grid>> {
+    match extension.to_ascii_lowercase().as_str() {
+        "csv" => delimited(bytes, ','),
+        "tsv" => delimited(bytes, '\t'),
+        other if Format::from_extension(other) == Some(Format::Xlsx) => sheets(bytes),
+        _ => None,
+    }
+}
+
+fn delimited(bytes: &[u8], usual: char) -> Option<Vec<Grid>> {
+    let (text, mut grid) = (text_with_lf(bytes).ok()?, Grid::default());
+    for record in Records::new(&text, usual) {
+        let record = record.ok()?;
+        if !record.is_blank() {
+            grid.push(record.fields.into_iter().enumerate());
+        }
+    }
+    Some(vec![grid])
+}
+
+fn sheets(bytes: &[u8]) -> Option<Vec<Grid>> {
+    let read = || {
+        let mut workbook = Workbook::open(&Package::open(bytes, Format::Xlsx)?)?;
+        let (names, mut grids) = (workbook.sheet_names(), Vec::new());
+        for name in names.iter().take(MAX_SHEETS) {
+            let is_cut = grids.len() + 1 == MAX_SHEETS && names.len() > MAX_SHEETS;
+            let mut grid = Grid { name: Some(name.clone()), is_cut, ..Grid::default() };
+            workbook.rows(name, |row| {
+                grid.push(row.cells);
+                Ok(())
+            })?;
+            grids.push(grid);
+        }
+        Ok(grids)
+    };
+    contain_panics(read).ok()
+}

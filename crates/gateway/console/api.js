@@ -1,0 +1,97 @@
+// Calls to the server. The pass is kept for this origin alone, which a cookie would not be.
+
+const PASS_KEY = "bowline.pass";
+/** After this a read is given up, so that a dead connection cannot stall those behind it. */
+const READ_MS = 60_000;
+
+export class ApiError extends Error {
+  /** @param {number} status 0 if the server was not reached. @param {string} message */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+/** @param {unknown} error @param {number} status */
+export const hasStatus = (error, status) => error instanceof ApiError && error.status === status;
+
+export const isSignedIn = () => localStorage.getItem(PASS_KEY) !== null;
+
+/** @param {string} secret The server's token, or the code in a link. It is not kept. */
+export async function signIn(secret) {
+  const response = await send("console/sign-in", secret, { method: "POST" });
+  localStorage.setItem(PASS_KEY, (await response.json()).pass);
+}
+
+export function signOut() {
+  localStorage.removeItem(PASS_KEY);
+  location.reload();
+}
+
+/** Follows a sign-in or a sign-out in another tab. */
+export function followOtherTabs() {
+  addEventListener("storage", ({ key, oldValue, newValue }) => {
+    if (key === PASS_KEY && !(oldValue && newValue)) location.reload();
+  });
+}
+
+/** @typedef {Omit<RequestInit, "headers"> & { headers?: Record<string, string> }} Options */
+
+/** @param {string} url @param {string} secret @param {Options} options */
+async function send(url, secret, options) {
+  const headers = { ...options.headers, Authorization: `Bearer ${secret}` };
+  const response = await fetch(url, { ...options, headers }).catch(() => {
+    throw new ApiError(0, "the server cannot be reached");
+  });
+  if (response.ok) return response;
+  const body = await response.json().catch(() => null);
+  throw new ApiError(response.status, body?.error?.message ?? `the server answered ${response.status}`);
+}
+
+/** @param {string} path Below `/v1/`. @param {Options} options */
+export async function request(path, options = {}) {
+  try {
+    return await send(`v1/${path}`, localStorage.getItem(PASS_KEY) ?? "", options);
+  } catch (error) {
+    if (hasStatus(error, 401)) signOut();
+    throw error;
+  }
+}
+
+/** @param {string} path @returns {Promise<any>} */
+export const get = async (path) => (await request(path, { signal: AbortSignal.timeout(READ_MS) })).json();
+
+/** @param {string} path @param {object} body @param {Record<string, string>} headers */
+export const post = (path, body, headers = {}) =>
+  request(path, {
+    method: "POST",
+    body: JSON.stringify(body),
+    headers: { ...headers, "Content-Type": "application/json" },
+  });
+
+/** @param {string} id */
+export const sessionPath = (id) => `sessions/${encodeURIComponent(id)}`;
+
+/**
+ * The file's path is one segment, so that no part of it can mean anything in a URL.
+ * @param {string} id
+ * @param {"artifacts" | "previews" | "uploads"} route
+ * @param {string} path
+ */
+export const filePath = (id, route, path) => `${sessionPath(id)}/${route}/${encodeURIComponent(path)}`;
+
+/**
+ * Adds to a list all that a paged route has after the list's last item.
+ * @param {{ seq?: number }[]} list
+ * @param {string} path
+ * @param {string} field
+ */
+export async function catchUp(list, path, field) {
+  /** @type {number | null} */
+  let after = list.at(-1)?.seq ?? 0;
+  while (after !== null) {
+    const page = await get(`${path}?after=${after}`);
+    list.push(...page[field]);
+    after = page.next;
+  }
+}

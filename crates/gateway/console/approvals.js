@@ -1,0 +1,85 @@
+// The calls that wait for a person. They never take the focus, so no keystroke meant for a prompt can answer one.
+
+import { hasStatus, post, sessionPath } from "./api.js";
+import { diffView, linesOf } from "./diff.js";
+import { button, h, longText, messageOf } from "./dom.js";
+import { clock } from "./format.js";
+import { icon } from "./icons.js";
+
+/** A click this soon after a card appears was meant for what was there before. */
+const SETTLE_MS = 400;
+
+/**
+ * Spells out the characters that could hide or reorder what is being approved.
+ * @param {string} text
+ */
+const visible = (text) =>
+  text.replace(
+    /(?![\t\n]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
+    (unseen) => `\\u{${unseen.codePointAt(0)?.toString(16)}}`,
+  );
+
+export class Approvals {
+  element = h("div", { class: "approvals", "aria-live": "polite" });
+  /** @type {Map<string, HTMLElement>} */
+  #cards = new Map();
+  #id;
+  #leave;
+
+  /** @param {string} id The session's. @param {() => void} leave Takes the focus from a card that goes. */
+  constructor(id, leave) {
+    this.#id = id;
+    this.#leave = leave;
+  }
+
+  clear() {
+    for (const id of this.#cards.keys()) this.#remove(id);
+  }
+
+  /** @param {SessionEvent} event */
+  take(event) {
+    if (event.type === "lagged") this.clear();
+    if (event.type === "approval_resolved") this.#remove(event.id);
+    if (event.type === "approval_requested" && !this.#cards.has(event.id)) {
+      this.#cards.set(event.id, this.element.appendChild(this.#card(event)));
+    }
+  }
+
+  /** @param {string} id */
+  #remove(id) {
+    if (this.#cards.get(id)?.contains(document.activeElement)) this.#leave();
+    this.#cards.get(id)?.remove();
+    this.#cards.delete(id);
+  }
+
+  /** @param {Approval} approval */
+  #card({ id, action, detail, reason, standing, expiresAt }) {
+    const answer = (/** @type {object} */ body) => async () => {
+      try {
+        await post(`${sessionPath(this.#id)}/approvals/${encodeURIComponent(id)}`, body);
+        this.#remove(id);
+      } catch (error) {
+        if (hasStatus(error, 404)) this.#remove(id);
+        throw error;
+      }
+    };
+    const choices = [
+      standing ? button("", answer({ approve: true, forSession: true }), `Allow for this session: ${standing}`) : null,
+      button("deny", answer({ approve: false }), "Deny"),
+      button("primary allow", answer({ approve: true }), "Allow"),
+    ];
+    const enable = (/** @type {boolean} */ isOn) =>
+      choices.forEach((choice) => choice?.toggleAttribute("disabled", !isOn));
+    enable(false);
+    setTimeout(() => enable(true), SETTLE_MS);
+    const shown = visible(detail ?? "");
+    return h(
+      "section",
+      { class: "approval", "aria-label": "Approval needed" },
+      h("header", "", icon("shield"), h("span", "", visible(action))),
+      shown && (/^--- .*\n\+\+\+ /.test(shown) ? diffView(linesOf(shown), 2) : longText(shown)),
+      h("p", "muted", `${messageOf(reason)}. Without an answer it is denied at ${clock(expiresAt)}.`),
+      h("div", "row wrap end", choices),
+    );
+  }
+}

@@ -1,0 +1,101 @@
+// The sessions at the side, which on a narrow screen are a drawer.
+
+import { signOut } from "./api.js";
+import { h, refill } from "./dom.js";
+import { ago, label, tone } from "./format.js";
+import { brand, icon, iconButton } from "./icons.js";
+import { hrefOf, roster } from "./roster.js";
+
+const THEME_KEY = "bowline.theme";
+
+export function applyTheme() {
+  document.documentElement.dataset.theme = localStorage.getItem(THEME_KEY) ?? "";
+}
+
+/** Choosing what the system has anyway goes back to following it. */
+function switchTheme() {
+  const other = matchMedia("(prefers-color-scheme: dark)").matches ? "light" : "dark";
+  if (localStorage.getItem(THEME_KEY) === other) localStorage.removeItem(THEME_KEY);
+  else localStorage.setItem(THEME_KEY, other);
+  applyTheme();
+}
+
+/** @param {boolean} isOpen */
+export function setDrawer(isOpen) {
+  if (document.body.classList.contains("has-drawer") === isOpen) return;
+  document.body.classList.toggle("has-drawer", isOpen);
+  document.querySelector("main")?.toggleAttribute("inert", isOpen);
+  /** @type {HTMLElement | null} */ (document.querySelector(isOpen ? ".sidebar a" : ".menu"))?.focus();
+}
+
+export const menuButton = () => iconButton("menu", "Sessions", () => setDrawer(true), "menu");
+
+/** @param {Session} session */
+function row(session) {
+  const [href, state, title] = [hrefOf(session.id), roster.stateOf(session), roster.titleOf(session)];
+  return h(
+    "a",
+    { href, title, class: "session-link", "data-key": session.id, "aria-current": href === location.hash && "page" },
+    h("span", `dot ${tone(state)}`),
+    h("b", "clip", title),
+    h("span", "clip muted", `${label(state)} · ${ago(session.updatedAt)}`),
+  );
+}
+
+export function sidebar() {
+  const list = h("div", "session-list");
+  const filter = h("input", {
+    id: "filter",
+    type: "search",
+    placeholder: "Filter sessions",
+    "aria-label": "Filter sessions",
+    oninput: () => draw(),
+  });
+  const draw = () => {
+    const wanted = filter.value.trim().toLowerCase();
+    const words = (/** @type {Session} */ it) => [
+      roster.titleOf(it),
+      it.id,
+      label(roster.stateOf(it)),
+      roster.facts.get(it.id)?.notes.objective,
+    ];
+    const rows = roster.sessions.filter((it) => words(it).join("\n").toLowerCase().includes(wanted)).map(row);
+    const more =
+      roster.hasMore &&
+      h(
+        "button",
+        { type: "button", class: "ghost", "data-key": "more", onclick: () => roster.showMore() },
+        "Show more",
+      );
+    refill(list, rows.length ? rows : h("p", "muted", wanted ? "No session matches" : "No sessions yet"), more);
+  };
+  const onkeydown = (/** @type {KeyboardEvent} */ event) => {
+    const stops = [filter, ...list.querySelectorAll("a")];
+    const [at, step] = [stops.findIndex((stop) => stop === event.target), { ArrowDown: 1, ArrowUp: -1 }[event.key]];
+    if (at < 0 || !step) return;
+    event.preventDefault();
+    stops[at + step]?.focus();
+  };
+  const onclick = (/** @type {Event} */ { target }) =>
+    target instanceof Element && target.closest("a") && setDrawer(false);
+  roster.watch(draw);
+  addEventListener("hashchange", draw);
+  matchMedia("(max-width: 760px)").addEventListener("change", () => setDrawer(false));
+  return [
+    h(
+      "nav",
+      { class: "sidebar", "aria-label": "Sessions", onkeydown, onclick },
+      h("a", { class: "brand", href: "#/" }, brand()),
+      h("a", { class: "button", href: "#/" }, icon("plus"), "New session"),
+      filter,
+      list,
+      h(
+        "footer",
+        "row",
+        iconButton("theme", "Switch between light and dark", switchTheme),
+        iconButton("leave", "Sign out", signOut),
+      ),
+    ),
+    h("div", { class: "scrim", onclick: () => setDrawer(false) }),
+  ];
+}

@@ -1,0 +1,76 @@
+//! The web console: its files, which are in `console/` beside `src/`, and the way a browser signs in.
+//! The files are public. All that the page shows comes from the API, which takes its pass.
+
+pub(crate) mod pass;
+
+use std::sync::Arc;
+
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use axum::{Json, Router};
+
+pub use pass::Invitation;
+
+use crate::Hub;
+use crate::http::{Access, ApiError};
+
+/// Nothing inline, nothing from elsewhere, and no string may become markup.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
+    img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
+    require-trusted-types-for 'script'; trusted-types 'none'";
+
+macro_rules! embedded {
+    ($($name:literal)*) => { &[$(($name, include_str!(concat!("../../console/", $name)))),*] };
+}
+
+const PAGE: &str = include_str!("../../console/index.html");
+const FILES: &[(&str, &str)] = embedded!(
+    "api.js" "approvals.js" "base.css" "calls.js" "chart.js" "composer.js" "context.js" "conversation.css"
+    "conversation.js" "deliverables.js" "dialog.js" "diff.js" "dom.js" "facts.js" "format.js" "home.js"
+    "icon.svg" "icons.js" "layout.css" "main.js" "markdown.js" "messages.js" "panels.css" "parts.css"
+    "preview.js" "queue.js" "request.js" "roster.js" "session.js" "sidebar.js" "sign-in.js"
+    "stream.js" "tabs.js" "verdicts.js"
+);
+
+pub(crate) fn routes(access: Arc<Access>) -> Router<Hub> {
+    Router::new()
+        .route("/", get(|| async { served("text/html; charset=utf-8", PAGE) }))
+        .route("/console/sign-in", post(sign_in))
+        .route("/console/{name}", get(file))
+        .with_state(access)
+}
+
+async fn file(Path(name): Path<String>) -> Result<Response, ApiError> {
+    let (_, text) = FILES
+        .iter()
+        .find(|(known, _)| *known == name)
+        .ok_or_else(|| ApiError::not_found("path", "the console has no such file"))?;
+    let kind = match name.rsplit('.').next() {
+        Some("css") => "text/css; charset=utf-8",
+        Some("svg") => "image/svg+xml",
+        _ => "text/javascript; charset=utf-8",
+    };
+    Ok(served(kind, text))
+}
+
+fn served(kind: &'static str, text: &'static str) -> Response {
+    let headers = [
+        ("content-type", kind),
+        ("content-security-policy", POLICY),
+        ("referrer-policy", "no-referrer"),
+        ("cross-origin-opener-policy", "same-origin"),
+        ("cross-origin-resource-policy", "same-origin"),
+    ];
+    (headers, text).into_response()
+}
+
+/// Trades a token or an invitation's code for a pass. A pass buys no other, so that its expiry holds.
+async fn sign_in(State(access): State<Arc<Access>>, headers: HeaderMap) -> Result<Response, ApiError> {
+    let token = access.vouched_for(&headers).ok_or_else(|| {
+        let message = "that is not this server's token, or the link has been used or has expired";
+        ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message).at("Authorization")
+    })?;
+    Ok(Json(serde_json::json!({"pass": pass::issue(token, jiff::Timestamp::now())})).into_response())
+}

@@ -1,0 +1,107 @@
+//! A file's content as data that a page can show without running any of it.
+
+use std::io::Read;
+use std::path::Path;
+
+use axum::Json;
+use axum::extract::State;
+use bowline_formats::{Format, describe, grids, text_of};
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use super::ApiError;
+use super::extract::{Params, Served};
+use super::files::in_workspace;
+use super::workspace::refusal;
+use crate::Hub;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
+const MAX_TEXT_BYTES: usize = 256 << 10;
+
+#[derive(Serialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Preview {
+    /// A text file, or the words of a document. `cut` says that there is more.
+    Text {
+        text: String,
+        cut: bool,
+    },
+    /// A CSV or TSV file, or a workbook.
+    Tables {
+        tables: Vec<Table>,
+    },
+    /// Download it to see it.
+    #[serde(rename_all = "camelCase")]
+    Image {
+        media_type: &'static str,
+    },
+    Unavailable {
+        reason: String,
+    },
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Table {
+    /// The sheet's.
+    name: Option<String>,
+    /// Up to 500 of up to 50 cells, without blank rows.
+    rows: Vec<Vec<String>>,
+    cut: bool,
+}
+
+/// Preview a file of the workspace, as it is now
+#[utoipa::path(get, path = "/v1/sessions/{id}/previews/{*path}", tag = "files",
+    responses((status = 200, description = "Its start, as text or as tables", body = Preview)))]
+pub async fn preview_file(
+    State(hub): State<Hub>,
+    Served(info): Served,
+    Params((_, path)): Params<(String, String)>,
+) -> Result<Json<Preview>, ApiError> {
+    in_workspace(&hub, &info, move |workspace| {
+        let ((file, length), mut bytes) = (workspace.read(&path)?, Vec::new());
+        if length > MAX_FILE_BYTES {
+            return Ok(Json(unavailable(format_args!("is larger than {} MiB", MAX_FILE_BYTES >> 20))));
+        }
+        file.take(length).read_to_end(&mut bytes).map_err(refusal)?;
+        let extension = Path::new(&path).extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        Ok(Json(preview(&extension, &bytes)))
+    })
+    .await
+}
+
+fn preview(extension: &str, bytes: &[u8]) -> Preview {
+    if let Some(media_type) = image_type(extension) {
+        return Preview::Image { media_type };
+    }
+    if let Some(grids) = grids(extension, bytes) {
+        let tables =
+            grids.into_iter().map(|grid| Table { name: grid.name, rows: grid.rows, cut: grid.is_cut });
+        return Preview::Tables { tables: tables.collect() };
+    }
+    let mut text = match Format::from_extension(extension).map(|format| format.text(bytes)) {
+        Some(Ok(text)) => text,
+        Some(Err(error)) => return unavailable(error),
+        None => match text_of(bytes) {
+            Some(text) => text,
+            None => return unavailable(format_args!("is {}", describe(bytes))),
+        },
+    };
+    let cut = text.len() > MAX_TEXT_BYTES;
+    text.truncate(text.floor_char_boundary(MAX_TEXT_BYTES));
+    Preview::Text { text, cut }
+}
+
+fn image_type(extension: &str) -> Option<&'static str> {
+    match extension {
+        "png" => Some("image/png"),
+        "jpg" | "jpeg" => Some("image/jpeg"),
+        "gif" => Some("image/gif"),
+        "webp" => Some("image/webp"),
+        "svg" => Some("image/svg+xml"),
+        _ => None,
+    }
+}
+
+fn unavailable(predicate: impl std::fmt::Display) -> Preview {
+    Preview::Unavailable { reason: format!("the file {predicate}") }
+}
