@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bowline_wire::{Fault, Frame, Framer};
 use bytes::Bytes;
+use futures_util::FutureExt;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, StatusCode, Url};
 use tokio::time::{Instant, timeout};
@@ -188,6 +189,12 @@ impl Response {
 
     /// Returns the connection to its pool once the body has ended, without making the caller wait.
     pub fn release(mut self) {
-        tokio::spawn(timeout(RELEASE_TIMEOUT, async move { while let Ok(Some(_)) = self.chunk().await {} }));
+        // Mostly it has, and a task would wake another thread for nothing.
+        if !matches!(self.inner.chunk().now_or_never(), Some(Ok(None) | Err(_))) {
+            tokio::spawn(timeout(
+                RELEASE_TIMEOUT,
+                async move { while let Ok(Some(_)) = self.chunk().await {} },
+            ));
+        }
     }
 }

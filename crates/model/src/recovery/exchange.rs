@@ -1,20 +1,16 @@
 //! One send, and the reading of its generation.
 
-use std::collections::VecDeque;
-use std::convert::Infallible;
-use std::pin::Pin;
-use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bowline_wire::index::Spliced;
 use bowline_wire::relay::{MAX_HELD_BYTES, Output, Terms};
 use bowline_wire::{DecodeError, Dialect, Fault, FaultKind, Frame, MAX_FRAME_BYTES, Reply, ReplyDecoder};
 use bytes::Bytes;
-use http_body::SizeHint;
 use reqwest::header::{CONTENT_ENCODING, HeaderMap};
 use reqwest::{Body, Method, Url};
 
 use super::host::attend;
+use super::upload::{TURN_BYTES, Upload};
 use super::{Host, Recovery};
 use crate::{Response, Transport, TransportError};
 
@@ -93,8 +89,9 @@ impl<H: Host> Recovery<'_, H> {
         let body = match body {
             Some(body) => {
                 headers.remove(CONTENT_ENCODING);
-                Body::wrap(Pieces(body.clone().into_pieces().into()))
+                Body::wrap(Upload::new(body))
             }
+            None if original.len() > TURN_BYTES => Body::wrap(Upload::new(&original.clone().into())),
             None => original.clone().into(),
         };
         let mut response =
@@ -171,28 +168,5 @@ impl<H: Host> Recovery<'_, H> {
             Err(error) => Err(Failure::Decode(error)),
             Ok(()) => Ok(body),
         }
-    }
-}
-
-/// A spliced body, written piece by piece under one `content-length`.
-struct Pieces(VecDeque<Bytes>);
-
-impl http_body::Body for Pieces {
-    type Data = Bytes;
-    type Error = Infallible;
-
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        _: &mut Context<'_>,
-    ) -> Poll<Option<Result<http_body::Frame<Bytes>, Infallible>>> {
-        Poll::Ready(self.0.pop_front().map(|piece| Ok(http_body::Frame::data(piece))))
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        SizeHint::with_exact(self.0.iter().map(|piece| piece.len() as u64).sum())
     }
 }

@@ -13,6 +13,7 @@ mod exchange;
 mod host;
 mod report;
 mod runtime;
+mod upload;
 mod work;
 
 use std::sync::Arc;

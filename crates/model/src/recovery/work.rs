@@ -1,12 +1,13 @@
 //! Runs planning and recall where they cannot stall other requests, and fails open.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use bowline_context::{Passthrough, Plan, Recall, Settings};
 use bowline_wire::Dialect;
 use bytes::Bytes;
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 
 use super::Restart;
@@ -14,6 +15,10 @@ use super::Restart;
 /// A body up to this size is planned in less time than a change of thread takes to pay off.
 const MAX_INLINE_BYTES: usize = 1 << 20;
 const PLANNING_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Larger bodies take turns, one to a processor. More at once would only crowd out the threads that serve.
+static PLANNERS: LazyLock<Semaphore> =
+    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
 pub(super) async fn plan(
     dialect: Dialect,
@@ -24,10 +29,14 @@ pub(super) async fn plan(
         let planning = AssertUnwindSafe(|| Plan::new(dialect, body, settings, &|| false));
         return catch_unwind(planning).unwrap_or(Err(Passthrough::Cancelled));
     }
+    let turn = PLANNERS.acquire().await;
     // The planner stops when this future, and so the last strong reference, is dropped.
     let wanted = Arc::new(());
     let (settings, watch) = (Arc::clone(settings), Arc::downgrade(&wanted));
-    let planning = spawn_blocking(move || Plan::new(dialect, body, &settings, &|| watch.strong_count() == 0));
+    let planning = spawn_blocking(move || {
+        let _turn = turn;
+        Plan::new(dialect, body, &settings, &|| watch.strong_count() == 0)
+    });
     let planned = tokio::time::timeout(PLANNING_TIMEOUT, planning).await;
     drop(wanted);
     planned.ok().and_then(Result::ok).unwrap_or(Err(Passthrough::Cancelled))

@@ -137,7 +137,7 @@ impl Editor {
     pub fn apply(&self, index: &RequestIndex) -> Spliced {
         let mut edits = self.edits.clone();
         edits.sort_by_key(|(range, _)| (range.start, range.end));
-        Spliced::new(&index.body, edits.into_iter().map(|(range, text)| (range, &self.insertions[text])))
+        Spliced::new(index.body.clone(), self.insertions.clone().into(), &edits)
     }
 }
 

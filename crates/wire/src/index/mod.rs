@@ -16,7 +16,7 @@ use bytes::Bytes;
 use memchr::memmem::Finder;
 
 pub use edit::{Editor, ToolDefinition};
-pub use splice::Spliced;
+pub use splice::{Pieces, Spliced};
 pub use text::spelling;
 
 use crate::Dialect;
@@ -149,7 +149,10 @@ enum MarkerPlace {
 impl RequestIndex {
     /// Reads `body` once.
     pub fn new(dialect: Dialect, body: Bytes) -> Result<Self, IndexError> {
-        read::request(dialect, body)
+        // The scanner checks the encoding as it goes, but does not tell that fault from others.
+        read::request(dialect, body.clone()).map_err(|error| {
+            if simdutf8::basic::from_utf8(&body).is_ok() { error } else { IndexError::Encoding }
+        })
     }
 
     /// The request as it came.

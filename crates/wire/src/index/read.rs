@@ -7,16 +7,17 @@ use bytes::Bytes;
 use super::node::{Content, Marker, Node};
 use super::scanner::{Scanned, Scanner};
 use super::text::Text;
-use super::{Block, BlockKind, Call, IndexError, MarkSite, MarkerPlace, RequestIndex, ToolList, ToolResult};
+use super::{Block, BlockKind, Call, MarkSite, MarkerPlace, RequestIndex, ToolList, ToolResult};
 use crate::Dialect;
 
 /// What a provider adds around a call or a result.
 const FRAMING_WEIGHT: usize = 16;
 /// Images and files are billed by what they show, not by their base64.
 const MEDIA_WEIGHT: usize = 6000;
+/// About what a block takes of an agent's request. It only spares the list from growing.
+const USUAL_BLOCK_BYTES: usize = 700;
 
 pub(super) fn request(dialect: Dialect, body: Bytes) -> Scanned<RequestIndex> {
-    simdutf8::basic::from_utf8(&body).map_err(|_| IndexError::Encoding)?;
     let index = RequestIndex {
         dialect,
         model: String::new(),
@@ -25,7 +26,7 @@ pub(super) fn request(dialect: Dialect, body: Bytes) -> Scanned<RequestIndex> {
         many_choices: false,
         constrained: false,
         preamble: 0,
-        blocks: Vec::new(),
+        blocks: Vec::with_capacity(body.len() / USUAL_BLOCK_BYTES),
         body: body.clone(),
         texts: Vec::new(),
         tool_names: Vec::new(),

@@ -23,8 +23,16 @@ impl<'a> Scanner<'a> {
     }
 
     /// The next byte that is not white space, or 0 at the end.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> u8 {
+        match self.bytes.get(self.at) {
+            Some(&byte) if byte > b' ' => byte,
+            _ => self.peek_past_space(),
+        }
+    }
+
+    #[inline(never)]
+    fn peek_past_space(&mut self) -> u8 {
         loop {
             match self.bytes.get(self.at) {
                 Some(b' ' | b'\n' | b'\r' | b'\t') => self.at += 1,
@@ -43,14 +51,14 @@ impl<'a> Scanner<'a> {
         if self.objects > MAX_OBJECTS { Err(IndexError::TooMany) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == byte;
         self.at += usize::from(found);
         found
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect(&mut self, byte: u8) -> Scanned<()> {
         if self.eat(byte) { Ok(()) } else { Err(self.fault()) }
     }
@@ -58,6 +66,11 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     pub fn string(&mut self) -> Scanned<Text> {
         self.expect(b'"')?;
+        self.rest_of_string()
+    }
+
+    #[inline(always)]
+    fn rest_of_string(&mut self) -> Scanned<Text> {
         let text = string::scan(self.bytes, self.at).ok_or_else(|| self.fault())?;
         self.at = text.end + 1;
         Ok(text)
@@ -94,9 +107,17 @@ impl<'a> Scanner<'a> {
     /// Calls `each` at every member's value, which it must consume, with the key and the member's offset.
     pub fn object(&mut self, mut each: impl FnMut(&mut Self, &[u8], usize) -> Scanned<()>) -> Scanned<()> {
         self.sequence(*b"{}", |scanner| {
-            let key = scanner.string()?;
+            scanner.expect(b'"')?;
+            let (bytes, start, decoded) = (scanner.bytes, scanner.at, &mut None);
+            let key = match string::short_len(bytes, start) {
+                Some(len) => {
+                    scanner.at += len + 1;
+                    &bytes[start..start + len]
+                }
+                None => decoded.insert(scanner.rest_of_string()?.bytes(bytes)),
+            };
             scanner.expect(b':')?;
-            each(scanner, &key.bytes(scanner.bytes), key.start - 1)
+            each(scanner, key, start - 1)
         })
     }
 
@@ -129,7 +150,9 @@ impl<'a> Scanner<'a> {
         let rest = &self.bytes[self.at..];
         let width =
             rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(byte)).count();
-        serde_json::from_slice::<serde::de::IgnoredAny>(&rest[..width]).map_err(|_| self.fault())?;
+        if !matches!(&rest[..width], b"null" | b"true" | b"false") {
+            serde_json::from_slice::<serde::de::IgnoredAny>(&rest[..width]).map_err(|_| self.fault())?;
+        }
         self.at += width;
         Ok(())
     }

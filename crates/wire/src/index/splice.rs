@@ -1,68 +1,138 @@
-//! A body made of slices of another and the insertions between them.
+//! A body made of slices of another and the insertions between them. It is never put together whole.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 
-/// A shorter slice is copied in beside its neighbours, which costs less than writing it separately.
-const MIN_SHARED_BYTES: usize = 16 * 1024;
+/// A shorter run is gathered with its neighbours, which costs less than the writes that it would take alone.
+const MIN_SHARED_BYTES: usize = 8 * 1024;
+/// The most that is gathered into one piece.
+const MAX_GATHERED_BYTES: usize = 32 * 1024;
 
-/// A body in pieces, ready for a vectored write.
+/// A body in pieces, ready for a vectored write. Cloning it is cheap.
 #[derive(Clone, Debug, Default)]
 pub struct Spliced {
-    pieces: Vec<Bytes>,
+    /// The original and the insertions.
+    sources: [Bytes; 2],
+    /// Of each source in turn.
+    runs: Arc<[Range<usize>]>,
+    len: usize,
 }
 
 impl Spliced {
-    /// Applies replacements that are sorted by position. One that starts inside an earlier one is void.
-    pub(super) fn new<'a>(body: &Bytes, edits: impl Iterator<Item = (Range<usize>, &'a [u8])>) -> Self {
-        let (mut runs, mut at) = (Vec::new(), 0);
-        for (range, text) in edits.chain([(body.len()..body.len(), &[][..])]) {
+    /// Applies replacements that are sorted by position, each with its text's place in `insertions`.
+    /// One that starts inside an earlier one is void.
+    pub(super) fn new(body: Bytes, insertions: Bytes, edits: &[(Range<usize>, Range<usize>)]) -> Self {
+        let (mut runs, mut at) = (Vec::with_capacity(2 * edits.len() + 1), 0);
+        for (range, text) in edits {
             if range.start >= at {
-                runs.push((&body[at..range.start], text));
+                runs.extend([at..range.start, text.clone()]);
                 at = range.end;
             }
         }
-        let is_shared = |kept: &[u8]| kept.len() >= MIN_SHARED_BYTES;
-        let copied =
-            runs.iter().map(|(kept, text)| text.len() + if is_shared(kept) { 0 } else { kept.len() });
-        let (mut pieces, mut small) = (Vec::new(), BytesMut::with_capacity(copied.sum()));
-        for (kept, text) in runs {
-            if is_shared(kept) {
-                pieces.extend([small.split().freeze(), body.slice_ref(kept)]);
-            } else {
-                small.extend_from_slice(kept);
-            }
-            small.extend_from_slice(text);
-        }
-        pieces.push(small.freeze());
-        pieces.retain(|piece| !piece.is_empty());
-        Self { pieces }
+        runs.push(at..body.len());
+        Self { len: runs.iter().map(Range::len).sum(), sources: [body, insertions], runs: runs.into() }
     }
 
     pub fn len(&self) -> usize {
-        self.pieces.iter().map(Bytes::len).sum()
+        self.len
     }
 
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.len == 0
     }
 
-    pub fn into_pieces(self) -> Vec<Bytes> {
-        self.pieces
+    pub fn pieces(&self) -> Pieces {
+        Pieces { whole: self.clone(), next: 0, remaining: self.len }
     }
 
     /// The whole body in one buffer.
     pub fn to_bytes(&self) -> Bytes {
-        match &self.pieces[..] {
+        match &self.pieces().collect::<Vec<_>>()[..] {
             [only] => only.clone(),
             pieces => pieces.concat().into(),
         }
+    }
+
+    fn run(&self, at: usize) -> &[u8] {
+        &self.sources[at % 2][self.runs[at].clone()]
     }
 }
 
 impl From<Bytes> for Spliced {
     fn from(body: Bytes) -> Self {
-        Self { pieces: vec![body] }
+        Self::new(body, Bytes::new(), &[])
+    }
+}
+
+/// A [`Spliced`] body from its start. Each piece is made when it is asked for, and none is empty.
+#[derive(Debug)]
+pub struct Pieces {
+    whole: Spliced,
+    next: usize,
+    remaining: usize,
+}
+
+impl Pieces {
+    /// Bytes still to come.
+    pub fn remaining(&self) -> usize {
+        self.remaining
+    }
+}
+
+impl Iterator for Pieces {
+    type Item = Bytes;
+
+    fn next(&mut self) -> Option<Bytes> {
+        let whole = &self.whole;
+        let first = (self.next..whole.runs.len()).find(|&at| !whole.runs[at].is_empty())?;
+        let (mut len, mut end) = (whole.runs[first].len(), first + 1);
+        if len < MIN_SHARED_BYTES {
+            let fits = |run: &Range<usize>, len| run.len() < MIN_SHARED_BYTES.min(MAX_GATHERED_BYTES - len);
+            while let Some(run) = whole.runs.get(end).filter(|run| fits(run, len)) {
+                (len, end) = (len + run.len(), end + 1);
+            }
+        }
+        (self.next, self.remaining) = (end, self.remaining - len);
+        if len == whole.runs[first].len() {
+            return Some(whole.sources[first % 2].slice(whole.runs[first].clone()));
+        }
+        let mut gathered = Vec::with_capacity(len);
+        (first..end).for_each(|at| gathered.extend_from_slice(whole.run(at)));
+        Some(gathered.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_pieces_are_the_edited_body_and_long_runs_are_not_copied() {
+        let mut random = fastrand::Rng::with_seed(3);
+        let body: Bytes = (0..400_000).map(|_| random.u8(..)).collect();
+        let insertions: Bytes = (0..20_000).map(|_| random.u8(..)).collect();
+        for _ in 0..100 {
+            let mut stretch = || {
+                let most = [1, 50, 3000, 20_000][random.usize(..4)];
+                random.usize(..most)
+            };
+            let (mut edits, mut expected, mut long, mut at) = (Vec::new(), Vec::new(), Vec::new(), 0);
+            while at < 300_000 {
+                let (kept, text) = (at..at + stretch(), 0..stretch());
+                at = kept.end + stretch();
+                expected.extend_from_slice(&body[kept.clone()]);
+                expected.extend_from_slice(&insertions[text.clone()]);
+                long.extend((kept.len() >= MIN_SHARED_BYTES).then(|| body[kept.clone()].as_ptr_range()));
+                edits.push((kept.end..at, text));
+            }
+            expected.extend_from_slice(&body[at..]);
+            let spliced = Spliced::new(body.clone(), insertions.clone(), &edits);
+            assert!(spliced.len() == expected.len() && spliced.to_bytes() == expected);
+            let pieces: Vec<_> = spliced.pieces().collect();
+            assert!(pieces.iter().all(|piece| !piece.is_empty()));
+            assert!(long.iter().all(|run| pieces.iter().any(|piece| piece.as_ptr_range() == *run)));
+        }
     }
 }

@@ -2,39 +2,57 @@
 //!
 //! Nearly all of a request is strings, so this is the proxy's inner loop.
 
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
 use super::text::{Text, code_unit, surrogate_pair};
 
-/// Scans the string whose first byte after the quote is at `start`. `None` if it is not valid JSON.
-#[inline]
+/// Scans the string whose first byte after the quote is at `start`. `None` if it is not JSON in UTF-8.
+#[inline(always)]
 pub(super) fn scan(bytes: &[u8], start: usize) -> Option<Text> {
-    if let Some(len) = bytes.get(start..).and_then(<[u8]>::first_chunk).and_then(short_len) {
+    if let Some(len) = short_len(bytes, start) {
         return Some(Text { start, end: start + len, len, ..Text::default() });
     }
+    long(bytes, start)
+}
+
+#[inline(never)]
+fn long(bytes: &[u8], start: usize) -> Option<Text> {
     #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("popcnt") {
+    if is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("popcnt")
+    {
         #[allow(unsafe_code)]
         // SAFETY: the processor has the features that the function is compiled for.
-        return unsafe { avx2::scan(bytes, start) };
+        return unsafe { x86::scan(bytes, start) };
     }
     portable(bytes, start, Tally::new(start))
 }
 
-/// The length of a string that ends within `bytes` and has no escape, as keys and tags do.
-#[inline]
-fn short_len(bytes: &[u8; 16]) -> Option<usize> {
-    const ONES: u64 = u64::MAX / 255;
-    for (half, word) in bytes.as_chunks().0.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        // Sets the top bit of the first byte that is below `limit`. Later bits may be wrong.
-        let below = |word: u64, limit: u64| word.wrapping_sub(ONES * limit) & !word & (ONES << 7);
-        let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-        let special = equal(b'"') | equal(b'\\') | below(word, 0x20);
-        if special != 0 {
-            let len = 8 * half + special.trailing_zeros() as usize / 8;
-            return (bytes[len] == b'"').then_some(len);
-        }
-    }
-    None
+/// The length of a string that ends within 16 bytes and is ASCII with no escape, as keys and tags are.
+#[inline(always)]
+pub(super) fn short_len(bytes: &[u8], start: usize) -> Option<usize> {
+    let bytes = bytes.get(start..)?.first_chunk()?;
+    #[cfg(target_arch = "x86_64")]
+    #[allow(unsafe_code)]
+    // SAFETY: every x86-64 processor has SSE2.
+    let len = unsafe { x86::plain_len(bytes) };
+    #[cfg(not(target_arch = "x86_64"))]
+    let len = plain_len(bytes);
+    (*bytes.get(len)? == b'"').then_some(len)
+}
+
+/// How many bytes come before the first quote, backslash, control character or byte beyond ASCII.
+#[cfg(any(test, not(target_arch = "x86_64")))]
+#[inline(always)]
+fn plain_len(bytes: &[u8; 16]) -> usize {
+    const ONES: u128 = u128::MAX / 255;
+    let word = u128::from_le_bytes(*bytes);
+    // Sets the top bit of the first byte that is below `limit`. Later bits may be wrong.
+    let below = |word: u128, limit: u128| word.wrapping_sub(ONES * limit) & !word;
+    let equal = |byte: u8| below(word ^ (ONES * u128::from(byte)), 1);
+    ((equal(b'"') | equal(b'\\') | below(word, 0x20) | word) & (ONES << 7)).trailing_zeros() as usize / 8
 }
 
 /// What the escapes seen so far add up to.
@@ -77,8 +95,14 @@ impl Tally {
         Some(())
     }
 
-    fn finish(self, end: usize) -> Text {
-        Text { end, len: end - self.text.start - self.shrink, ..self.text }
+    /// Checks the encoding while the string is still in the processor's cache.
+    #[inline]
+    fn finish(self, bytes: &[u8], end: usize, is_ascii: bool) -> Option<Text> {
+        (is_ascii || simdutf8::basic::from_utf8(&bytes[self.text.start..end]).is_ok()).then_some(Text {
+            end,
+            len: end - self.text.start - self.shrink,
+            ..self.text
+        })
     }
 }
 
@@ -90,70 +114,11 @@ fn portable(bytes: &[u8], mut at: usize, mut tally: Tally) -> Option<Text> {
             return None;
         }
         if bytes[stop] == b'"' {
-            return Some(tally.finish(stop));
+            return tally.finish(bytes, stop, false);
         }
         tally.shrink += 1;
         tally.escape(bytes, stop + 1)?;
         at = stop + 2;
-    }
-}
-
-#[cfg(target_arch = "x86_64")]
-mod avx2 {
-    use std::arch::x86_64::{
-        __m256i, _mm256_cmpeq_epi8, _mm256_min_epu8, _mm256_movemask_epi8, _mm256_or_si256, _mm256_set1_epi8,
-    };
-
-    use super::{Tally, Text, portable};
-
-    const ODD_BITS: u64 = 0xAAAA_AAAA_AAAA_AAAA;
-
-    /// Takes 64 bytes a turn, as bit masks, with no branch for the common escapes.
-    #[target_feature(enable = "avx2,popcnt")]
-    pub(super) fn scan(bytes: &[u8], start: usize) -> Option<Text> {
-        let mut tally = Tally::new(start);
-        let mut at = start;
-        // 1 when the previous block ended in a backslash that escapes this block's first byte.
-        let mut carry = 0;
-        while let Some(block) = bytes.get(at..).and_then(<[u8]>::first_chunk::<64>) {
-            #[allow(unsafe_code)]
-            // SAFETY: both types are 64 bytes, and every bit pattern is a valid vector.
-            let [low, high] = unsafe { std::mem::transmute::<[u8; 64], [__m256i; 2]>(*block) };
-            let bits = |low, high| {
-                u64::from(_mm256_movemask_epi8(low) as u32)
-                    | u64::from(_mm256_movemask_epi8(high) as u32) << 32
-            };
-            let is = |half, byte: u8| _mm256_cmpeq_epi8(half, _mm256_set1_epi8(byte as i8));
-            let find = |byte| bits(is(low, byte), is(high, byte));
-            let control = |half| _mm256_cmpeq_epi8(_mm256_min_epu8(half, _mm256_set1_epi8(0x1f)), half);
-            let blank = |half| _mm256_or_si256(is(half, b't'), is(half, b'r'));
-            let (quotes, backslashes, n) = (find(b'"'), find(b'\\'), find(b'n'));
-
-            // The subtraction borrows through each run of backslashes, which tells odd runs from even.
-            let openers = backslashes & !carry;
-            let runs = ((openers << 1) | ODD_BITS).wrapping_sub(openers) ^ ODD_BITS;
-            let escaped = runs ^ (backslashes | carry);
-            carry = (runs & backslashes) >> 63;
-
-            let ends = quotes & !escaped;
-            let inside = ends.wrapping_sub(1) & !ends;
-            if bits(control(low), control(high)) & inside != 0 {
-                return None;
-            }
-            let escaped = escaped & inside;
-            tally.shrink += escaped.count_ones() as usize;
-            tally.text.newlines += (escaped & n).count_ones() as usize;
-            let mut rare = escaped & !(quotes | backslashes | n | bits(blank(low), blank(high)));
-            while rare != 0 {
-                tally.escape(bytes, at + rare.trailing_zeros() as usize)?;
-                rare &= rare - 1;
-            }
-            if ends != 0 {
-                return Some(tally.finish(at + ends.trailing_zeros() as usize));
-            }
-            at += 64;
-        }
-        portable(bytes, at - carry as usize, tally)
     }
 }
 
@@ -202,6 +167,30 @@ mod tests {
             if let (Some(text), Some(expected)) = (found, expected) {
                 assert_eq!((text.len, text.newlines), (expected.len(), expected.matches('\n').count()));
                 assert_eq!(text.spelling(body.as_bytes()), spelling(&expected));
+            }
+        }
+    }
+
+    #[test]
+    fn a_plain_run_ends_at_the_first_byte_that_needs_a_closer_look() {
+        for (at, byte) in (0..16).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+            let mut bytes = [b'a'; 16];
+            bytes[at] = byte;
+            let is_plain = (0x20..0x80).contains(&byte) && !b"\"\\".contains(&byte);
+            assert_eq!(plain_len(&bytes), if is_plain { 16 } else { at });
+            assert_eq!(short_len(&bytes, 0), (byte == b'"').then_some(at));
+            bytes[15] = b'"';
+            assert_eq!(short_len(&bytes, 0) == Some(15), is_plain || at == 15);
+        }
+    }
+
+    #[test]
+    fn a_stray_byte_is_refused_inside_a_string_and_only_there() {
+        for (len, stray) in (0..200).flat_map(|len| [(len, 0xc3), (len, 0x1f)]) {
+            for at in 1..=len + 2 {
+                let mut body = format!("\"{}\"{}", "a".repeat(len), " ".repeat(len % 70 + 1)).into_bytes();
+                body[at + usize::from(at == len + 1)] = stray;
+                assert_eq!(scan(&body, 1).is_some(), at > len, "byte {at} of {len}");
             }
         }
     }
