@@ -50,7 +50,7 @@ pub(crate) async fn read(mut body: Incoming) -> Result<Bytes, BodyError> {
 
 async fn collect(body: &mut Incoming) -> Result<Bytes, BodyError> {
     let announced = usize::try_from(body.size_hint().lower()).ok().filter(|&bytes| bytes <= MAX_BODY_BYTES);
-    let mut whole = Vec::with_capacity(announced.ok_or(BodyError::TooLarge)?);
+    let mut whole = Vec::with_capacity(size_class(announced.ok_or(BodyError::TooLarge)?));
     while let Some(frame) = body.frame().await {
         let Ok(chunk) = frame.map_err(|_| BodyError::Broken)?.into_data() else { continue };
         if whole.len() + chunk.len() > MAX_BODY_BYTES {
@@ -59,6 +59,12 @@ async fn collect(body: &mut Incoming) -> Result<Bytes, BodyError> {
         whole.extend_from_slice(&chunk);
     }
     Ok(whole.into())
+}
+
+/// At most an eighth more than `bytes`. Each request of a conversation is a little longer than the last, so
+/// at its exact size it would never fit the memory that the last one left, and would fault in new pages.
+fn size_class(bytes: usize) -> usize {
+    bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(1))
 }
 
 /// The decoded body. One that cannot be decoded comes back as it is, for the provider to judge.

@@ -24,6 +24,8 @@ use crate::totals::Ending;
 
 /// Chunks that may wait for a slow client before the upstream is made to wait too.
 const QUEUED_PIECES: usize = 16;
+/// Giving more back to the system would hold up a thread that serves others.
+const MAX_FREED_INLINE_BYTES: usize = 8 << 20;
 
 pub(crate) async fn generate(
     shared: Arc<Shared>,
@@ -57,6 +59,7 @@ pub(crate) async fn generate(
         idle: UPSTREAM_IDLE,
     };
 
+    let bytes = body.len();
     let (out, pieces) = mpsc::channel(QUEUED_PIECES);
     let work = async move {
         let mut client = Client::new(dialect, shared.heartbeat, out);
@@ -72,14 +75,25 @@ pub(crate) async fn generate(
         };
         let outcome = recovery.run().await;
         tab.ending = if outcome.is_ok() { Ending::Answered } else { Ending::Failed };
+        let plan = tab.report.plan.clone();
         drop(tab);
         client.finish(outcome).await;
+        free_later(bytes, (plan, upstream));
     };
     let mut exchange = Exchange { work: Some(Box::pin(work)), pieces };
     match poll_fn(|context| exchange.poll_piece(context)).await {
         Some(Piece::Whole(response)) => *response,
         Some(Piece::Head(status, headers)) => respond(status, headers, exchange.boxed_unsync()),
         _ => own_error(dialect, StatusCode::INTERNAL_SERVER_ERROR, &"the request ended with no reply"),
+    }
+}
+
+/// Frees a request of this size after its reply has been written, since that takes a while.
+fn free_later(bytes: usize, request: impl Send + 'static) {
+    if bytes <= MAX_FREED_INLINE_BYTES {
+        tokio::spawn(async { drop(request) });
+    } else {
+        tokio::task::spawn_blocking(|| drop(request));
     }
 }
 

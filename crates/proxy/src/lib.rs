@@ -8,8 +8,10 @@ mod forward;
 mod generate;
 mod metrics;
 mod options;
+mod repoll;
 mod route;
 mod server;
+mod socket;
 mod totals;
 
 pub use bowline_context::{Mode, Policy, Prices};

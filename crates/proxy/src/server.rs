@@ -19,13 +19,15 @@ use tokio::task::JoinSet;
 
 use crate::forward::{Response, forward, own, own_error};
 use crate::generate::generate;
+use crate::repoll::repolled;
 use crate::route::{Bases, Route, route};
+use crate::socket::Socket;
 use crate::{Options, ProxyError, StreamMode, Totals, metrics};
 
 /// Further connections wait in the listener's queue.
 const MAX_CONNECTIONS: usize = 8192;
 const BACKLOG: u32 = 4096;
-/// Each connection keeps this much, and a request's head must fit in it.
+/// The most that a connection keeps, and a request's head must fit in it.
 const CONNECTION_BUFFER_BYTES: usize = 64 << 10;
 /// Bodies that are decompressed at once.
 const MAX_DECODERS: usize = 4;
@@ -124,10 +126,11 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>, mut stopped: oneshot:
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let _ = socket.set_nodelay(true);
         let shared = Arc::clone(&shared);
         let service = service_fn(move |request| handle(Arc::clone(&shared), request));
-        connections.spawn(graceful.watch(http.serve_connection(TokioIo::new(socket), service)));
+        connections.spawn(repolled(
+            graceful.watch(http.serve_connection(TokioIo::new(Socket::new(socket)), service)),
+        ));
     }
     drop(listener);
     let _ = tokio::time::timeout(DRAIN_TIMEOUT, graceful.shutdown()).await;
