@@ -1,0 +1,236 @@
+//! `bowline proxy` under load: many streams at once with its peak memory, then small requests beside large
+//! ones. `STREAMS` sets the number of streams, and `BOWLINE` names another binary. It needs Linux.
+#![allow(clippy::unwrap_used)]
+
+#[allow(dead_code)]
+#[path = "../tests/it/serve/client.rs"]
+mod client;
+
+use std::error::Error;
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use client::Client;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use serde_json::json;
+
+const PATH: &str = "/v1/chat/completions";
+const MIB: f64 = 1024.0 * 1024.0;
+const STREAM_BODIES: [usize; 3] = [20_000, 100_000, 600_000];
+/// Memory may be twice the bodies in flight, and this.
+const ALLOWANCE_MIB: f64 = 30.0;
+/// The HTTP library's buffers take more than the bound leaves for a stream with a smaller body.
+const LEAST_BOUNDED_BODY: usize = 90_000;
+const WORDS: usize = 40;
+const PER_WORD: Duration = Duration::from_millis(50);
+/// How long the provider waits for the last stream to open.
+const PATIENCE: Duration = Duration::from_secs(100);
+const SMALL_BODY: usize = 20_000;
+const SMALL_REQUESTS: usize = 1000;
+const LARGE_BODY: usize = 30_000_000;
+const LARGE_CLIENTS: usize = 4;
+
+type Outcome<T> = Result<T, Box<dyn Error>>;
+
+fn main() -> Outcome<()> {
+    let streams = std::env::var("STREAMS").map_or(Ok(1000), |count| count.parse())?;
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    setrlimit(Resource::RLIMIT_NOFILE, most.min(10_000), most)?;
+    let mut held = true;
+    for bytes in STREAM_BODIES {
+        held &= many_streams(streams, &conversation(bytes))?;
+    }
+    small_beside_large()?;
+    if held { Ok(()) } else { Err("a stream failed, or memory went over its bound".into()) }
+}
+
+/// Whether every stream came whole, within the bound on memory.
+fn many_streams(streams: usize, body: &str) -> Outcome<bool> {
+    let proxy = Proxy::start(&provider(streams, PER_WORD)?)?;
+    let expected = events();
+    let ask = || {
+        let reply = proxy.client.send("POST", PATH, body).text(200);
+        // A slow machine gets heartbeats too.
+        let heard = reply.split_inclusive("\n\n").filter(|event| !event.contains(r#""content":"""#));
+        assert!(heard.eq(&expected), "{reply}");
+    };
+    let failed = thread::scope(|scope| {
+        let asking: Vec<_> = (0..streams).map(|_| scope.spawn(ask)).collect();
+        asking.into_iter().filter_map(|stream| stream.join().err()).count()
+    });
+    let (peak, bound) = (proxy.peak_mib()?, 2.0 * (streams * body.len()) as f64 / MIB + ALLOWANCE_MIB);
+    let kilobytes = body.len() / 1000;
+    println!(
+        "{streams} streams of {kilobytes} KB: {failed} failed; peak {peak:.1} MiB, bound {bound:.1} MiB"
+    );
+    proxy.check_planned()?;
+    Ok(failed == 0 && (peak <= bound || body.len() < LEAST_BOUNDED_BODY))
+}
+
+/// The direct figures show what the large requests cost by taking processors alone.
+fn small_beside_large() -> Outcome<()> {
+    let address = provider(0, Duration::ZERO)?;
+    let (direct, proxy) = (Client::new(&address, "key"), Proxy::start(&address)?);
+    let (small, large) = (conversation(SMALL_BODY), conversation(LARGE_BODY));
+    for (name, client) in [("direct", &direct), ("proxy", &proxy.client)] {
+        for large_clients in [0, LARGE_CLIENTS] {
+            let done = AtomicBool::new(false);
+            let keep_sending = || {
+                std::iter::from_fn(|| (!done.load(Relaxed)).then(|| timed(client, &large)))
+                    .collect::<Vec<_>>()
+            };
+            thread::scope(|scope| {
+                let senders: Vec<_> = (0..large_clients).map(|_| scope.spawn(keep_sending)).collect();
+                let smalls =
+                    scope.spawn(|| (0..SMALL_REQUESTS).map(|_| timed(client, &small)).collect()).join();
+                done.store(true, Relaxed);
+                println!("{name}, small beside {large_clients} large: {}", spread(smalls.unwrap()));
+                if large_clients > 0 {
+                    let larges = senders.into_iter().flat_map(|sender| sender.join().unwrap());
+                    println!("{name}, the large: {}", spread(larges.collect()));
+                }
+            });
+        }
+    }
+    proxy.check_planned()
+}
+
+fn timed(client: &Client, body: &str) -> Duration {
+    thread::sleep(Duration::from_millis(2));
+    let started = Instant::now();
+    assert!(client.send("POST", PATH, body).text(200).ends_with("[DONE]\n\n"));
+    started.elapsed()
+}
+
+fn spread(mut times: Vec<Duration>) -> String {
+    times.sort();
+    let [median, high, most] = [50, 99, 100].map(|percent| times[(times.len() - 1) * percent / 100]);
+    format!("median {median:.2?}, 99th percentile {high:.2?}, most {most:.2?}, of {}", times.len())
+}
+
+/// A request of about this size, whose steps each write 1 KB and read 3 KB.
+fn conversation(bytes: usize) -> String {
+    let steps = (0..bytes / 4150).flat_map(|step| {
+        let text = |lines| (0..lines).map(|line| format!("{step:5}\t{line:3} is a \"line\" of code\n"));
+        let (id, written, read): (_, String, String) =
+            (format!("call_{step}"), text(30).collect(), text(90).collect());
+        let call = json!({"id": id, "type": "function", "function": {"name": "run", "arguments": "{}"}});
+        [
+            json!({"role": "assistant", "content": written, "tool_calls": [call]}),
+            json!({"role": "tool", "tool_call_id": id, "content": read}),
+        ]
+    });
+    let messages: Vec<_> = [json!({"role": "user", "content": "Go"})].into_iter().chain(steps).collect();
+    let tools = json!([{"type": "function", "function": {"name": "run"}}]);
+    json!({"model": "scripted", "stream": true, "tools": tools, "messages": messages}).to_string()
+}
+
+fn events() -> Vec<String> {
+    let chunk = |choice| format!("data: {}\n\n", json!({"id": "c", "choices": [choice]}));
+    let words =
+        (0..WORDS).map(|word| chunk(json!({"index": 0, "delta": {"content": format!("word{word} ")}})));
+    let stop = chunk(json!({"index": 0, "delta": {}, "finish_reason": "stop"}));
+    words.chain([stop, "data: [DONE]\n\n".into()]).collect()
+}
+
+/// Starts a provider that answers nobody until `together` have asked. It parses no request, unlike the test
+/// kit's, which would take the processors that the proxy is measured on.
+fn provider(together: usize, pause: Duration) -> io::Result<String> {
+    let (listener, asked) = (listen()?, Arc::new(AtomicUsize::new(0)));
+    let address = listener.local_addr()?.to_string();
+    let events = Arc::new(if pause.is_zero() { vec![events().concat()] } else { events() });
+    let answer = move |mut socket: TcpStream| -> Outcome<()> {
+        socket.set_nodelay(true)?;
+        skip_request(&socket)?;
+        asked.fetch_add(1, Relaxed);
+        let started = Instant::now();
+        while asked.load(Relaxed) < together {
+            if started.elapsed() > PATIENCE {
+                return Err("not every stream opened".into());
+            }
+            thread::sleep(4 * pause);
+        }
+        socket
+            .write_all(b"HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n")?;
+        for event in events.iter() {
+            thread::sleep(pause);
+            socket.write_all(event.as_bytes())?;
+        }
+        Ok(())
+    };
+    thread::spawn(move || {
+        for (socket, answer) in listener.incoming().flatten().zip(std::iter::repeat(answer)) {
+            // Its client sees a failure, and counts it.
+            thread::spawn(move || answer(socket).is_ok());
+        }
+    });
+    Ok(address)
+}
+
+/// The standard library's queue is too short for a thousand connections at once.
+fn listen() -> io::Result<TcpListener> {
+    let socket = tokio::net::TcpSocket::new_v4()?;
+    socket.bind(([127, 0, 0, 1], 0).into())?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let listener = runtime.block_on(async { socket.listen(4096)?.into_std() })?;
+    listener.set_nonblocking(false).map(|()| listener)
+}
+
+fn skip_request(socket: &TcpStream) -> Outcome<()> {
+    let (mut reader, mut length) = (BufReader::with_capacity(64 << 10, socket), 0);
+    for line in reader.by_ref().lines() {
+        match line?.to_ascii_lowercase().split_once(": ") {
+            Some(("content-length", value)) => length = value.parse()?,
+            None if length > 0 => break,
+            _ => {}
+        }
+    }
+    Ok(io::copy(&mut reader.take(length), &mut io::sink()).map(drop)?)
+}
+
+/// Stopped however the benchmark ends.
+struct Proxy {
+    process: Child,
+    client: Client,
+}
+
+impl Proxy {
+    fn start(provider: &str) -> Outcome<Self> {
+        let binary = std::env::var_os("BOWLINE").unwrap_or(env!("CARGO_BIN_EXE_bowline").into());
+        let mut command = Command::new(binary);
+        command.args(["proxy", "--listen", "127.0.0.1:0", "--upstream", &format!("http://{provider}")]);
+        let home = tempfile::tempdir()?;
+        command.env_clear().env("HOME", home.path()).env("BOWLINE_HOME", home.path());
+        let (mut process, mut said) = (command.stderr(Stdio::piped()).spawn()?, String::new());
+        BufReader::new(process.stderr.as_mut().unwrap()).read_line(&mut said)?;
+        let address = said.trim().strip_prefix("Listening on http://").ok_or(said.as_str())?;
+        Ok(Self { client: Client::new(address, "key"), process })
+    }
+
+    fn peak_mib(&self) -> Outcome<f64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
+        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
+        Ok(peak.ok_or("the system reports no peak memory")?.parse::<f64>()? / 1024.0)
+    }
+
+    /// A request that was only passed through would flatter the figures.
+    fn check_planned(&self) -> Outcome<()> {
+        let metrics = self.client.get("/metrics").text(200);
+        let count = |name: &str| metrics.lines().find_map(|line| line.strip_prefix(name));
+        match (count("bowline_requests_total "), count("bowline_planned_total ")) {
+            (Some(requests), Some(planned)) if requests == planned => Ok(()),
+            (requests, planned) => Err(format!("{planned:?} of {requests:?} requests were planned").into()),
+        }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        let _ = self.process.kill().and_then(|()| self.process.wait());
+    }
+}
