@@ -11,11 +11,18 @@ const NO_REASON: &str = "a hook objected, and gave no reason";
 
 /// How a handler ended. An HTTP response counts as exit 0.
 #[derive(Default)]
-pub(super) struct Ended {
+pub struct Ended {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
     pub left_children: bool,
+}
+
+impl Ended {
+    /// Standard output and standard error, each without a byte order mark or the space around it.
+    fn printed(&self) -> [&str; 2] {
+        [&self.stdout, &self.stderr].map(|stream| stream.trim_start_matches('\u{feff}').trim())
+    }
 }
 
 struct Reader<'a> {
@@ -25,9 +32,10 @@ struct Reader<'a> {
     faults: Vec<String>,
 }
 
-pub(super) fn interpret(event: &str, ended: &Ended, fails_closed: bool) -> Result<HookOutput, HookError> {
+/// What a handler asks for at `event`. With `fails_closed`, an answer that cannot be used is an error.
+pub fn interpret(event: &str, ended: &Ended, fails_closed: bool) -> Result<HookOutput, HookError> {
     let mut reader = Reader { event, output: HookOutput::default(), faults: Vec::new() };
-    let (stdout, stderr) = (ended.stdout.trim_start_matches('\u{feff}').trim(), ended.stderr.trim());
+    let [stdout, stderr] = ended.printed();
     let is_context = matches!(event, "SessionStart" | "UserPromptSubmit");
     let parsed = stdout.starts_with('{').then(|| serde_json::from_str::<Value>(stdout));
     let failure = || format!("exit status {}: {}", ended.code, text::tail(stderr, MAX_ERROR_BYTES));
@@ -62,10 +70,11 @@ pub(super) fn interpret(event: &str, ended: &Ended, fails_closed: bool) -> Resul
 
 /// Why a hook exited with 2.
 pub(super) fn objection(ended: &Ended) -> String {
-    let json: Value = serde_json::from_str(&ended.stdout).unwrap_or_default();
-    let said = reason_in(&json).or_else(|| words(&ended.stderr.trim().into()));
+    let [stdout, stderr] = ended.printed();
+    let json: Value = serde_json::from_str(stdout).unwrap_or_default();
+    let said = reason_in(&json).or_else(|| words(&stderr.into()));
     let said = said.or_else(|| words(&json["hookSpecificOutput"]["additionalContext"]));
-    said.or_else(|| words(&ended.stdout.trim().into())).unwrap_or_else(|| NO_REASON.to_owned())
+    said.or_else(|| words(&stdout.into())).unwrap_or_else(|| NO_REASON.to_owned())
 }
 
 /// A string that says something.

@@ -12,6 +12,7 @@ mod rule;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use answer::{Ended, interpret};
 use async_trait::async_trait;
 use background::Mailbox;
 use bowline_agent::{Hook, HookContext, HookError, HookEvent, HookOutput};
