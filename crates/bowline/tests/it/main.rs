@@ -14,6 +14,7 @@ mod dynamic_context;
 mod embedding;
 mod examples;
 mod first_use;
+mod fuzz;
 mod helper;
 mod instructions;
 mod job_overlap;

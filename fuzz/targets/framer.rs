@@ -1,0 +1,6 @@
+#![no_main]
+
+#[path = "../../crates/bowline/tests/it/fuzz/framer.rs"]
+mod framer;
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| framer::check(input));
