@@ -42,6 +42,23 @@ async fn requests_beyond_the_boundary_go_byte_for_byte_and_are_counted() {
 }
 
 #[tokio::test]
+async fn a_request_that_takes_several_turns_to_read_and_write_arrives_whole() {
+    let mut conversation = Conversation::with_receipt(Chat, true);
+    let prompt = lines(1, 3 << 20);
+    conversation.prompt(&prompt);
+    for mode in [Mode::Off, Mode::On] {
+        let rig =
+            Rig::with(Provider::builder(), Options { mode, ..Options::default() }, [Scripted::text("ok")])
+                .await;
+        assert_eq!(rig.ask(&conversation).await.text(), "ok");
+        let raw = &rig.accepted()[0].raw;
+        let sent: Value = serde_json::from_slice(raw).unwrap();
+        assert!(sent["messages"].as_array().unwrap().last().unwrap()["content"] == prompt);
+        assert_eq!(*raw == conversation.body().to_string(), mode == Mode::Off);
+    }
+}
+
+#[tokio::test]
 async fn modes_and_kept_tools_decide_what_is_sent() {
     let conversation =
         Conversation::with_receipt(Chat, true).with_result(lines(1, 2000)).with_result(lines(1, 2000));
