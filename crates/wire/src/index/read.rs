@@ -68,7 +68,9 @@ impl<'a> Reader<'a> {
             (b"input", _) if responses => self.history(scanner)?,
             (b"model", b'"') => self.index.model = scanner.string()?.decode(self.body).into_owned(),
             (b"stream", _) => self.index.stream = scanner.raw()? == b"true",
-            (b"n", _) => self.index.many_choices = !matches!(scanner.raw()?, b"1" | b"1.0"),
+            (b"n", _) => {
+                self.index.many_choices = serde_json::from_slice(scanner.raw()?).ok() != Some(1.0_f64)
+            }
             (b"store", _) if responses => self.stored = scanner.raw()? != b"false",
             (b"previous_response_id" | b"conversation" | b"background", _) if responses => {
                 self.index.stateful |= scanner.raw()? != b"false";

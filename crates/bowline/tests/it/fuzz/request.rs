@@ -74,8 +74,11 @@ fn check_plans(dialect: Dialect, body: &[u8], value: Option<&Value>) {
             assert_eq!(projected[key], without_fractions(before.clone()), "{key}");
         }
     }
-    let shown = texts(&projected);
-    assert!(plan.receipt_texts().all(|(.., text)| shown.contains(text)), "a receipt is missing");
+    let shown = projected.to_string();
+    assert!(
+        plan.receipts().iter().all(|it| shown.contains(&it.reference.to_string())),
+        "a receipt is missing"
+    );
 }
 
 /// Each gives back the text that it names.
