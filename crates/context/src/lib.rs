@@ -11,12 +11,14 @@ mod recall;
 mod receipt;
 mod reference;
 mod settings;
+mod shortened;
 mod walk;
 
-pub use models::{Bill, InvalidPrices, Prices};
+pub use models::{Bill, InvalidPrices, Prices, binds_thinking};
 pub use plan::{Passthrough, Plan};
 pub use policy::{Policy, RECALL_TOOL};
 pub use recall::{MAX_READ_BYTES, Recall, ScanExhausted};
 pub use receipt::{Receipt, ReceiptKind};
 pub use reference::{Original, Reference};
 pub use settings::{Mode, SCAN_BUDGET_BYTES, Settings, UnknownChoice, parse_choice};
+pub use shortened::Shown;

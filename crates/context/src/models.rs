@@ -100,8 +100,7 @@ const CLAUDE_NAMES: [&str; 6] = ["claude", "opus", "sonnet", "haiku", "fable", "
 impl Model {
     pub fn look_up(dialect: Dialect, name: &str, overrides: &BTreeMap<String, Prices>) -> Self {
         let name = name.to_ascii_lowercase();
-        let claude =
-            CLAUDE_NAMES.iter().filter_map(|family| name.find(family)).min().map(|at| version(&name[at..]));
+        let claude = claude_version(&name);
         let gpt = name.find("gpt-").and_then(|at| version(&name[at..]));
         let early_gpt = gpt.is_some_and(|version| version < (5, 6));
         let read = match claude.flatten() {
@@ -119,10 +118,20 @@ impl Model {
                 Dialect::Chat if gpt.is_none() => Cache::Prefix,
                 _ => Cache::Endings,
             },
-            binds_thinking: dialect == Dialect::Messages
-                && claude.is_some_and(|version| version.is_none_or(|version| version > (5, 0))),
+            binds_thinking: dialect == Dialect::Messages && binds_thinking(&name),
         }
     }
+}
+
+/// Whether editing the history voids this model's thinking. A Claude model of unknown version is taken to.
+pub fn binds_thinking(name: &str) -> bool {
+    claude_version(&name.to_ascii_lowercase())
+        .is_some_and(|version| version.is_none_or(|version| version > (5, 0)))
+}
+
+/// `None` for another maker's model.
+fn claude_version(name: &str) -> Option<Option<(u8, u8)>> {
+    CLAUDE_NAMES.iter().filter_map(|family| name.find(family)).min().map(|at| version(&name[at..]))
 }
 
 /// The first one or two short numbers in a name: `opus-4-5-20251101` is (4, 5), and `gpt-4o` is (4, 0).

@@ -1,12 +1,14 @@
 //! A request's projection, and the boundary beyond which there is none.
 
-use bowline_wire::Dialect;
-use bowline_wire::index::{BlockKind, Editor, RequestIndex, Spliced, ToolResult};
+use bowline_wire::index::{Editor, RequestIndex, Spliced};
+use bowline_wire::relay::Output;
+use bowline_wire::{Dialect, Reply};
 use bytes::Bytes;
 
 use crate::models::Model;
+use crate::shortened::{Shortened, Shown, Source};
 use crate::walk::{Entry, Reach, Summary, Walk};
-use crate::{Bill, Mode, Original, RECALL_TOOL, Receipt, ReceiptKind, Settings, receipt};
+use crate::{Bill, Mode, Original, Policy, RECALL_TOOL, Receipt, ReceiptKind, Settings, receipt};
 
 /// Why a request goes out exactly as it came.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
@@ -50,10 +52,8 @@ impl Passthrough {
 pub struct Plan {
     index: RequestIndex,
     editor: Editor,
-    receipts: Vec<Receipt>,
-    /// The block that each receipt stands for.
-    receipt_blocks: Vec<usize>,
-    receipt_texts: Vec<String>,
+    policy: Policy,
+    shortened: Shortened,
     originals: Vec<Original>,
     summary: Summary,
     has_tool: bool,
@@ -90,7 +90,9 @@ impl Plan {
     /// receipt, and no tool is added. `None` if that would shorten nothing.
     pub fn for_overflow(dialect: Dialect, body: Bytes, settings: &Settings) -> Option<Self> {
         let index = read(dialect, body, settings).ok().filter(|_| settings.mode == Mode::On)?;
-        Self::build(index, settings, Reach::Overflow, &|| false).ok().filter(|plan| !plan.receipts.is_empty())
+        Self::build(index, settings, Reach::Overflow, &|| false)
+            .ok()
+            .filter(|plan| !plan.receipts().is_empty())
     }
 
     fn build(
@@ -110,34 +112,12 @@ impl Plan {
         }
         let departs = unrecallable || reach == Reach::Overflow;
 
-        let (mut editor, mut receipts, mut receipt_blocks) = (Editor::default(), Vec::new(), Vec::new());
-        let mut receipt_texts = Vec::new();
-        for entry in &mut entries {
-            let Some(kind) = entry.receipt else { continue };
+        let (mut editor, mut shortened) = (Editor::default(), Shortened::with_capacity(entries.len()));
+        for entry in entries {
             if cancelled() {
                 return Err(Passthrough::Cancelled);
             }
-            let (reference, result) = (entry.reference(&index), entry.result);
-            let tool = index.call_name(entry.call).into_owned();
-            let text = match kind {
-                ReceiptKind::Duplicate => receipt::duplicate(reference, &tool, entry.occurrence),
-                ReceiptKind::Folded => receipt::folded(reference, result.len, result.newlines),
-                ReceiptKind::Large => {
-                    receipt::large(reference, &index.result_text(result), settings.policy.rules().excerpt)
-                }
-            };
-            editor.replace_result(result, &text);
-            let call_id = index.call_id(entry.call).into_owned();
-            receipts.push(Receipt {
-                reference,
-                kind,
-                tool,
-                call_id,
-                original_bytes: result.len,
-                shown_bytes: text.len(),
-            });
-            receipt_blocks.push(entry.block);
-            receipt_texts.push(text);
+            shortened.add(entry, &index, settings.policy.rules(), &mut editor);
         }
         let has_tool = reach == Reach::All;
         if has_tool {
@@ -155,9 +135,8 @@ impl Plan {
         Ok(Self {
             index,
             editor,
-            receipts,
-            receipt_blocks,
-            receipt_texts,
+            policy: settings.policy,
+            shortened,
             originals,
             summary,
             has_tool,
@@ -193,18 +172,21 @@ impl Plan {
         })
     }
 
-    /// The shortened results, oldest first.
+    /// The shortened texts, oldest first.
     pub fn receipts(&self) -> &[Receipt] {
-        &self.receipts
+        self.shortened.receipts()
     }
 
-    /// Each receipt with its place among the request's results, and its text.
-    pub fn receipt_texts(&self) -> impl Iterator<Item = (&Receipt, usize, &str)> {
-        let blocks = self.index.blocks.iter().enumerate();
-        let results = blocks.filter(|(_, block)| matches!(block.kind, BlockKind::Result(_))).enumerate();
-        let places = results.filter(|(_, (block, _))| self.receipt_blocks.binary_search(block).is_ok());
-        let texts = self.receipts.iter().zip(&self.receipt_texts);
-        texts.zip(places).map(|((receipt, text), (place, _))| (receipt, place, text.as_str()))
+    /// Each receipt, with where it stands and what the model sees there.
+    pub fn shown(&self) -> impl Iterator<Item = (&Receipt, Shown<'_>)> {
+        self.shortened.shown(&self.index)
+    }
+
+    /// Whether a generation wrote a receipt into a real call, as the folded calls that it saw invite it to.
+    pub fn is_copied_by(&self, reply: &Reply, output: &Output) -> bool {
+        let in_view = |reference| self.receipts().iter().any(|receipt| receipt.reference == reference);
+        self.shortened.has_arguments()
+            && output.any_call_text(reply, RECALL_TOOL, &|text| receipt::is_held_by(text, in_view))
     }
 
     /// Whether the recall tool is declared.
@@ -214,7 +196,7 @@ impl Plan {
 
     /// Whether the model sees refs that it might recall.
     pub fn invites_recall(&self) -> bool {
-        self.has_tool && !(self.receipts.is_empty() && self.originals.is_empty())
+        self.has_tool && !(self.receipts().is_empty() && self.originals.is_empty())
     }
 
     /// Whether the model binds its thinking to all that precedes it.
@@ -266,14 +248,13 @@ impl Plan {
         &self.originals
     }
 
-    pub(crate) fn shortened(&self) -> impl DoubleEndedIterator<Item = (&Receipt, &ToolResult)> {
-        self.receipts.iter().zip(&self.receipt_blocks).filter_map(|(receipt, &block)| {
-            if let BlockKind::Result(result) = &self.index.blocks[block].kind {
-                Some((receipt, result))
-            } else {
-                None
-            }
-        })
+    pub(crate) fn policy(&self) -> Policy {
+        self.policy
+    }
+
+    /// Each receipt, with the text that it stands for.
+    pub(crate) fn sources(&self) -> impl DoubleEndedIterator<Item = (&Receipt, Source<'_>)> {
+        self.shortened.sources(&self.index)
     }
 }
 

@@ -3,10 +3,10 @@
 
 use std::str::FromStr;
 
-use bowline_wire::index::ToolDefinition;
+use bowline_wire::index::{LongArguments, ToolDefinition};
 use serde::{Deserialize, Serialize};
 
-use crate::{UnknownChoice, parse_choice};
+use crate::{Original, UnknownChoice, parse_choice};
 
 /// The name of the tool that gives shortened results back.
 pub const RECALL_TOOL: &str = "bowline_recall";
@@ -19,6 +19,8 @@ pub enum Policy {
     /// The first, and the default.
     #[default]
     V1,
+    /// Like the default, and it also folds the long arguments of old calls.
+    Lean,
 }
 
 impl FromStr for Policy {
@@ -36,9 +38,20 @@ impl Policy {
         &self.rules().tool
     }
 
+    /// The strings that this policy may fold in a call with these JSON arguments.
+    #[doc(hidden)]
+    pub fn foldable_arguments(self, json: &str) -> Vec<Original> {
+        let least = self.rules().min_argument.filter(|&least| json.len() >= least);
+        let long = least.and_then(|least| LongArguments::in_json(json.to_owned().into(), least));
+        let originals =
+            |long: LongArguments| (0..long.sizes().count()).map(|at| Original::new(long.text(at))).collect();
+        long.map(originals).unwrap_or_default()
+    }
+
     pub(crate) fn rules(self) -> &'static Rules {
         match self {
             Self::V1 => &V1,
+            Self::Lean => &LEAN,
         }
     }
 }
@@ -54,10 +67,10 @@ pub(crate) struct Rules {
     pub excerpt: usize,
     /// A shorter result is not worth a receipt and the risk of a recall.
     pub min_foldable: usize,
-    /// The least that a fold must remove.
+    /// A string this long in an old call's arguments is folded too.
+    pub min_argument: Option<usize>,
+    /// The least that a fold must remove: about what one recall costs, which any fold may bring about.
     pub min_fold: usize,
-    /// Fold once carrying old results has cost this multiple of the rewrite.
-    pub fold_multiple: f64,
     /// The most by which a fold may put the conversation's bill above the direct one, should it end there.
     pub max_overrun: f64,
     pub tool: ToolDefinition,
@@ -70,15 +83,14 @@ const V1: Rules = Rules {
     large_uncapped: 32 * 1024,
     excerpt: 8 * 1024,
     min_foldable: 128,
-    min_fold: 16_000,
-    fold_multiple: 0.6,
+    min_argument: None,
+    min_fold: 4096,
     max_overrun: 0.15,
     tool: ToolDefinition {
         name: RECALL_TOOL,
-        description: "Gets back tool output that a [bowline ref=...] receipt stands for, exactly as it was. \
-            Use it before you quote or rely on that output. op=read returns one ref, whole or by lines. \
-            op=grep finds query in all left-out output, or in one ref. If the header has next=, repeat the \
-            call with that cursor for more. Other calls in the same reply are not run.",
+        description: "Returns the exact output behind a [bowline ref=...] receipt. Use it before you quote or \
+            rely on that output. op=read: one ref, whole or by lines. op=grep: query in all omitted output, \
+            or in one ref. Pass next= as cursor for more. Other calls in the same reply are not run.",
         parameters: concat!(
             r#"{"type":"object","properties":{"op":{"type":"string","enum":["read","grep"]},"#,
             r#""ref":{"type":"string"},"start_line":{"type":"integer"},"end_line":{"type":"integer"},"#,
@@ -86,4 +98,16 @@ const V1: Rules = Rules {
             r#""context":{"type":"integer"},"cursor":{"type":"string"}},"required":["op"]}"#,
         ),
     },
+};
+
+const LEAN: Rules = Rules {
+    min_argument: Some(512),
+    tool: ToolDefinition {
+        description: "Returns the exact text behind a [bowline ref=...] receipt: old output, or an old call's \
+            argument. Use it before you quote or rely on that text, and never write a receipt into a call. \
+            op=read: one ref, whole or by lines. op=grep: query in all omitted text, or in one ref. Pass \
+            next= as cursor for more. Other calls in the same reply are not run.",
+        ..V1.tool
+    },
+    ..V1
 };

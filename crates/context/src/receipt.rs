@@ -1,4 +1,4 @@
-//! What the model sees in place of a result.
+//! What the model sees in place of a result or an argument.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,11 @@ use serde::Serialize;
 use crate::Reference;
 
 /// About the bytes of a one-line receipt. The planner uses it so as not to write receipts to weigh them.
-pub(crate) const LINE_BYTES: usize = 64;
+pub(crate) const LINE_BYTES: usize = 48;
+/// The same for an argument's receipt, which shows how the text began.
+pub(crate) const ARGUMENT_BYTES: usize = LINE_BYTES + OPENING_BYTES;
+const OPENING_BYTES: usize = 60;
+const OPENER: &str = "[bowline ref=";
 const MAX_ERROR_LINES: usize = 20;
 const MAX_ERROR_LINE_BYTES: usize = 240;
 
@@ -16,7 +20,11 @@ static ERROR_WORD: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"(?i-u)(?:error|exception)\b|\b(?:fail(?:ed|ure)?|fatal|panic(?:ked)?|traceback)\b").ok()
 });
 
-/// Why a result is shortened.
+/// What follows the ref in the receipt of something old.
+static OMISSION: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?-u)^[\w.-]* ~?\d+ (?:lines|bytes) omitted").ok());
+
+/// Why a text is shortened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ReceiptKind {
@@ -26,9 +34,11 @@ pub enum ReceiptKind {
     Large,
     /// It is old.
     Folded,
+    /// It is a long string in an old call.
+    Argument,
 }
 
-/// One shortened result of a plan.
+/// One shortened text of a plan.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Receipt {
     #[serde(rename = "ref")]
@@ -41,14 +51,34 @@ pub struct Receipt {
 }
 
 pub(crate) fn duplicate(reference: Reference, tool: &str, occurrence: usize) -> String {
-    format!("[bowline ref={reference} same output as {tool} call number {occurrence} above]")
+    format!("{OPENER}{reference} same output as {tool} call number {occurrence} above]")
 }
 
 pub(crate) fn folded(reference: Reference, bytes: usize, newlines: usize) -> String {
+    omission(reference, bytes, newlines, "")
+}
+
+/// The first line often says what the rest is, as the command before a here-document does.
+pub(crate) fn argument(reference: Reference, text: &str, newlines: usize) -> String {
+    let start = text.trim_start();
+    let opening = start[..start.floor_char_boundary(OPENING_BYTES)].lines().next().unwrap_or_default();
+    omission(reference, text.len(), newlines, &format!(", from: {opening}"))
+}
+
+fn omission(reference: Reference, bytes: usize, newlines: usize, more: &str) -> String {
     match newlines {
-        0 => format!("[bowline ref={reference} {bytes} bytes left out]"),
-        _ => format!("[bowline ref={reference} about {} lines left out]", newlines + 1),
+        0 => format!("{OPENER}{reference} {bytes} bytes omitted{more}]"),
+        _ => format!("{OPENER}{reference} ~{} lines omitted{more}]", newlines + 1),
     }
+}
+
+/// Whether `text` holds the start of a receipt that is in view, or a made-up one of the same form.
+pub(crate) fn is_held_by(text: &str, in_view: impl Fn(Reference) -> bool) -> bool {
+    text.split(OPENER).skip(1).any(|rest| {
+        let name = rest.split(|letter: char| !letter.is_ascii_alphanumeric()).next();
+        name.and_then(Reference::parse).is_some_and(&in_view)
+            || OMISSION.as_ref().is_some_and(|form| form.is_match(rest))
+    })
 }
 
 /// Head and tail, with the gap's line range and its error lines between them.
@@ -63,7 +93,7 @@ pub(crate) fn large(reference: Reference, text: &str, excerpt: usize) -> String 
     let last = first + newlines(gap.strip_suffix('\n').unwrap_or(gap));
     let errors = error_lines(gap, first);
     format!(
-        "[bowline ref={reference} {} bytes, of which the start and the end follow]\n{head}{}\
+        "{OPENER}{reference} {} bytes, of which the start and the end follow]\n{head}{}\
          [bowline gap: {} bytes in lines {first}-{last} left out{}]\n{errors}{tail}",
         text.len(),
         if head.ends_with('\n') { "" } else { "\n" },

@@ -173,11 +173,13 @@ impl Host for Client {
         plan: Arc<Plan>,
         generation: Generation,
         answers: Vec<String>,
+        not_run: &'static str,
     ) -> Option<(Arc<Plan>, Spliced)> {
         if !self.hidden.is_empty() {
             self.hidden.push(',');
         }
-        self.hidden.push_str(&generation.output?.into_history(plan.request().body(), RECALL_TOOL, &answers));
+        let round = generation.output?.into_history(plan.request().body(), RECALL_TOOL, &answers, not_run);
+        self.hidden.push_str(&round);
         let body = plan.body_with(&self.hidden);
         Some((plan, body))
     }

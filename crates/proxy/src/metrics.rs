@@ -40,7 +40,7 @@ pub(crate) fn render(totals: Totals) -> String {
     page.counter("hang_ups", "Requests whose client left first.", totals.hang_ups);
     page.counter("planned", "Requests that were planned and answered.", totals.planned);
     page.counter("folds", "Requests that began a fold.", totals.folds);
-    page.counter("hidden_rounds", "Generations that recalled.", totals.hidden_rounds);
+    page.counter("hidden_rounds", "Generations that recalled, or copied a receipt.", totals.hidden_rounds);
     page.counter("recalls", "Recall calls answered.", totals.recalls);
     page.counter("shrunk", "Requests sent again with receipts because they were too long.", totals.shrunk);
     page.labelled("passthroughs", "Requests sent exactly as they came.", "reason", totals.passthroughs);

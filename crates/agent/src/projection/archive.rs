@@ -2,9 +2,10 @@
 
 use std::fmt::Write;
 
-use bowline_context::{Original, Reference};
+use bowline_context::{Original, Policy, Reference};
 use bowline_wire::Part;
 
+use super::Lens;
 use crate::log::{Entry, NoteKind, Record, ReplyRecord, ResultRecord};
 
 /// Worked out once for each summary, not for each request.
@@ -30,12 +31,9 @@ impl Archive {
             match &entry.record {
                 Record::Summary(summary) if summary.through > self.through => {
                     let transcript = Original::new(self.transcript(entries, summary.through));
-                    let results =
-                        self.part(entries, summary.through).iter().filter_map(|entry| match &entry.record {
-                            Record::ToolResult(result) => Some(Original::new(result.text.as_str())),
-                            _ => None,
-                        });
-                    self.originals.extend(results.collect::<Vec<_>>());
+                    let policy = Lens::logged(entries).next().map(|lens| lens.policy).unwrap_or_default();
+                    let part = self.part(entries, summary.through);
+                    self.originals.extend(part.iter().flat_map(|entry| originals(&entry.record, policy)));
                     (self.through, self.newest) = (summary.through, Some(transcript.reference()));
                     self.originals.push(transcript);
                 }
@@ -59,6 +57,17 @@ impl Archive {
                 if is_result { writeln!(out, "## {heading}") } else { writeln!(out, "## {heading}\n{text}") };
         }
         out
+    }
+}
+
+/// What of a record may have had a ref.
+fn originals(record: &Record, policy: Policy) -> Vec<Original> {
+    match record {
+        Record::ToolResult(result) => vec![Original::new(result.text.as_str())],
+        Record::Reply(reply) => {
+            reply.calls().flat_map(|call| policy.foldable_arguments(&call.arguments)).collect()
+        }
+        _ => Vec::new(),
     }
 }
 

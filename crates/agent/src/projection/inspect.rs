@@ -1,8 +1,8 @@
 //! What the model saw, rebuilt from the log.
 
-use bowline_context::{Mode, Plan, Receipt};
+use bowline_context::{Mode, Plan, Receipt, Shown};
 use bowline_model::recovery::settings_for;
-use bowline_wire::{Item, Part, Request, ToolSpec, encode_request};
+use bowline_wire::{Item, Part, Request, ToolCall, ToolSpec, encode_request};
 use serde::Serialize;
 
 use super::Lens;
@@ -100,17 +100,31 @@ pub fn inspect(entries: &[Entry], reply_seq: u64) -> Option<RequestInspection> {
     let mut items: Vec<_> =
         view.items.iter().zip(&view.seqs).map(|(item, &seq)| describe(item, seq, record(seq))).collect();
     let mut receipts = Vec::new();
-    let places = result_places(&view.items);
+    let places = call_places(&view.items);
     // A result whose call was summarised goes out as text.
     let through = summary(before).map_or(0, |(_, summary)| summary.through);
     for item in items.iter_mut().filter(|item| item.kind == "result" && item.seq <= Some(through)) {
         item.kind = "skill";
     }
-    for (receipt, ordinal, text) in plan.iter().flat_map(Plan::receipt_texts) {
-        let Some(&place) = places.get(ordinal).and_then(Option::as_ref) else { continue };
-        if lens.mode != Mode::Shadow && stats.restart.is_none() {
-            (items[place].kind, items[place].text) = ("receipt", text.to_owned());
-        }
+    let was_sent = lens.mode != Mode::Shadow && stats.restart.is_none();
+    for (receipt, shown) in plan.iter().flat_map(Plan::shown) {
+        let place = match shown {
+            Shown::Result { ordinal, text } => {
+                let Some(place) = places.get(ordinal).and_then(|call| call.result) else { continue };
+                if was_sent {
+                    (items[place].kind, items[place].text) = ("receipt", text.to_owned());
+                }
+                place
+            }
+            Shown::Call { ordinal, arguments } => {
+                let Some(&CallPlace { call, reply, position, .. }) = places.get(ordinal) else { continue };
+                if was_sent {
+                    let folded = ToolCall { arguments: arguments.to_owned(), ..call.clone() };
+                    items[reply].calls[position] = Call::from(&folded);
+                }
+                reply
+            }
+        };
         let Receipt { reference, kind, tool, original_bytes, shown_bytes, .. } = receipt.clone();
         let (seq, reference) = (view.seqs[place], reference.to_string());
         receipts.push(InspectedReceipt { seq, reference, kind, tool, original_bytes, shown_bytes });
@@ -140,24 +154,40 @@ pub fn inspect(entries: &[Entry], reply_seq: u64) -> Option<RequestInspection> {
     })
 }
 
-/// The item behind each result of the encoded request, which has them in the order of their calls.
-fn result_places(items: &[Item<'_>]) -> Vec<Option<usize>> {
-    let (mut places, mut open): (Vec<(&str, Option<usize>)>, _) = (Vec::new(), 0);
+/// The items that hold a call and its result.
+struct CallPlace<'a> {
+    call: &'a ToolCall,
+    reply: usize,
+    /// Among its reply's calls.
+    position: usize,
+    result: Option<usize>,
+}
+
+/// Each call of the encoded request, which has its results in the same order.
+fn call_places<'a>(items: &[Item<'a>]) -> Vec<CallPlace<'a>> {
+    let (mut places, mut open) = (Vec::<CallPlace>::new(), 0);
     for (place, item) in items.iter().enumerate() {
-        match item {
+        match *item {
             Item::Assistant { parts, .. } => {
                 open = places.len();
-                places.extend(parts.iter().filter_map(Part::call).map(|call| (call.id.as_str(), None)));
+                let calls = parts.iter().filter_map(Part::call).enumerate();
+                places.extend(calls.map(|(position, call)| CallPlace {
+                    call,
+                    reply: place,
+                    position,
+                    result: None,
+                }));
             }
             Item::ToolResult { call_id, .. } => {
-                if let Some(slot) = places[open..].iter_mut().find(|slot| **slot == (*call_id, None)) {
-                    slot.1 = Some(place);
+                let awaits = |slot: &&mut CallPlace| slot.call.id == call_id && slot.result.is_none();
+                if let Some(slot) = places[open..].iter_mut().find(awaits) {
+                    slot.result = Some(place);
                 }
             }
             Item::User(_) => {}
         }
     }
-    places.into_iter().map(|(_, place)| place).collect()
+    places
 }
 
 fn describe(item: &Item<'_>, seq: u64, record: Option<&Record>) -> InspectedItem {

@@ -3,7 +3,7 @@
 use bowline_context::{Bill, Mode};
 use bowline_model::Model;
 use bowline_model::recovery::{HiddenRound, Projected, Report, Restart};
-use bowline_wire::relay::NOT_RUN;
+use bowline_wire::relay::{COPIED_RECEIPT, NOT_RUN};
 use bowline_wire::{Part, Reply, StopReason, Usage};
 
 use super::request::without_reasoning;
@@ -50,7 +50,8 @@ impl Answered {
             let reply = priced(model, reply, binding);
             binding = binding.after(last_seq + 1 + records.len() as u64, &reply, binds);
             let results = reply.calls().zip(results).map(|(call, result)| {
-                let status = if result.text == NOT_RUN { CallStatus::NotRun } else { CallStatus::Succeeded };
+                let not_run = [NOT_RUN, COPIED_RECEIPT].contains(&result.text.as_str());
+                let status = if not_run { CallStatus::NotRun } else { CallStatus::Succeeded };
                 ResultRecord::new(call, status, result.text)
             });
             let results = results.collect();

@@ -45,7 +45,7 @@ pub struct RuntimeFlags {
     /// How tool output is shortened for the model: on, duplicates, shadow or off [default: on]
     #[arg(long, value_name = "MODE", help_heading = "Context")]
     context: Option<ContextMode>,
-    /// The projection policy of a new session [default: v1]
+    /// The projection policy of a new session: v1 or lean [default: v1]
     #[arg(long, value_name = "ID", help_heading = "Context")]
     policy: Option<ContextPolicy>,
     /// Load the plugin in this folder; repeatable

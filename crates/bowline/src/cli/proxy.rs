@@ -31,7 +31,7 @@ pub struct ProjectionFlags {
     /// How much is shortened [default: on]
     #[arg(long, value_name = "on|duplicates|shadow|off")]
     mode: Option<Mode>,
-    /// Pin the projection rules, so that an upgrade cannot void a cache [default: v1]
+    /// The projection rules: v1, or lean to fold the long arguments of old calls too [default: v1]
     #[arg(long, value_name = "ID")]
     policy: Option<Policy>,
     /// When text reaches the client; auto holds it while the model may recall [default: auto]

@@ -19,6 +19,7 @@ mod helper;
 mod instructions;
 mod job_overlap;
 mod jobs;
+mod lean;
 mod limits;
 mod mcp;
 mod permissions;

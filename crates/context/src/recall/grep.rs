@@ -1,14 +1,13 @@
 //! `op=grep`: matching lines, the newest result first.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use bowline_wire::index::ToolResult;
 use regex::{Regex, RegexBuilder};
 
 use super::{Arguments, Failure, MAX_READ_BYTES, Recall, mistake, read_cursor, stale_cursor, write_cursor};
 use crate::receipt::newlines;
+use crate::shortened::Source;
 use crate::{ReceiptKind, Reference};
 
 /// A page ends at the first match that takes it past either of these.
@@ -21,11 +20,6 @@ const MAX_CONTEXT_LINES: usize = 50;
 const WINDOW_BYTES: usize = 400;
 /// Of a match that is longer still, only the start is shown.
 const MAX_MATCH_BYTES: usize = MAX_READ_BYTES / 2;
-
-enum Source<'a> {
-    Decoded(Cow<'a, str>),
-    InBody(&'a ToolResult),
-}
 
 impl<'a> Recall<'a> {
     pub(super) fn grep(&mut self, arguments: &Arguments) -> Result<String, Failure> {
@@ -50,10 +44,7 @@ impl<'a> Recall<'a> {
         let mut page = Page { pattern: &pattern, context, out: String::new(), matches: 0 };
         let mut next = String::new();
         for (place, (reference, source)) in sources.into_iter().enumerate().skip(skipped) {
-            let text = match source {
-                Source::Decoded(text) => text,
-                Source::InBody(result) => self.plan.request().result_text(result),
-            };
+            let text = source.text();
             if arguments.reference.is_none() {
                 self.spend(text.len())?;
             }
@@ -71,8 +62,8 @@ impl<'a> Recall<'a> {
     /// Each text that is not in view, once.
     fn left_out(&self) -> Vec<(Reference, Source<'a>)> {
         let shortened =
-            self.plan.shortened().rev().filter(|(receipt, _)| receipt.kind != ReceiptKind::Duplicate);
-        let in_body = shortened.map(|(receipt, result)| (receipt.reference, Source::InBody(result)));
+            self.plan.sources().rev().filter(|(receipt, _)| receipt.kind != ReceiptKind::Duplicate);
+        let in_body = shortened.map(|(receipt, source)| (receipt.reference, source));
         let originals = self.plan.originals().iter().rev();
         let gone = originals.map(|original| (original.reference(), Source::Decoded(original.text().into())));
         let mut seen = HashSet::new();

@@ -99,26 +99,35 @@ impl<'a> Recall<'a> {
 
     fn resolve(&mut self, name: &str) -> Result<(Reference, Cow<'a, str>), Failure> {
         let not_found =
-            || mistake("not_found", "No output has that ref. Copy one from a receipt, or grep with no ref.");
+            || mistake("not_found", "Nothing has that ref. Copy one from a receipt, or grep with no ref.");
         let wanted = Reference::parse(name).ok_or_else(not_found)?;
         let (plan, index) = (self.plan, self.plan.request());
-        if let Some((_, result)) = plan.shortened().find(|(receipt, _)| receipt.reference == wanted) {
-            self.spend(result.len)?;
-            return Ok((wanted, index.result_text(result)));
+        if let Some((receipt, source)) = plan.sources().find(|(receipt, _)| receipt.reference == wanted) {
+            self.spend(receipt.original_bytes)?;
+            return Ok((wanted, source.text()));
         }
         if let Some(original) = plan.originals().iter().find(|original| original.reference() == wanted) {
             self.spend(original.text().len())?;
             return Ok((wanted, original.text().into()));
         }
-        // A summary may name a ref whose result is shown whole again now.
+        // A summary may name a ref whose text is shown whole again now.
         for block in &index.blocks {
-            if let BlockKind::Result(result) = &block.kind
-                && result.is_plain
-            {
-                self.spend(result.len)?;
-                if Reference::of_spelling(&index.result_spelling(result)) == wanted {
-                    return Ok((wanted, index.result_text(result)));
+            match (&block.kind, plan.policy().rules().min_argument) {
+                (BlockKind::Result(result), _) if result.is_plain => {
+                    self.spend(result.len)?;
+                    if Reference::of_spelling(&index.result_spelling(result)) == wanted {
+                        return Ok((wanted, index.result_text(result)));
+                    }
                 }
+                (BlockKind::Call(call), Some(least)) => {
+                    self.spend(call.arguments_weight)?;
+                    let Some(long) = index.long_arguments(call, least) else { continue };
+                    let is_wanted = |&at: &usize| Reference::of_spelling(&long.spelling(at)) == wanted;
+                    if let Some(at) = (0..long.sizes().count()).find(is_wanted) {
+                        return Ok((wanted, long.text(at).into_owned().into()));
+                    }
+                }
+                _ => {}
             }
         }
         Err(not_found())

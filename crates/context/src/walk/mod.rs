@@ -1,15 +1,17 @@
-//! The forward walk that decides what each result becomes.
+//! The forward walk that decides what each result and long argument becomes.
 //!
 //! It replays the requests that led to this one, and each decision uses only what came before it. That is
 //! why a longer conversation keeps a shorter one's projection.
 
 mod fold;
+mod old;
+mod price;
 mod results;
 
 use std::borrow::Cow;
 use std::collections::{HashMap, VecDeque};
 
-use bowline_wire::index::{BlockKind, Call, RequestIndex, ToolResult};
+use bowline_wire::index::{BlockKind, Call, LongArguments, RequestIndex, ToolResult};
 
 use crate::models::Model;
 use crate::policy::Rules;
@@ -25,26 +27,26 @@ pub(crate) enum Reach {
     Overflow,
 }
 
-/// A result that may be shortened.
+pub(crate) enum Content<'a> {
+    Result(&'a ToolResult),
+    Arguments(Box<LongArguments>),
+}
+
+/// A result, or the long arguments of a call, that may be shortened.
 pub(crate) struct Entry<'a> {
     pub block: usize,
-    pub result: &'a ToolResult,
+    pub content: Content<'a>,
     pub call: &'a Call,
     /// Which call of its tool this answers or, for a duplicate, which call its source answers.
     pub occurrence: usize,
     pub receipt: Option<ReceiptKind>,
-    reference: Option<Reference>,
+    /// A result's ref, if finding duplicates has needed it.
+    pub reference: Option<Reference>,
     step: usize,
     /// Bytes that folding it would remove.
     saving: usize,
     /// The last step with a duplicate that points here.
     pinned_by: Option<usize>,
-}
-
-impl Entry<'_> {
-    pub fn reference(&mut self, index: &RequestIndex) -> Reference {
-        *self.reference.get_or_insert_with(|| Reference::of_spelling(&index.result_spelling(self.result)))
-    }
 }
 
 /// One generation, and what the client added after it.
@@ -151,7 +153,7 @@ impl<'a> Walk<'a> {
                 BlockKind::Prompt => self.at_prompt(at)?,
                 BlockKind::Aside if self.settings.prompts_follow_results => self.at_prompt(at)?,
                 BlockKind::Thinking => self.note_thinking(block.weight),
-                BlockKind::Call(call) => self.note_call(call),
+                BlockKind::Call(call) => self.note_call(at, call),
                 BlockKind::Result(result) => removed = self.admit(at, result),
                 _ => {}
             }
@@ -159,10 +161,10 @@ impl<'a> Walk<'a> {
             self.shown.total += block.weight.saturating_sub(removed);
         }
         if self.reach == Reach::Overflow {
-            self.fold(self.index.blocks.len())?;
+            self.fold(0, self.index.blocks.len())?;
         }
         // Asked before this request is billed, as it would be at a prompt that the request ended with.
-        self.summary.fold_waits = !in_generation && self.folding.bound && self.fold_is_due();
+        self.summary.fold_waits = !in_generation && self.folding.bound && self.due_fold().is_some();
         // A transcript that ends in a reply has no further request to pay for.
         if !in_generation {
             self.bill_request();

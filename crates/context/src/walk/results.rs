@@ -1,14 +1,14 @@
-//! What becomes of a result at first sight: kept, large, a duplicate, or whole for now.
+//! What becomes of a call or a result at first sight: kept, large, a duplicate, or whole for now.
 
 use std::sync::LazyLock;
 
 use bowline_wire::index::{BlockKind, Call, RequestIndex, ToolResult};
 use memchr::memmem::Finder;
 
-use super::{Entry, Reach, Walk};
-use crate::receipt::LINE_BYTES;
+use super::{Content, Entry, Reach, Walk};
+use crate::receipt::{ARGUMENT_BYTES, LINE_BYTES};
 use crate::settings::names_tool;
-use crate::{RECALL_TOOL, ReceiptKind};
+use crate::{RECALL_TOOL, ReceiptKind, Reference};
 
 /// Tools that load instructions or other tools, in lower case with no separators.
 const LOADERS: [&str; 7] =
@@ -29,10 +29,35 @@ pub(super) fn repeated_lengths(index: &RequestIndex, least: usize) -> Vec<usize>
 }
 
 impl<'a> Walk<'a> {
-    pub(super) fn note_call(&mut self, call: &'a Call) {
+    pub(super) fn note_call(&mut self, block: usize, call: &'a Call) {
         let count = self.tools.entry(self.index.call_name(call)).or_default();
         *count += 1;
         self.open.push_back((call, *count));
+        // A receipt that the model copies into a call is caught only where a hidden round can follow.
+        let is_safe = self.reach == Reach::All || (self.reach == Reach::Overflow && !self.index.has_tools());
+        let least = self.rules.min_argument.filter(|_| is_safe);
+        if let Some(long) = least.and_then(|least| self.index.long_arguments(call, least))
+            && !self.is_kept(call)
+        {
+            let saving = long.sizes().map(|(bytes, _)| bytes - ARGUMENT_BYTES).sum();
+            self.entries
+                .push(Entry { saving, ..self.entry(block, call, Content::Arguments(Box::new(long))) });
+        }
+    }
+
+    fn entry(&self, block: usize, call: &'a Call, content: Content<'a>) -> Entry<'a> {
+        let step = self.steps.len() - 1;
+        Entry {
+            block,
+            content,
+            call,
+            occurrence: 0,
+            receipt: None,
+            reference: None,
+            step,
+            saving: 0,
+            pinned_by: None,
+        }
     }
 
     /// Takes in a result, and returns how many of its bytes are not shown.
@@ -43,25 +68,14 @@ impl<'a> Walk<'a> {
         if !result.is_plain || result.len < self.rules.min_foldable || self.is_kept(call) {
             return 0;
         }
-        let step = self.steps.len() - 1;
-        let mut entry = Entry {
-            block,
-            result,
-            call,
-            occurrence,
-            receipt: None,
-            reference: None,
-            step,
-            saving: 0,
-            pinned_by: None,
-        };
+        let mut entry = Entry { occurrence, ..self.entry(block, call, Content::Result(result)) };
         let uncapped = names_tool(&self.settings.uncapped_tools, &self.index.call_name(call));
         let limit = if uncapped { self.rules.large_uncapped } else { self.rules.large };
         let shown = if result.len > limit && self.reach != Reach::Duplicates {
             entry.receipt = Some(ReceiptKind::Large);
             2 * (self.rules.excerpt + LINE_BYTES)
-        } else if let Some(source) = self.find_source(&mut entry) {
-            self.pin(source, step);
+        } else if let Some(source) = self.find_source(&mut entry, result) {
+            self.pin(source, entry.step);
             entry.receipt = Some(ReceiptKind::Duplicate);
             entry.occurrence = self.entries[source].occurrence;
             LINE_BYTES
@@ -84,14 +98,16 @@ impl<'a> Walk<'a> {
     }
 
     /// An equal result that is still shown whole. Failing that, `entry` becomes the source for later ones.
-    fn find_source(&mut self, entry: &mut Entry<'a>) -> Option<usize> {
-        self.repeated_lengths.binary_search(&entry.result.len).ok()?;
+    fn find_source(&mut self, entry: &mut Entry<'a>, result: &ToolResult) -> Option<usize> {
+        self.repeated_lengths.binary_search(&result.len).ok()?;
         let index = self.index;
-        let key = (index.call_name(entry.call), entry.result.is_error, entry.reference(index));
+        let spelling = index.result_spelling(result);
+        let reference = *entry.reference.insert(Reference::of_spelling(&spelling));
+        let key = (index.call_name(entry.call), result.is_error, reference);
         let source = self.sources.get(&key).copied().filter(|&at| {
             let source = &self.entries[at];
             source.receipt.is_none()
-                && index.result_spelling(source.result) == index.result_spelling(entry.result)
+                && matches!(source.content, Content::Result(earlier) if index.result_spelling(earlier) == spelling)
         });
         if source.is_none() {
             self.sources.insert(key, self.entries.len());

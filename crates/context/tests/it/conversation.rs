@@ -1,6 +1,6 @@
 //! Builds requests in each dialect, and reads projections back.
 
-use bowline_context::{Plan, Recall, Settings};
+use bowline_context::{Plan, Policy, Recall, Settings};
 use bowline_wire::Dialect;
 use serde_json::{Value, json};
 
@@ -15,11 +15,20 @@ pub enum Turn {
     Step {
         tool: &'static str,
         output: String,
+        arguments: Value,
     },
 }
 
 pub fn step(tool: &'static str, output: impl Into<String>) -> Turn {
-    Turn::Step { tool, output: output.into() }
+    Turn::Step { tool, output: output.into(), arguments: json!({}) }
+}
+
+pub fn call(tool: &'static str, arguments: Value) -> Turn {
+    Turn::Step { tool, output: "ok".into(), arguments }
+}
+
+pub fn lean() -> Settings {
+    Settings { policy: Policy::Lean, ..Settings::default() }
 }
 
 pub fn lines(tag: usize, bytes: usize) -> String {
@@ -45,18 +54,18 @@ pub fn request(dialect: Dialect, turns: &[Turn]) -> Value {
             vec![json!({"role": "assistant", "content": [thinking(n), {"type": "text", "text": "done"}]})]
         }
         (_, Turn::Answer) => vec![json!({"role": "assistant", "content": "done"})],
-        (Dialect::Chat, Turn::Step { tool, output }) => vec![
+        (Dialect::Chat, Turn::Step { tool, output, arguments }) => vec![
             json!({"role": "assistant", "content": null, "tool_calls":
-                [{"id": "c", "type": "function", "function": {"name": tool, "arguments": "{}"}}]}),
+                [{"id": "c", "type": "function", "function": {"name": tool, "arguments": arguments.to_string()}}]}),
             json!({"role": "tool", "tool_call_id": "c", "content": output}),
         ],
-        (Dialect::Responses, Turn::Step { tool, output }) => vec![
-            json!({"type": "function_call", "id": "fc", "call_id": "c", "name": tool, "arguments": "{}"}),
+        (Dialect::Responses, Turn::Step { tool, output, arguments }) => vec![
+            json!({"type": "function_call", "id": "fc", "call_id": "c", "name": tool, "arguments": arguments.to_string()}),
             json!({"type": "function_call_output", "call_id": "c", "output": output}),
         ],
-        (Dialect::Messages, Turn::Step { tool, output }) => vec![
+        (Dialect::Messages, Turn::Step { tool, output, arguments }) => vec![
             json!({"role": "assistant", "content":
-                [thinking(n), {"type": "tool_use", "id": "c", "name": tool, "input": {}}]}),
+                [thinking(n), {"type": "tool_use", "id": "c", "name": tool, "input": arguments}]}),
             json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c", "content": output}]}),
         ],
     });
@@ -105,6 +114,15 @@ pub fn results(request: &Value) -> Vec<String> {
         None => item["content"][0].get("tool_use_id").map(|_| text(&item["content"][0]["content"])),
     };
     history(request).iter().filter_map(result).collect()
+}
+
+/// The arguments of each call, in order, which must be JSON.
+pub fn arguments(request: &Value) -> Vec<Value> {
+    let of = |item: &Value| match item.get("arguments").or(item.pointer("/tool_calls/0/function/arguments")) {
+        Some(quoted) => Some(serde_json::from_str(quoted.as_str().unwrap()).unwrap()),
+        None => item["content"].as_array()?.last()?.get("input").cloned(),
+    };
+    history(request).iter().filter_map(of).collect()
 }
 
 pub fn ask(plan: &Plan, arguments: &Value) -> (String, String) {

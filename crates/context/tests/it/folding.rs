@@ -1,7 +1,7 @@
 //! When folds happen, and what they do to thinking and cache markers.
 
 use bowline_context::{Prices, ReceiptKind, Settings};
-use bowline_wire::Dialect::{Chat, Messages};
+use bowline_wire::Dialect::{Chat, Messages, Responses};
 use serde_json::{Value, json};
 
 use crate::conversation::*;
@@ -24,6 +24,29 @@ fn folds_come_in_batches_pay_off_and_wait_longer_when_reads_are_cheap() {
     assert!(bill.projected < 0.7 * bill.direct, "{bill:?}");
     let prices = [("m".into(), Prices::new(0.01, 1.25).unwrap())].into();
     assert!(plan_with(Chat, &canonical, &Settings { prices, ..Settings::default() }).folds() < usual.folds());
+}
+
+#[test]
+fn a_fold_passes_over_a_result_that_too_much_prose_follows() {
+    let mut turns =
+        vec![Turn::Prompt("go".into()), step("read", lines(99, 500)), Turn::Prompt(lines(98, 300_000))];
+    turns.extend(reading(20).split_off(1));
+    for dialect in DIALECTS {
+        let shown = results(&projected(&plan(dialect, &request(dialect, &turns))));
+        assert_eq!(shown[0], lines(99, 500), "{dialect}");
+        assert!(shown[1].starts_with("[bowline ref="), "{dialect}");
+    }
+}
+
+#[test]
+fn a_cache_of_endings_is_mostly_rewritten_from_where_it_can_still_be_read() {
+    let mut turns = reading(100);
+    turns[0] = Turn::Prompt(lines(999, 100_000));
+    let last = plan(Responses, &request(Responses, &turns));
+    let (endings, prefix) =
+        (last.conversation_bill(), plan(Chat, &request(Chat, &turns)).conversation_bill());
+    assert!(last.folds() >= 8, "{}", last.folds());
+    assert!(endings.projected < 1.35 * prefix.projected, "{endings:?} {prefix:?}");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
+mod arguments;
 mod boundary;
 mod conversation;
 mod folding;

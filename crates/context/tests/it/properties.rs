@@ -1,13 +1,13 @@
 //! What must hold of any conversation.
 
-use bowline_context::{Plan, ReceiptKind, Reference, Settings};
+use bowline_context::{Plan, Policy, ReceiptKind, Reference, Settings};
 use bowline_wire::Dialect;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
 use crate::conversation::*;
 
-const SEEDS: u64 = 12;
+const SEEDS: u64 = 16;
 
 fn text(random: &mut Rng, bytes: usize) -> String {
     let pieces = ["word ", "\n", "\r\n", "\t", "\"", "\\", "é", "€", "😀", "\u{1b}[0m", "/", "\\n", "error "];
@@ -17,13 +17,21 @@ fn text(random: &mut Rng, bytes: usize) -> String {
 
 fn conversation(random: &mut Rng) -> Vec<Turn> {
     let mut turns = vec![Turn::Prompt("go".into())];
-    for _ in 0..random.usize(10..26) {
+    for _ in 0..random.usize(12..32) {
         match random.u8(..30) {
             0..3 => turns.extend([Turn::Answer, Turn::Prompt(text(random, 200))]),
             3..8 => turns.extend(
                 Some(turns[random.usize(..turns.len())].clone()).filter(|t| matches!(t, Turn::Step { .. })),
             ),
 
+            8..16 => {
+                let sizes = [random.usize(..700), random.usize(..9000), random.usize(..2000)];
+                let [path, old, new] = sizes.map(|bytes| text(random, bytes));
+                turns.push(call(
+                    "edit",
+                    json!({"path": path, "edits": [{"old": old, "new": new, "all": true}]}),
+                ));
+            }
             _ => {
                 let bytes = random.usize(..9000);
                 turns.push(step("read", text(random, bytes)));
@@ -36,44 +44,66 @@ fn conversation(random: &mut Rng) -> Vec<Turn> {
     turns
 }
 
-fn each_case(mut check: impl FnMut(Dialect, &dyn Fn(&[Turn]) -> Value, &[Turn])) {
+fn each_case(mut check: impl FnMut(Dialect, &dyn Fn(&[Turn]) -> Value, &[Turn], &Settings)) {
     for seed in 0..SEEDS {
         let dialect = DIALECTS[(seed as usize % 4).min(2)];
         let model = if seed % 4 == 3 { BINDING_MODEL } else { "m" };
         let build = |turns: &[Turn]| with(request(dialect, turns), "model", model.into());
-        check(dialect, &build, &conversation(&mut Rng::with_seed(seed)));
+        let settings = if seed < SEEDS / 2 { Settings::default() } else { lean() };
+        check(dialect, &build, &conversation(&mut Rng::with_seed(seed)), &settings);
     }
+}
+
+/// The strings of each call's arguments, then its result.
+fn texts(request: &Value) -> Vec<String> {
+    fn strings(value: &Value) -> Vec<String> {
+        match value {
+            Value::String(text) => vec![text.clone()],
+            Value::Array(items) => items.iter().flat_map(strings).collect(),
+            Value::Object(members) => members
+                .iter()
+                .flat_map(|(key, member)| [vec![key.clone()], strings(member)].concat())
+                .collect(),
+            other => vec![other.to_string()],
+        }
+    }
+    let steps = arguments(request).into_iter().zip(results(request));
+    steps.flat_map(|(arguments, result)| [strings(&arguments), vec![result]].concat()).collect()
 }
 
 #[test]
 fn every_receipt_reads_back_exactly_and_the_input_is_unchanged() {
     let mut kinds = std::collections::HashSet::new();
-    each_case(|dialect, build, turns| {
+    each_case(|dialect, build, turns, settings| {
         let canonical = build(turns);
-        let plan = plan(dialect, &canonical);
-        let pairs = results(&canonical).into_iter().zip(results(&projected(&plan)));
+        let plan = plan_with(dialect, &canonical, settings);
+        let pairs = texts(&canonical).into_iter().zip(texts(&projected(&plan)));
         let changed: Vec<_> = pairs.filter(|(original, shown)| original != shown).collect();
         assert_eq!(changed.len(), plan.receipts().len());
         for ((original, shown), receipt) in changed.iter().zip(plan.receipts()) {
             assert_eq!(&pages(&plan, json!({"op": "read", "ref": ref_of(shown)})).concat(), original);
             assert_eq!(receipt.reference, Reference::of(original));
             assert_eq!((receipt.original_bytes, receipt.shown_bytes), (original.len(), shown.len()));
+            assert!(receipt.kind != ReceiptKind::Argument || settings.policy == Policy::Lean);
             kinds.insert(receipt.kind);
         }
         assert_eq!(plan.request().body(), canonical.to_string().as_bytes());
     });
-    assert_eq!(kinds, [ReceiptKind::Duplicate, ReceiptKind::Large, ReceiptKind::Folded].into());
+    assert_eq!(
+        kinds,
+        [ReceiptKind::Duplicate, ReceiptKind::Large, ReceiptKind::Folded, ReceiptKind::Argument].into()
+    );
 }
 
 #[test]
 fn a_longer_conversation_keeps_the_projection_except_at_a_fold() {
     let mut folds = 0;
-    each_case(|dialect, build, turns| {
+    each_case(|dialect, build, turns, settings| {
         let (mut before, mut folds_before, mut billed) =
-            (projected(&plan(dialect, &build(&turns[..1]))), 0, 0.0);
+            (projected(&plan_with(dialect, &build(&turns[..1]), settings)), 0, 0.0);
         for end in (1..=turns.len()).filter(|&end| !matches!(turns[end - 1], Turn::Answer)) {
             let canonical = build(&turns[..end]);
-            let plan = plan(dialect, &canonical);
+            let plan = plan_with(dialect, &canonical, settings);
             let now = projected(&plan);
             assert_eq!(now["tools"], before["tools"]);
             assert_eq!(history(&now).starts_with(history(&before)), !plan.folds_now());
@@ -85,6 +115,9 @@ fn a_longer_conversation_keeps_the_projection_except_at_a_fold() {
             let fresh = recent.filter(|turn| matches!(turn, Turn::Step { .. })).count();
             assert!(
                 originals.iter().rev().take(fresh).all(|text| text.len() > 96 * 1024 || shown.contains(text))
+            );
+            assert!(
+                arguments(&canonical).iter().rev().take(fresh).eq(arguments(&now).iter().rev().take(fresh))
             );
             (before, folds_before) = (now, plan.folds());
         }
@@ -135,14 +168,21 @@ fn respell(value: &Value, out: &mut String) {
 
 #[test]
 fn spelling_order_markers_and_content_shape_change_no_decision() {
-    each_case(|dialect, build, turns| {
+    each_case(|dialect, build, turns, settings| {
         let (canonical, mut respelled) = (build(turns), String::new());
         respell(&canonical, &mut respelled);
         let (one, other) = (
-            plan(dialect, &canonical),
-            Plan::new(dialect, respelled.into(), &Settings::default(), &|| false).unwrap(),
+            plan_with(dialect, &canonical, settings),
+            Plan::new(dialect, respelled.into(), settings, &|| false).unwrap(),
         );
-        assert_eq!((one.receipts(), one.conversation_bill()), (other.receipts(), other.conversation_bill()));
+        // Receipts within one call come in the order of its keys.
+        let receipts = |plan: &Plan| {
+            let mut receipts = plan.receipts().to_vec();
+            receipts.sort_by_key(|receipt| receipt.reference.to_string());
+            receipts
+        };
+        assert_eq!((receipts(&one), one.conversation_bill()), (receipts(&other), other.conversation_bill()));
+        assert_eq!(arguments(&projected(&one)), arguments(&projected(&other)));
         assert_eq!(results(&projected(&one)), results(&projected(&other)));
     });
 }
@@ -150,9 +190,9 @@ fn spelling_order_markers_and_content_shape_change_no_decision() {
 #[test]
 fn a_damaged_body_is_planned_only_if_it_is_still_json() {
     let mut random = Rng::with_seed(1);
-    let settings = Settings { fold_at: vec![5], ..Settings::default() };
-    let mut turns = vec![Turn::Prompt("go".into())];
-    turns.extend((0..5).map(|n| step("read", lines(n, 300))));
+    let settings = Settings { fold_at: vec![5], ..lean() };
+    let mut turns = vec![Turn::Prompt("go".into()), call("write", json!({"text": [lines(9, 520)]}))];
+    turns.extend((0..4).map(|n| step("read", lines(n, 300))));
     for round in 0..6000 {
         let dialect = DIALECTS[round % 3];
         let mut body = request(dialect, &turns).to_string().into_bytes();
@@ -162,5 +202,24 @@ fn a_damaged_body_is_planned_only_if_it_is_still_json() {
             serde_json::from_slice::<Value>(&body).unwrap();
             projected(&plan);
         }
+    }
+}
+
+#[test]
+fn no_fold_puts_the_bill_more_than_its_bound_above_the_direct_one() {
+    for seed in 0..6 {
+        let (mut random, dialect) = (Rng::with_seed(seed), DIALECTS[seed as usize % 3]);
+        let (mut turns, mut folds) = (vec![Turn::Prompt(lines(0, 8000))], 0);
+        for n in 0..40 {
+            turns.extend([
+                Turn::Prompt(lines(n, random.usize(..1500))),
+                step("read", lines(n, random.usize(..2500))),
+            ]);
+            let plan = plan(dialect, &request(dialect, &turns));
+            let bill = plan.conversation_bill();
+            assert!(bill.projected <= 1.15 * bill.direct, "{seed} {n} {bill:?}");
+            folds = plan.folds();
+        }
+        assert!(folds > 0 || dialect == Dialect::Responses, "{seed}");
     }
 }

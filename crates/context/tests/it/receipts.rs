@@ -1,4 +1,4 @@
-//! Policy `v1` to the byte. A change here voids the cache of every running conversation.
+//! The policies to the byte. A change here voids the cache of every running conversation.
 
 use bowline_context::{Policy, Settings};
 use bowline_wire::Dialect::{Chat, Messages, Responses};
@@ -9,6 +9,7 @@ use crate::conversation::*;
 fn the_tool_is_frozen() {
     let json = [Chat, Responses, Messages].map(|dialect| Policy::V1.tool().to_json(dialect) + "\n").concat();
     assert_eq!(json, include_str!("v1-tool.jsonl"));
+    assert_eq!(Policy::Lean.tool().to_json(Messages) + "\n", include_str!("lean-tool.jsonl"));
 }
 
 #[test]

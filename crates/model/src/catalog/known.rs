@@ -14,8 +14,6 @@ enum Family {
     /// Thinks only when given a budget.
     Claude,
     ClaudeAdaptive,
-    /// Adaptive, with thinking bound to its prefix.
-    ClaudeBound,
     /// Does not reason.
     Gpt4,
     Gpt(&'static str),
@@ -37,11 +35,11 @@ const OVER_272K: Option<LongContext> =
 type Row = (&'static str, Family, u32, u32, [f64; 4], Option<LongContext>);
 
 const MODELS: &[Row] = &[
-    ("claude-fable-5-2", ClaudeBound, 1_000_000, 128_000, [8.0, 40.0, 0.2, 10.0], None),
-    ("claude-fable-5-1", ClaudeBound, 1_000_000, 128_000, [10.0, 50.0, 0.25, 12.5], None),
-    ("claude-opus-5-5", ClaudeBound, 1_000_000, 128_000, [4.0, 20.0, 0.2, 5.0], None),
-    ("claude-sonnet-5-5", ClaudeBound, 1_000_000, 128_000, [2.0, 10.0, 0.1, 2.5], None),
-    ("claude-haiku-5-5", ClaudeBound, 1_000_000, 128_000, [0.1, 0.5, 0.01, 0.125], OVER_100K),
+    ("claude-fable-5-2", ClaudeAdaptive, 1_000_000, 128_000, [8.0, 40.0, 0.2, 10.0], None),
+    ("claude-fable-5-1", ClaudeAdaptive, 1_000_000, 128_000, [10.0, 50.0, 0.25, 12.5], None),
+    ("claude-opus-5-5", ClaudeAdaptive, 1_000_000, 128_000, [4.0, 20.0, 0.2, 5.0], None),
+    ("claude-sonnet-5-5", ClaudeAdaptive, 1_000_000, 128_000, [2.0, 10.0, 0.1, 2.5], None),
+    ("claude-haiku-5-5", ClaudeAdaptive, 1_000_000, 128_000, [0.1, 0.5, 0.01, 0.125], OVER_100K),
     ("claude-fable-5", ClaudeAdaptive, 1_000_000, 128_000, [10.0, 50.0, 1.0, 12.5], None),
     ("claude-opus-5", ClaudeAdaptive, 1_000_000, 128_000, [5.0, 25.0, 0.5, 6.25], None),
     ("claude-sonnet-5", ClaudeAdaptive, 1_000_000, 128_000, [2.0, 10.0, 0.2, 2.5], None),
@@ -105,7 +103,7 @@ pub(super) fn describe(name: &str, dialect: Dialect) -> (ModelInfo, Target) {
     let mut info = ModelInfo {
         context_window: UNKNOWN_CONTEXT_WINDOW,
         max_output_tokens: UNKNOWN_MAX_OUTPUT_TOKENS,
-        binds_thinking: name.to_ascii_lowercase().contains("claude"),
+        binds_thinking: bowline_context::binds_thinking(name),
         vision: true,
         prices: None,
     };
@@ -115,7 +113,6 @@ pub(super) fn describe(name: &str, dialect: Dialect) -> (ModelInfo, Target) {
     {
         info.context_window = window;
         info.max_output_tokens = most;
-        info.binds_thinking = family == ClaudeBound;
         info.prices = Some(Prices { input, output, cache_read, cache_write, long_context });
         family.shape(&mut target);
     }
@@ -125,9 +122,9 @@ pub(super) fn describe(name: &str, dialect: Dialect) -> (ModelInfo, Target) {
 impl Family {
     fn shape(self, target: &mut Target) {
         let (dialect, quirks) = (target.dialect, &mut target.quirks);
-        quirks.set(Quirk::Temperature, !matches!(self, ClaudeAdaptive | ClaudeBound | Gpt(_) | GptMarked(_)));
+        quirks.set(Quirk::Temperature, !matches!(self, ClaudeAdaptive | Gpt(_) | GptMarked(_)));
         match self {
-            Claude | ClaudeAdaptive | ClaudeBound => {
+            Claude | ClaudeAdaptive => {
                 quirks.set(Quirk::CacheMarkers, dialect != Dialect::Responses);
                 quirks.set(Quirk::Thinking, self != Claude && dialect == Dialect::Messages);
             }
@@ -145,7 +142,7 @@ impl Family {
         }
         let least = match self {
             Claude | Gpt4 => None,
-            ClaudeAdaptive | ClaudeBound => Some("low"),
+            ClaudeAdaptive => Some("low"),
             Gpt(least) | GptMarked(least) | Gemini(least) => Some(least),
             DeepSeek | DeepSeekText => Some("none"),
         };

@@ -62,12 +62,13 @@ pub trait Host: Send {
         async {}
     }
 
-    /// The generation is hidden, and its recalls have these answers. Returns the request that goes on.
+    /// The generation is hidden: its recalls get `answers`, and other calls `not_run`. Returns the next request.
     fn hide(
         &mut self,
         plan: Arc<Plan>,
         generation: Generation,
         answers: Vec<String>,
+        not_run: &'static str,
     ) -> impl Future<Output = Option<(Arc<Plan>, Spliced)>> + Send;
 
     /// Waits, and says whether to send the same request again. Never asked inside a hidden trajectory.

@@ -20,7 +20,7 @@ use std::sync::Arc;
 
 use bowline_context::{Mode, Passthrough, Plan, RECALL_TOOL, Settings};
 use bowline_wire::index::Spliced;
-use bowline_wire::relay::{Exposure, Terms};
+use bowline_wire::relay::{COPIED_RECEIPT, Exposure, NOT_RUN, Terms};
 use bowline_wire::{FaultKind, Part};
 use bytes::Bytes;
 
@@ -115,7 +115,8 @@ impl<H: Host> Recovery<'_, H> {
                 Err(failure) => return Ok(Err(failure)),
             };
             let calls = recall_arguments(&generation);
-            if calls.is_empty() || !plan.has_tool() {
+            let copies = matches!((&generation.reply, &generation.output), (Ok(reply), Some(output)) if plan.is_copied_by(reply, output));
+            if (calls.is_empty() && !copies) || !plan.has_tool() {
                 return Ok(Ok(generation));
             }
             if self.report.hidden_rounds == MAX_HIDDEN_ROUNDS {
@@ -135,7 +136,9 @@ impl<H: Host> Recovery<'_, H> {
             self.report.hidden_rounds += 1;
             self.report.recalls += answers.len();
             self.report.recalled_bytes += returned;
-            (plan, body) = self.host.hide(plan, generation, answers).await.ok_or(Restart::ExecutorFailed)?;
+            let not_run = if copies { COPIED_RECEIPT } else { NOT_RUN };
+            (plan, body) =
+                self.host.hide(plan, generation, answers, not_run).await.ok_or(Restart::ExecutorFailed)?;
         }
     }
 

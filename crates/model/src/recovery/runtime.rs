@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bowline_context::{Mode, Passthrough, Plan, Prices, RECALL_TOOL, Settings};
 use bowline_wire::index::Spliced;
-use bowline_wire::relay::{Exposure, NOT_RUN, Terms};
+use bowline_wire::relay::{Exposure, Terms};
 use bowline_wire::{Delta, FaultKind, Item, Part, Replay, Reply, Request};
 use bytes::Bytes;
 
@@ -23,7 +23,7 @@ pub struct Projected {
     pub replay_thinking: bool,
 }
 
-/// A generation that recalled, and so is for the model's eyes only.
+/// A generation that recalled or copied a receipt, and so is for the model's eyes only.
 #[derive(Clone, Debug, PartialEq)]
 pub struct HiddenRound {
     pub reply: Reply,
@@ -232,12 +232,13 @@ impl Host for Runtime<'_> {
         _: Arc<Plan>,
         generation: Generation,
         answers: Vec<String>,
+        not_run: &'static str,
     ) -> Option<(Arc<Plan>, Spliced)> {
         let (reply, mut answers) = (generation.reply.ok()?, answers.into_iter());
         let result = |part: &Part| {
             let Part::Call(call) = part else { return None };
             let answer = if call.name == RECALL_TOOL { answers.next() } else { None };
-            Some(HiddenResult { call_id: call.id.clone(), text: answer.unwrap_or_else(|| NOT_RUN.into()) })
+            Some(HiddenResult { call_id: call.id.clone(), text: answer.unwrap_or_else(|| not_run.into()) })
         };
         let results = reply.parts.iter().filter_map(result).collect();
         self.hidden.push(HiddenRound { reply, results, shown: self.live });

@@ -4,6 +4,7 @@
 
 mod bad_input;
 mod conversations;
+mod lean;
 mod passthrough;
 mod recovery;
 mod restart;

@@ -77,8 +77,12 @@ impl Conversation {
 
     /// Takes a reply in, and answers each of its calls with about `bytes` of text.
     pub fn push(&mut self, reply: &Reply, bytes: usize) {
-        self.log.push(Entry::Model(reply.parts.clone()));
-        for part in &reply.parts {
+        self.push_parts(&reply.parts, bytes);
+    }
+
+    pub fn push_parts(&mut self, parts: &[Part], bytes: usize) {
+        self.log.push(Entry::Model(parts.to_vec()));
+        for part in parts {
             if let Part::Call(call) = part {
                 self.log.push(Entry::Result(call.id.clone(), lines(self.log.len(), bytes)));
             }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::text::quote;
-use super::{MarkSite, MarkerPlace, RequestIndex, Spliced, ToolResult};
+use super::{LongArguments, MarkSite, MarkerPlace, RequestIndex, Spliced, ToolResult};
 use crate::Dialect;
 
 /// The most cache markers that Messages accepts.
@@ -62,6 +62,11 @@ impl Editor {
             self.replace(part.end..result.content.end - 1, "");
         }
         self.replace(result.kept_text.quoted(), &quote(text));
+    }
+
+    /// Gives a call the arguments that [`LongArguments::with`] wrote.
+    pub fn replace_arguments(&mut self, arguments: &LongArguments, json: &str) {
+        self.replace(arguments.place.clone(), &arguments.in_request(json));
     }
 
     /// Declares one more tool, after the client's own.

@@ -1,5 +1,6 @@
 //! Indexes a request in one pass, without building or unescaping it, and splices edits into it.
 
+mod arguments;
 mod edit;
 mod node;
 mod read;
@@ -15,6 +16,7 @@ use std::sync::LazyLock;
 use bytes::Bytes;
 use memchr::memmem::Finder;
 
+pub use arguments::LongArguments;
 pub use edit::{Editor, ToolDefinition};
 pub use splice::{Pieces, Spliced};
 pub use text::spelling;
@@ -74,6 +76,10 @@ pub struct Call {
     id: Text,
     name: Text,
     arguments: Range<usize>,
+    /// The arguments are an `input`, which is never JSON within a string.
+    is_input: bool,
+    /// A provider has signed it, or the message that it is in.
+    is_signed: bool,
 }
 
 /// A tool result in the history.
@@ -129,6 +135,8 @@ pub struct RequestIndex {
     texts: Vec<Text>,
     tool_names: Vec<Text>,
     has_tools: bool,
+    /// It declares a tool whose calls a reply's decoder does not read: a custom one on Chat.
+    has_unread_calls: bool,
     tool_list: Option<ToolList>,
     /// In the provider's order: tools, system, messages, then the top-level one.
     markers: Vec<(MarkerPlace, Marker)>,

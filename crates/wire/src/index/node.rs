@@ -4,6 +4,7 @@
 
 use std::ops::Range;
 
+use super::arguments::is_signature;
 use super::scanner::{Scanned, Scanner};
 use super::text::Text;
 
@@ -55,6 +56,8 @@ pub(super) struct Node {
     pub children: Vec<Node>,
     pub children_span: Range<usize>,
     pub arguments: Range<usize>,
+    pub is_input: bool,
+    pub is_signed: bool,
     pub is_error: bool,
     pub marker: Option<Marker>,
     /// It has a `cache_control` key, though perhaps a null one.
@@ -115,12 +118,13 @@ impl Node {
             (b"arguments" | b"input", _) => {
                 let start = scanner.at;
                 self.weight += scanner.skip()?;
-                self.arguments = start..scanner.at;
+                (self.arguments, self.is_input) = (start..scanner.at, key == b"input");
             }
             (_, b'n') => scanner.skip().map(drop)?,
             _ => {
                 let start = scanner.at;
                 self.weight += scanner.skip()?;
+                self.is_signed |= is_signature(key);
                 self.annotated |= &scanner.bytes[start..scanner.at] != b"[]";
             }
         }

@@ -31,6 +31,7 @@ pub(super) fn request(dialect: Dialect, body: Bytes) -> Scanned<RequestIndex> {
         texts: Vec::new(),
         tool_names: Vec::new(),
         has_tools: false,
+        has_unread_calls: false,
         tool_list: None,
         markers: Vec::new(),
         thinking_cuts: Vec::new(),
@@ -128,6 +129,8 @@ impl<'a> Reader<'a> {
         let mut weight = 0;
         for tool in tools {
             self.index.has_tools = true;
+            self.index.has_unread_calls |=
+                self.index.dialect == Dialect::Chat && *self.word(tool.kind) == *b"custom";
             self.index.tool_names.extend(tool.name);
             self.index.markers.extend(tool.marker.clone().map(|marker| (MarkerPlace::Tools, marker)));
             weight += FRAMING_WEIGHT + tool.weight + self.declare(&tool.children);
@@ -191,7 +194,7 @@ impl<'a> Reader<'a> {
     /// One item of a Responses input.
     fn item(&mut self, node: &Node) {
         match &*self.word(node.kind) {
-            b"function_call" | b"custom_tool_call" => self.call(node),
+            b"function_call" | b"custom_tool_call" => self.call(node, node.is_signed),
             b"function_call_output" | b"custom_tool_call_output" => self.result(node),
             b"reasoning" => self.push(BlockKind::Thinking, self.weigh(node), MarkSite::None),
             b"additional_tools" => {
@@ -223,7 +226,9 @@ impl<'a> Reader<'a> {
             }
             _ => self.push(self.speaker(node), self.weigh(node), MarkSite::None),
         }
-        node.children.iter().for_each(|call| self.call(call));
+        // Of parallel calls only the first has the signature.
+        let is_signed = node.is_signed || node.children.iter().any(|call| call.is_signed);
+        node.children.iter().for_each(|call| self.call(call, is_signed));
     }
 
     fn content_blocks(&mut self, message: &Node, parts: &[Node], previous_end: Option<usize>) {
@@ -241,7 +246,7 @@ impl<'a> Reader<'a> {
             let markers = inner.iter().chain([part]).filter_map(|node| node.marker.clone());
             self.index.markers.extend(markers.map(|marker| (MarkerPlace::Block(block), marker)));
             match &*self.word(part.kind) {
-                b"tool_use" => self.call(part),
+                b"tool_use" => self.call(part, part.is_signed),
                 b"tool_result" => self.result(part),
                 kind if is_thinking(kind) => {
                     // Each cut takes one comma with it. An empty message is refused, so that goes whole.
@@ -263,9 +268,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn call(&mut self, node: &Node) {
+    fn call(&mut self, node: &Node, is_signed: bool) {
         let (id, name) = (node.call_id.unwrap_or_default(), node.name.unwrap_or_default());
-        let call = Call { arguments_weight: node.weight, id, name, arguments: node.arguments.clone() };
+        let (arguments, is_input) = (node.arguments.clone(), node.is_input);
+        let call = Call { arguments_weight: node.weight, id, name, arguments, is_input, is_signed };
         self.push(BlockKind::Call(call), FRAMING_WEIGHT + id.len + name.len + node.weight, MarkSite::None);
     }
 

@@ -5,11 +5,16 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::event::is_call;
-use crate::{Dialect, Part, Reply};
+use crate::decode::lenient;
+use crate::{Dialect, Part, Reply, ToolCall};
 
 /// The result of a real call that came in a hidden generation.
 pub const NOT_RUN: &str =
     "Not run, because it came in the same reply as a recall. Call it again if it is still right.";
+
+/// The result of each real call of a generation that wrote a receipt into one.
+pub const COPIED_RECEIPT: &str = "[bowline error=copied_receipt]\nNot run, because a call in this reply holds a \
+    receipt in place of real text. Write the text out in full. bowline_recall returns what a receipt stands for.";
 
 /// A generation in its dialect's own form, with the parts that Bowline does not understand.
 #[derive(Clone, Debug)]
@@ -53,10 +58,22 @@ impl Output {
         }
     }
 
-    /// The round as items joined by commas. Calls of `tool` get `answers`, in order; others are not run.
+    /// Whether `test` holds for a string in the call of a tool other than `except`. `reply` has the
+    /// arguments as they were written, and the parts have the kinds of call that a reply leaves out.
+    pub fn any_call_text(&self, reply: &Reply, except: &str, test: &dyn Fn(&str) -> bool) -> bool {
+        let in_arguments = |call: &ToolCall| {
+            lenient::parse(&call.arguments)
+                .map_or_else(|_| test(&call.arguments), |json| any_text(&json, test))
+        };
+        let is_other = |part: &&Value| is_call(part) && !is_call_of(part, except);
+        reply.parts.iter().filter_map(Part::call).filter(|call| call.name != except).any(in_arguments)
+            || self.parts.iter().filter(is_other).any(|call| any_text(call, test))
+    }
+
+    /// The round as items joined by commas. Calls of `tool` get `answers`, in order, and others `not_run`.
     ///
     /// `request` is the body that it continues.
-    pub fn into_history(self, request: &[u8], tool: &str, answers: &[String]) -> String {
+    pub fn into_history(self, request: &[u8], tool: &str, answers: &[String], not_run: &str) -> String {
         let Self { dialect, mut parts, mut message } = self;
         parts.retain(|part| {
             part.is_object() && part["text"].as_str().is_none_or(|text| !text.trim().is_empty())
@@ -72,9 +89,8 @@ impl Output {
                 id = format!("{id}_{}", ids.len());
             }
             call[id_key] = id.as_str().into();
-            let is_ours =
-                call.get("function").unwrap_or(call)["name"] == tool && call["type"] != "custom_tool_call";
-            let text = if is_ours { answers.next() } else { None }.map_or(NOT_RUN, String::as_str);
+            let text =
+                if is_call_of(call, tool) { answers.next() } else { None }.map_or(not_run, String::as_str);
             results.push(match dialect {
                 Dialect::Chat => json!({"role": "tool", "tool_call_id": id, "content": text}),
                 Dialect::Messages => json!({"type": "tool_result", "tool_use_id": id, "content": text}),
@@ -105,6 +121,19 @@ impl Output {
             }
         };
         items.iter().map(Value::to_string).collect::<Vec<_>>().join(",")
+    }
+}
+
+fn is_call_of(call: &Value, tool: &str) -> bool {
+    call.get("function").unwrap_or(call)["name"] == tool && call["type"] != "custom_tool_call"
+}
+
+fn any_text(value: &Value, test: &dyn Fn(&str) -> bool) -> bool {
+    match value {
+        Value::String(text) => test(text),
+        Value::Array(items) => items.iter().any(|item| any_text(item, test)),
+        Value::Object(members) => members.values().any(|member| any_text(member, test)),
+        _ => false,
     }
 }
 

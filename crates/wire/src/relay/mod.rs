@@ -10,7 +10,7 @@ mod rewrite;
 use serde_json::{Value, json};
 
 pub use error::error_body;
-pub use hidden::{NOT_RUN, Output};
+pub use hidden::{COPIED_RECEIPT, NOT_RUN, Output};
 
 use crate::decode::lenient;
 use crate::{Dialect, Frame};

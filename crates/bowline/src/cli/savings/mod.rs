@@ -15,7 +15,7 @@ use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use bowline_context::Settings;
-use bowline_proxy::{Mode, Options};
+use bowline_proxy::{Mode, Options, Policy};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde_json::Value;
 use walkdir::WalkDir;
@@ -38,6 +38,9 @@ pub struct Args {
     /// Price every request as this model's, whatever the logs say
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// The projection policy to price: v1 or lean [default: v1]
+    #[arg(long, value_name = "ID")]
+    policy: Option<Policy>,
     /// Print one JSON object in place of the table
     #[arg(long)]
     json: bool,
@@ -48,6 +51,7 @@ pub fn run(args: Args) -> Result<u8, Error> {
     let Options { mode, policy, keep_tools, prices, .. } = ProjectionFlags::default().options()?;
     // Someone who has not turned projection on yet wants to know what it would do.
     let mode = if mode == Mode::Duplicates { mode } else { Mode::On };
+    let policy = args.policy.unwrap_or(policy);
     pricer.settings = Settings { mode, policy, keep_tools, prices, ..Settings::default() };
     pricer.model = args.model;
     let files = list(&args.paths, &mut report)?;
