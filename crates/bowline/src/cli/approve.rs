@@ -61,3 +61,9 @@ pub fn understood(line: &str, request: &ApprovalRequest) -> Option<Approval> {
         _ => None,
     }
 }
+
+/// Reads the answer to a question that has been asked.
+pub fn reads_yes() -> io::Result<bool> {
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}

@@ -9,6 +9,7 @@ mod consult;
 mod contracts_file;
 mod demo;
 mod doctor;
+mod eval;
 mod flags;
 mod mcp;
 mod output;
@@ -58,6 +59,8 @@ enum Command {
     Wrap(wrap::Args),
     /// Estimate from your own logs what the proxy would have saved
     Savings(savings::Args),
+    /// Run long tasks on your own model with projection off and on, and compare
+    Eval(eval::Args),
     /// Add, list or remove prompts that wake a session at set times
     #[command(subcommand)]
     Schedules(schedules::Command),
@@ -101,6 +104,7 @@ fn dispatch(command: Command) -> Result<u8, Error> {
         Command::Proxy(args) => proxy::run(args),
         Command::Wrap(args) => block_on(wrap::run(args)),
         Command::Savings(args) => savings::run(args),
+        Command::Eval(args) => block_on(eval::run(args)),
         Command::Schedules(command) => block_on(schedules::run(command)),
         Command::Ps(args) => block_on(consult::ps(args)),
         Command::Consult(args) => block_on(consult::run(args)),

@@ -75,6 +75,5 @@ fn is_confirmed() -> io::Result<bool> {
     }
     write!(io::stdout(), "Hooks and servers run outside the sandbox. Trust these? [y/N] ")?;
     io::stdout().flush()?;
-    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+    super::approve::reads_yes()
 }

@@ -12,6 +12,7 @@ mod crash;
 mod domain_files;
 mod dynamic_context;
 mod embedding;
+mod eval;
 mod examples;
 mod first_use;
 mod fuzz;
