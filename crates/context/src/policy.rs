@@ -69,7 +69,7 @@ pub(crate) struct Rules {
     pub min_foldable: usize,
     /// A string this long in an old call's arguments is folded too.
     pub min_argument: Option<usize>,
-    /// The least that a fold must remove: about what one recall costs, which any fold may bring about.
+    /// The least that a fold must remove. A smaller gain is lost to the first few recalls that it brings about.
     pub min_fold: usize,
     /// The most by which a fold may put the conversation's bill above the direct one, should it end there.
     pub max_overrun: f64,
@@ -84,7 +84,7 @@ const V1: Rules = Rules {
     excerpt: 8 * 1024,
     min_foldable: 128,
     min_argument: None,
-    min_fold: 4096,
+    min_fold: 16_000,
     max_overrun: 0.15,
     tool: ToolDefinition {
         name: RECALL_TOOL,

@@ -43,8 +43,9 @@ fn a_copied_receipt_is_never_run_and_the_session_keeps_its_policy() {
         let (seen, sent) = (inspections(&world).pop().unwrap(), provider.requests().pop().unwrap());
         assert_has(sent.calls()[0].arguments["content"].as_str().unwrap(), "[bowline ref=");
         let calls = seen["items"].as_array().unwrap().iter().filter_map(|item| item["calls"].as_array());
-        let rebuilt: Vec<_> = calls.flatten().map(|call| &call["input"]).collect();
-        assert_eq!(rebuilt, sent.calls().iter().map(|call| &call.arguments).collect::<Vec<_>>());
+        let rebuilt: Vec<Value> =
+            calls.flatten().map(|call| call["arguments"].as_str().unwrap().parse().unwrap()).collect();
+        assert_eq!(rebuilt, sent.calls().iter().map(|call| call.arguments.clone()).collect::<Vec<_>>());
         assert_eq!(
             json!([seen["projection"]["policy"], seen["receipts"][0]["kind"]]),
             json!(["lean", "argument"])

@@ -1,5 +1,7 @@
 //! The moments at which a fold may happen, and what one does.
 
+use std::collections::VecDeque;
+
 use super::old::Old;
 use super::{Content, Reach, Walk};
 use crate::models::Cache;
@@ -16,6 +18,10 @@ pub(super) struct State {
     pub cache_entries: Vec<usize>,
     /// The first step whose thinking is still sent.
     pub first_thinking: Option<usize>,
+    /// The latest steps, oldest first. A hidden round is none: it must not age the results that it is about.
+    fresh: VecDeque<usize>,
+    /// The generation in progress has called the recall tool.
+    pub recalls: bool,
     /// How many entries are no longer fresh.
     pub aged: usize,
     /// Those of them that are not folded yet.
@@ -52,6 +58,12 @@ impl Walk<'_> {
             return Ok(());
         }
         self.spend(PASSES_OVER_PINNED * self.folding.pinned.len())?;
+        if !std::mem::take(&mut self.folding.recalls) {
+            if self.folding.fresh.len() == self.rules.fresh_steps {
+                self.folding.fresh.pop_front();
+            }
+            self.folding.fresh.push_back(self.steps.len() - 1);
+        }
         let fresh_from = self.fresh_from();
         let (state, entries) = (&mut self.folding, &mut self.entries);
         while let Some(entry) = entries.get(state.aged).filter(|entry| entry.step < fresh_from) {
@@ -76,7 +88,7 @@ impl Walk<'_> {
     }
 
     pub(super) fn fresh_from(&self) -> usize {
-        self.steps.len().saturating_sub(self.rules.fresh_steps)
+        self.folding.fresh.front().copied().unwrap_or(0)
     }
 
     /// Turns the old entries from position `from` on into receipts, just before `block`.

@@ -30,7 +30,9 @@ pub(super) fn repeated_lengths(index: &RequestIndex, least: usize) -> Vec<usize>
 
 impl<'a> Walk<'a> {
     pub(super) fn note_call(&mut self, block: usize, call: &'a Call) {
-        let count = self.tools.entry(self.index.call_name(call)).or_default();
+        let tool = self.index.call_name(call);
+        self.folding.recalls |= tool == RECALL_TOOL;
+        let count = self.tools.entry(tool).or_default();
         *count += 1;
         self.open.push_back((call, *count));
         // A receipt that the model copies into a call is caught only where a hidden round can follow.

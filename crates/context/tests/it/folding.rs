@@ -50,6 +50,13 @@ fn a_cache_of_endings_is_mostly_rewritten_from_where_it_can_still_be_read() {
 }
 
 #[test]
+fn hidden_rounds_do_not_age_the_last_three_steps() {
+    let mut turns = reading(5);
+    turns.extend((0..4).map(|_| step("bowline_recall", "found")));
+    assert_eq!(plan_with(Chat, &request(Chat, &turns), &fold_at(&[9])).receipts().len(), 2);
+}
+
+#[test]
 fn a_requested_fold_happens_once_and_stays() {
     let now = plan_with(Chat, &request(Chat, &reading(5)), &fold_at(&[5]));
     assert_eq!((now.steps(), now.folds_now(), now.receipts().len()), (5, true, 2));
