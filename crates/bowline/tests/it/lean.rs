@@ -5,7 +5,7 @@ use bowline_testkit::{Provider, Received, Reply};
 use serde_json::{Value, json};
 
 use crate::projection::{BINDS, RECALL, inspections, records};
-use crate::support::{APIS, World, assert_has, done, provider, write};
+use crate::support::{APIS, World, done, provider, write};
 
 const WRITES: usize = 22;
 
@@ -15,6 +15,12 @@ fn content(step: usize) -> String {
 
 fn read_first() -> Reply {
     Reply::call(RECALL, json!({"op": "read", "ref": Reference::of(&content(0))}))
+}
+
+/// The first call that is folded, and its receipt. A fold may pass over the oldest.
+fn first_receipt(request: &Received) -> (usize, &str) {
+    let contents = request.calls().into_iter().map(|call| call.arguments["content"].as_str().unwrap());
+    contents.enumerate().find(|(_, content)| content.starts_with("[bowline ref=")).unwrap()
 }
 
 fn recalled(request: &Received) -> &str {
@@ -27,7 +33,7 @@ fn a_copied_receipt_is_never_run_and_the_session_keeps_its_policy() {
         let model = |request: &Received| {
             let reply = match request.index.checked_sub(WRITES) {
                 None => write(&format!("f{}", request.index), &content(request.index)),
-                Some(0) => write("wrong", request.calls()[0].arguments["content"].as_str().unwrap()),
+                Some(0) => write("wrong", first_receipt(request).1),
                 Some(1) => read_first(),
                 Some(2) => write("copy", recalled(request)),
                 Some(_) => done(),
@@ -41,7 +47,7 @@ fn a_copied_receipt_is_never_run_and_the_session_keeps_its_policy() {
 
         world.run(&provider, api, &["More", "-s", "s", "--policy", "v1"]).exits(0);
         let (seen, sent) = (inspections(&world).pop().unwrap(), provider.requests().pop().unwrap());
-        assert_has(sent.calls()[0].arguments["content"].as_str().unwrap(), "[bowline ref=");
+
         let calls = seen["items"].as_array().unwrap().iter().filter_map(|item| item["calls"].as_array());
         let rebuilt: Vec<Value> =
             calls.flatten().map(|call| call["arguments"].as_str().unwrap().parse().unwrap()).collect();
@@ -50,7 +56,10 @@ fn a_copied_receipt_is_never_run_and_the_session_keeps_its_policy() {
             json!([seen["projection"]["policy"], seen["receipts"][0]["kind"]]),
             json!(["lean", "argument"])
         );
-        assert_eq!(seen["receipts"][0]["seq"], records(&world.log("s"), "reply")[0]["seq"]);
+        assert_eq!(
+            seen["receipts"][0]["seq"],
+            records(&world.log("s"), "reply")[first_receipt(&sent).0]["seq"]
+        );
     }
 }
 
