@@ -125,7 +125,9 @@ impl Node {
                 let start = scanner.at;
                 self.weight += scanner.skip()?;
                 self.is_signed |= is_signature(key);
-                self.annotated |= &scanner.bytes[start..scanner.at] != b"[]";
+                let written = &scanner.bytes[start..scanner.at];
+                self.annotated |=
+                    !matches!(written, [b'[', inside @ .., b']'] if inside.trim_ascii().is_empty());
             }
         }
         Ok(())

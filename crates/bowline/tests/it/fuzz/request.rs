@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use bowline_context::{Plan, Recall, Reference, Settings};
+use bowline_context::{Plan, Policy, Recall, Reference, Settings};
 use bowline_wire::Dialect;
 use bowline_wire::index::{BlockKind, Editor, IndexError, RequestIndex, Spliced, spelling};
 use serde::de::IgnoredAny;
@@ -28,7 +28,9 @@ pub fn check(input: &[u8]) {
         };
         assert!(is_json, "what is not JSON was indexed");
         check_index(&index, value.as_ref());
-        check_plans(dialect, &body, value.as_ref());
+        for policy in [Policy::V1, Policy::Lean] {
+            check_plans(dialect, policy, &body, value.as_ref());
+        }
     }
 }
 
@@ -48,9 +50,13 @@ fn check_index(index: &RequestIndex, value: Option<&Value>) {
     }
 }
 
-fn check_plans(dialect: Dialect, body: &[u8], value: Option<&Value>) {
-    let settings =
-        Settings { fold_at: (4..12).collect(), uncapped_tools: vec!["*".into()], ..Settings::default() };
+fn check_plans(dialect: Dialect, policy: Policy, body: &[u8], value: Option<&Value>) {
+    let settings = Settings {
+        policy,
+        fold_at: (4..12).collect(),
+        uncapped_tools: vec!["*".into()],
+        ..Settings::default()
+    };
     let plan = |body: &[u8]| Plan::new(dialect, body.to_vec().into(), &settings, &|| false);
     let planned = plan(body);
     let overflow = Plan::for_overflow(dialect, body.to_vec().into(), &settings);
