@@ -208,8 +208,9 @@ impl Proxy {
         command.env_clear().env("HOME", home.path()).env("BOWLINE_HOME", home.path());
         let (mut process, mut said) = (command.stderr(Stdio::piped()).spawn()?, String::new());
         BufReader::new(process.stderr.as_mut().unwrap()).read_line(&mut said)?;
-        let address = said.trim().strip_prefix("Listening on http://").ok_or(said.as_str())?;
-        Ok(Self { client: Client::new(address, "key"), process })
+        let address = said.trim().strip_prefix("Listening on http://");
+        let proxy = Self { client: Client::new(address.unwrap_or_default(), "key"), process };
+        if address.is_some() { Ok(proxy) } else { Err(format!("the proxy did not start: {said}").into()) }
     }
 
     fn peak_mib(&self) -> Outcome<f64> {
