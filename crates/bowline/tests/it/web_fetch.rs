@@ -223,6 +223,20 @@ fn a_proxy_is_used_only_if_the_user_says_so() {
     }
 }
 
+#[test]
+fn an_abort_ends_a_fetch_that_stalls() {
+    let (_held, stall) = std::sync::mpsc::channel::<()>();
+    let site = Site::start(move |_| typed("text/plain", format!("{:?}", stall.recv())));
+    let (world, provider) = (site.world(""), script([site.url("")]));
+    let child = world.run_command(&provider, "chat", &["Work", "--allow-net", "--json"]).spawn().unwrap();
+    wait_until(|| site.hits() == 1);
+    signal(&child, nix::sys::signal::Signal::SIGINT);
+    assert_has(
+        Ran::after(child).exits(130).events("tool_finished")[0]["text"].as_str().unwrap(),
+        "cancelled",
+    );
+}
+
 struct Person(Arc<Mutex<Vec<Value>>>);
 
 #[bowline::async_trait]

@@ -1,6 +1,7 @@
 //! One server's settings.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -156,8 +157,11 @@ impl Entry {
             None => policy.workspace().to_owned(),
         };
         let mut words = vec![variables.expand(command.0.trim())?];
-        if self.args.0.is_empty() && !folder.join(&words[0]).exists() {
-            // Some clients take a whole command line here.
+        // Some clients take a whole command line here. Whether it is one must not depend on what the
+        // workspace holds, or the model could make a file of that name.
+        let path = Path::new(&words[0]);
+        let is_installed = path.is_absolute() && path.is_file() && !path.starts_with(policy.workspace());
+        if self.args.0.is_empty() && !is_installed && !matches!(origin, Origin::Editor) {
             let written = shlex::split(&command.0).ok_or("its command has an open quote")?;
             words = written.iter().map(|word| variables.expand(word)).collect::<Result<_, _>>()?;
         }
@@ -170,6 +174,7 @@ impl Entry {
             Origin::Plugin(plugin) => plugin.program(Vec::new()),
             _ => Program::default(),
         };
+        program.env.iter().for_each(|(name, value)| variables.note(name, value));
         program.path = match path.strip_prefix("~/") {
             Some(rest) => policy.resolve("~").join(rest).into(),
             None if path.contains('/') => folder.join(path).into(),

@@ -84,7 +84,8 @@ impl<'a> Variables<'a> {
         own.map(|(_, value)| value).or_else(|| self.policy.child_variable(&name))
     }
 
-    fn note(&mut self, name: &str, value: &str) {
+    /// Keeps the value as a secret if its name says so, and the secrets of a URL.
+    pub fn note(&mut self, name: &str, value: &str) {
         let value = value.trim();
         if is_secret_name(name) && !(value.starts_with('/') && Path::new(value).exists()) {
             // The second is the token of `Bearer TOKEN`.

@@ -38,6 +38,13 @@ fn a_projects_server_starts_only_while_it_is_trusted() {
 }
 
 #[test]
+fn a_file_named_like_a_command_line_does_not_run_in_its_place() {
+    let world = project(json!({"command": "python3 tools/server.py"}));
+    world.write("python3 tools/server.py", "#!/bin/sh\nexit 1");
+    assert_has(&world.bowline(&["mcp", "--trust"]).exits(0).stdout, "9 tools");
+}
+
+#[test]
 fn a_plugins_server_gets_its_variables_and_no_key() {
     let world = World::new();
     let env = json!({"DATA": "${CLAUDE_PLUGIN_DATA}", "PORT": 80, "SITE": "${user_config.site}", "X": "${MY_API_KEY}"});
