@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bowline_wire::Usage;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::log::{CallStatus, Entry, Origin, Record};
 use crate::{ArtifactReport, CheckReport, Contract, TurnReport};
@@ -12,7 +12,7 @@ use crate::{ArtifactReport, CheckReport, Contract, TurnReport};
 pub type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
 
 /// Something that happened in a session.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Event {
     /// What it was.
@@ -24,7 +24,7 @@ pub struct Event {
 }
 
 /// The kinds of event. More may be added, and more fields to each.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "docs/cli.md lists the fields")]
@@ -82,7 +82,7 @@ pub enum EventKind {
 }
 
 /// A tool call in a reply.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Call {
     /// Its result has the same id.

@@ -52,7 +52,7 @@ pub use secrets::Secrets;
 pub use session::{Equipment, Session, fork};
 pub use shell::{Shell, ShellCommand, ShellError, ShellExit, ShellOutput};
 pub use spending::Spending;
-pub use task::{Limits, MAX_PROMPT_BYTES, Task, TaskError};
+pub use task::{Limits, MAX_PROMPT_BYTES, Parcel, Task, TaskError};
 pub use tokio_util::sync::CancellationToken;
 pub use tool::{Permission, Tool, ToolContext, ToolError, ToolOutput};
 pub use witness::Witness;

@@ -182,6 +182,16 @@ impl Session {
     pub async fn close(&self, grace: Duration) {
         self.shared.gate().close(grace).await;
     }
+
+    /// Closes it for another node to go on with. Only a store with leases can do this.
+    pub async fn hand_over(&self, grace: Duration) {
+        self.shared.gate().hand_over(grace).await;
+    }
+
+    /// Whether its lease has ended. It then closes by itself.
+    pub fn is_lost(&self) -> bool {
+        self.shared.gate().is_lost()
+    }
 }
 
 /// Copies a session, as it stands, under a new id.

@@ -149,6 +149,26 @@ impl Task {
     }
 }
 
+/// A person's task on its way to the node that holds its session. It is never read from a caller.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Parcel {
+    id: Option<String>,
+    prompt: Option<String>,
+    demands: Demands,
+    limits: Limits,
+}
+
+impl Parcel {
+    pub fn pack(Task { id, prompt, demands, limits, .. }: Task) -> Self {
+        Self { id, prompt, demands, limits }
+    }
+
+    pub fn unpack(self) -> Task {
+        let Self { id, prompt, demands, limits } = self;
+        Task { id, prompt, demands, limits, abort: CancellationToken::new() }
+    }
+}
+
 /// Why a task was refused. No model was called and nothing was logged.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]

@@ -34,6 +34,17 @@ impl Writer {
         self.log.open_turn().map(|turn| turn.id.clone())
     }
 
+    async fn end(&mut self) {
+        let ending = HookEvent::SessionEnd { reason: "other".to_owned() };
+        let answers = caught(self.session.consult(&ending, self.log.entries())).await.unwrap_or_default();
+        let mut records: Vec<_> = answers.iter().flat_map(|answer| answer.notices()).collect();
+        // A turn that a failing store left open keeps its context, like one that crashed.
+        records.extend(
+            (!self.log.context().is_empty() && self.log.open_turn().is_none()).then_some(Record::Closed),
+        );
+        self.session.record_or_report(&mut self.log, records).await;
+    }
+
     /// Runs a turn, and takes its ticket off the shelf if the log has its outcome.
     async fn turn(&mut self, ticket: Ticket, abort: CancellationToken) -> Result<TurnReport, TaskError> {
         let may_be_shelved = ticket.is_stored || self.log.open_turn().is_some();
@@ -73,17 +84,15 @@ impl Runner for Writer {
         self.session.record_or_report(&mut self.log, vec![Record::Notice { text }]).await;
     }
 
+    fn lost(&self) -> CancellationToken {
+        self.log.lost()
+    }
+
     async fn close(mut self) {
-        if !self.session.is_greeted.load(Ordering::Relaxed) {
-            return;
+        // A session that goes on elsewhere has not ended.
+        if self.session.is_greeted.load(Ordering::Relaxed) && !self.lost().is_cancelled() {
+            self.end().await;
         }
-        let ending = HookEvent::SessionEnd { reason: "other".to_owned() };
-        let answers = caught(self.session.consult(&ending, self.log.entries())).await.unwrap_or_default();
-        let mut records: Vec<_> = answers.iter().flat_map(|answer| answer.notices()).collect();
-        // A turn that a failing store left open keeps its context, like one that crashed.
-        records.extend(
-            (!self.log.context().is_empty() && self.log.open_turn().is_none()).then_some(Record::Closed),
-        );
-        self.session.record_or_report(&mut self.log, records).await;
+        self.log.release().await;
     }
 }

@@ -25,6 +25,7 @@ pub struct Config {
     pub mcp: crate::mcp::McpConfig,
     pub web_fetch: bowline_tools::WebSettings,
     pub retry: RetryPolicy,
+    pub store: crate::stores::StoreConfig,
     pub context: Projection,
     pub traces: crate::telemetry::TracesConfig,
     providers: BTreeMap<String, ProviderConfig>,

@@ -26,6 +26,12 @@ pub fn is_own_child() -> bool {
     std::env::var_os("BOWLINE_CHILD").is_some()
 }
 
+/// Refuses a command that only a person may give.
+pub fn ensure_person(command: &str) -> Result<(), Error> {
+    let refusal = format!("`{command}` speaks for a person, so a command that Bowline started cannot use it");
+    if is_own_child() { Err(Error::Settings(refusal)) } else { Ok(()) }
+}
+
 pub const NO_PERSON: &str =
     "is refused in a command that Bowline started: only a person can agree to the cost";
 
@@ -45,7 +51,7 @@ impl Runtime {
             return Err(Error::Settings(format!("[consult] deadline is {DEADLINE:?} at most")));
         }
         Ok(Helper {
-            directory: Directory { store: parts.store.clone(), root: settings.served_root() },
+            directory: Directory { store: parts.store.clone(), scope: settings.scope() },
             client: settings.client.clone(),
             model,
             secrets: settings.secrets(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bowline_agent::consult::{Caller, Consent, Helper};
 use bowline_agent::schedule::Schedules;
-use bowline_agent::store::{SessionInfo, Store};
+use bowline_agent::store::{Scope, SessionInfo, Store};
 use bowline_gateway::{Attendance, FileUse, Host, HubError, Introduction};
 use bowline_model::Model;
 use bowline_tools::{Access, Policy};
@@ -89,7 +89,7 @@ impl Host for RuntimeHost {
         options.stored = Some(info);
         options.approver = Some(attendance.approver);
         options.observer = Some(attendance.observer);
-        let session = self.runtime.session(options).await?;
+        let session = self.runtime.narrowed(&attendance.scope).session(options).await?;
         for warning in session.warnings() {
             self.warn(&format!("session {}: {warning}", session.id()));
         }
@@ -103,7 +103,12 @@ impl Host for RuntimeHost {
         Ok((session.inner, introduction))
     }
 
-    fn helper(&self, caller: Caller, allows_cost: bool) -> Result<(Helper, Consent), HubError> {
+    fn helper(
+        &self,
+        caller: Caller,
+        scope: &Scope,
+        allows_cost: bool,
+    ) -> Result<(Helper, Consent), HubError> {
         let consent = match allows_cost {
             true if is_own_child() => {
                 return Err(HubError::forbidden("allowCost", format!("allowCost {NO_PERSON}")));
@@ -111,7 +116,11 @@ impl Host for RuntimeHost {
             true => Consent::Given,
             false => Consent::Sought { session: None, approver: None, budget: 0 },
         };
-        let helper = self.runtime.helper(caller).map_err(|error| HubError::Internal(error.to_string()))?;
+        let helper = self
+            .runtime
+            .narrowed(scope)
+            .helper(caller)
+            .map_err(|error| HubError::Internal(error.to_string()))?;
         Ok((helper, consent))
     }
 

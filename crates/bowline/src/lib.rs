@@ -28,6 +28,7 @@ mod models;
 mod runtime;
 mod session;
 mod skills;
+mod stores;
 mod subagents;
 mod telemetry;
 mod user_file;

@@ -4,16 +4,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_agent::schedule::{Scheduler, Schedules};
-use bowline_agent::store::Store;
+use bowline_agent::store::{Scope, Store};
 use bowline_agent::{DomainHook, Secrets, Validators};
 use bowline_model::{Catalog, Client, Model};
-use bowline_store::SqliteStore;
+
 use bowline_tools::{Policy, PolicyOptions};
 
 use crate::config::{Config, Sandbox};
 use crate::extensions::Extensions;
 use crate::home::Home;
 use crate::models::{self, Choice, ENDPOINT_KEY_VARIABLE};
+use crate::stores::{self, StorePlace};
 use crate::telemetry::{self, Traces};
 use crate::{ContextMode, ContextPolicy, DomainPlugin, Endpoint, Error, Hook, Permissions, Tool, Validator};
 
@@ -21,6 +22,7 @@ use crate::{ContextMode, ContextPolicy, DomainPlugin, Endpoint, Error, Hook, Per
 #[derive(Clone)]
 pub struct Runtime(pub(crate) Arc<Parts>);
 
+#[derive(Clone)]
 pub(crate) struct Parts {
     pub settings: Settings,
     pub store: Arc<dyn Store>,
@@ -30,8 +32,8 @@ pub(crate) struct Parts {
     pub tools: Vec<Arc<dyn Tool>>,
     pub validators: Validators,
     pub hooks: Vec<Arc<dyn Hook>>,
-    pub traces: Traces,
-    pub editor_servers: crate::mcp::EditorServers,
+    pub traces: Arc<Traces>,
+    pub editor_servers: Arc<crate::mcp::EditorServers>,
 }
 
 impl Parts {
@@ -41,6 +43,7 @@ impl Parts {
 }
 
 /// `config.toml`, with the builder's choices laid over it.
+#[derive(Clone)]
 pub(crate) struct Settings {
     pub home: Home,
     pub config: Config,
@@ -49,13 +52,14 @@ pub(crate) struct Settings {
     pub plugins: Vec<PathBuf>,
     pub trust: bool,
     pub served: Option<Served>,
+    pub store: StorePlace,
     choice: Option<Choice>,
 }
 
 /// What `bowline serve` keeps its sessions from.
 #[derive(Clone)]
 pub(crate) struct Served {
-    root: PathBuf,
+    scope: Scope,
     token: String,
 }
 
@@ -64,6 +68,7 @@ pub(crate) struct Served {
 #[must_use]
 pub struct RuntimeBuilder {
     home: Option<PathBuf>,
+    store: Option<String>,
     served: Option<Served>,
     choice: Option<Choice>,
     fallbacks: Vec<String>,
@@ -86,12 +91,31 @@ impl Runtime {
     pub fn builder() -> RuntimeBuilder {
         RuntimeBuilder::default()
     }
+
+    /// The same server's runtime, for the sessions of one named token.
+    pub(crate) fn narrowed(&self, scope: &Scope) -> Self {
+        if scope.owner.is_none() {
+            return self.clone();
+        }
+        let mut parts = Parts::clone(&self.0);
+        // The operator's `--trust` was not given to what a token's holder has written.
+        parts.settings.trust &= parts.settings.scope().root == scope.root;
+        let token = parts.settings.served.take().map(|served| served.token).unwrap_or_default();
+        parts.settings.served = Some(Served { scope: scope.clone(), token });
+        Self(Arc::new(parts))
+    }
 }
 
 impl RuntimeBuilder {
     /// Keeps `config.toml` and the sessions in this folder, as `BOWLINE_HOME` does.
     pub fn home(mut self, folder: impl Into<PathBuf>) -> Self {
         self.home = Some(folder.into());
+        self
+    }
+
+    /// Keeps the sessions in PostgreSQL, given a `postgres://` URL, or else in SQLite in this folder.
+    pub fn store(mut self, address: impl Into<String>) -> Self {
+        self.store = Some(address.into());
         self
     }
 
@@ -144,7 +168,10 @@ impl RuntimeBuilder {
 
     /// Lets tools read only below `root`, and keeps the token from them and from the log.
     pub(crate) fn served(mut self, root: &Path, token: &str) -> Self {
-        self.served = Some(Served { root: root.to_owned(), token: token.to_owned() });
+        self.served = Some(Served {
+            scope: Scope { root: Some(root.to_owned()), owner: None },
+            token: token.to_owned(),
+        });
         self
     }
 
@@ -212,9 +239,9 @@ impl RuntimeBuilder {
         let mut validators = Validators::default();
         validators.register(bowline_formats::validators())?;
         validators.register(self.validators)?;
-        let store = open_store(&settings.home)?;
+        let store: Arc<dyn Store> = settings.store.open().await?;
         Ok(Runtime(Arc::new(Parts {
-            traces: Traces::start(&settings),
+            traces: Traces::start(&settings).into(),
             settings,
             scheduler: Scheduler::new(store.clone()),
             store,
@@ -244,6 +271,7 @@ impl RuntimeBuilder {
         Ok(Settings {
             catalog: config.catalog(&home)?.into(),
             client: Client::new(config.retry),
+            store: config.store.place(self.store.as_deref(), &home)?,
             home,
             config,
             choice,
@@ -252,10 +280,6 @@ impl RuntimeBuilder {
             served: self.served.clone(),
         })
     }
-}
-
-pub(crate) fn open_store(home: &Home) -> Result<Arc<dyn Store>, Error> {
-    Ok(Arc::new(SqliteStore::open(&home.state)?))
 }
 
 impl Settings {
@@ -274,12 +298,13 @@ impl Settings {
 
     /// A server's `--trust` covers its root alone, since a session can write the folders below it.
     pub fn trusts(&self, workspace: &Path) -> bool {
-        self.trust && self.served.as_ref().is_none_or(|served| served.root == workspace)
+        self.trust
+            && self.served.as_ref().is_none_or(|served| served.scope.root.as_deref() == Some(workspace))
     }
 
-    /// The folder that a server's sessions are kept to.
-    pub fn served_root(&self) -> Option<PathBuf> {
-        self.served.as_ref().map(|served| served.root.clone())
+    /// What a server's sessions are kept to.
+    pub fn scope(&self) -> Scope {
+        self.served.as_ref().map(|served| served.scope.clone()).unwrap_or_default()
     }
 
     pub fn secrets(&self) -> Secrets {
@@ -289,6 +314,7 @@ impl Settings {
     fn secret_values(&self) -> Vec<String> {
         let mut values = self.catalog.secrets();
         values.extend(telemetry::secrets());
+        values.extend(self.store.password());
         values.extend(self.served.iter().map(|served| served.token.clone()));
         values.extend(std::env::var(ENDPOINT_KEY_VARIABLE).map(|key| key.trim().to_owned()));
         if let Some(Choice::Endpoint(endpoint)) = &self.choice {
@@ -303,7 +329,10 @@ impl Settings {
 
     pub fn policy_options(&self, workspace: &Path, extensions: &Extensions) -> PolicyOptions {
         let Self { home, config, .. } = self;
-        let mut options = PolicyOptions::new(workspace, home.cache.join("shell"));
+        let Scope { root, owner } = self.scope();
+        // Tokens share no package cache, in which one could plant code for another.
+        let cache = owner.map_or("shell".to_owned(), |owner| format!("shell-{owner}"));
+        let mut options = PolicyOptions::new(workspace, home.cache.join(cache));
         options.mode = config.permissions;
         options.allow_net = config.allow_net;
         options.web = config.web_fetch.clone();
@@ -311,9 +340,12 @@ impl Settings {
         options.external_sandbox = config.sandbox == Sandbox::External;
         options.home = std::env::home_dir();
         options.private = vec![home.config.clone(), home.state.clone()];
+        options.private.extend(self.store.folder().filter(|folder| **folder != home.state).cloned());
         options.secret_variables = self.catalog.key_variables();
+        options.secret_variables.push(stores::STORE_VARIABLE.to_owned());
+        options.secret_variables.extend(self.store.password().map(|_| stores::PASSWORD_VARIABLE.to_owned()));
         options.secret_values = self.secret_values();
-        options.read_root = self.served_root();
+        options.read_root = root;
         extensions.widen(&mut options);
         options
     }

@@ -23,11 +23,13 @@ pub fn parse_toml<T: DeserializeOwned>(path: &Path, text: &str) -> Result<T, Err
     })
 }
 
-/// A time above zero: seconds, or a text such as `90s`, `10m` or `1h 30m`.
+/// A time above zero: seconds, or a text such as `90s`, `10m`, `1h 30m` or `30d`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = match text.trim().parse::<f64>() {
-        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => text.trim().parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok()),
+    let text = text.trim();
+    let days = text.strip_suffix(['d', 'D']).and_then(|days| days.trim().parse::<f64>().ok());
+    let duration = match text.parse().ok().or(days.map(|days| days * 86_400.0)) {
+        Some(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        None => text.parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok()),
     };
     duration
         .filter(|duration| !duration.is_zero())

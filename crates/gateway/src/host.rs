@@ -6,8 +6,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bowline_agent::consult::{Caller, Consent, Helper};
 use bowline_agent::schedule::Schedules;
-use bowline_agent::store::{SessionInfo, Store, StoreError};
-use bowline_agent::{Approver, Limits, Observer, Session, SubmitError};
+use bowline_agent::store::{Scope, SessionInfo, Store, StoreError};
+use bowline_agent::{Approver, Limits, Observer, Session};
+use serde::{Deserialize, Serialize};
+
+use crate::Refusal;
 
 /// Knows the models, tools and permissions.
 #[async_trait]
@@ -33,7 +36,8 @@ pub trait Host: Send + Sync {
     ) -> Result<(Session, Introduction), HubError>;
 
     /// The helper for an outside caller's question, who may have agreed to its cost.
-    fn helper(&self, caller: Caller, allows_cost: bool) -> Result<(Helper, Consent), HubError>;
+    fn helper(&self, caller: Caller, scope: &Scope, allows_cost: bool)
+    -> Result<(Helper, Consent), HubError>;
 
     /// Tells the operator something that no caller is waiting to hear.
     fn warn(&self, text: &str);
@@ -50,18 +54,20 @@ pub enum FileUse {
 /// How the hub wants a session opened.
 pub struct Attendance {
     pub model: Option<String>,
+    /// What its tools may read, and which sessions it may consult.
+    pub scope: Scope,
     pub approver: Arc<dyn Approver>,
     pub observer: Observer,
 }
 
 /// What a person who joins a session should be told.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Introduction {
     pub warnings: Vec<String>,
     pub commands: Vec<SlashCommand>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Serialize, Deserialize)]
 pub struct SlashCommand {
     pub name: String,
     pub description: String,
@@ -81,12 +87,16 @@ pub enum HubError {
     CannotOpen(String),
     #[error("{0} sessions are open and in use, which is the limit; try again later")]
     Full(usize),
+    #[error("the node that holds session {0} does not answer; try again")]
+    Unreachable(String),
+    #[error("{0}")]
+    NoFunds(String),
     #[error("the server is shutting down")]
     ShuttingDown,
     #[error("{0}")]
     Internal(String),
     #[error(transparent)]
-    Submit(#[from] SubmitError),
+    Refused(#[from] Refusal),
     #[error(transparent)]
     Store(#[from] StoreError),
 }

@@ -8,8 +8,11 @@ mod host;
 pub mod http;
 mod hub;
 mod metrics;
+mod refusal;
 
 pub use host::{Attendance, FileUse, Host, HubError, Introduction, SlashCommand};
 pub use hub::{
-    ApprovalEnd, Hub, HubOptions, Lease, NewSession, PendingApproval, Subscription, Tidings, Update,
+    Accepted, Answered, ApprovalEnd, Attended, Client, Hub, HubOptions, NewSession, PendingApproval, Status,
+    Subscription, Tidings, Update,
 };
+pub use refusal::{Reason, Refusal};

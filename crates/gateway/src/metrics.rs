@@ -20,10 +20,13 @@ pub enum Counter {
     Cost,
     Retries,
     Lags,
+    Errands,
+    Takeovers,
+    LeasesLost,
 }
 
 /// Each counter's name and help.
-const COUNTERS: [(Counter, &str, &str); 9] = [
+const COUNTERS: [(Counter, &str, &str); 12] = [
     (Counter::Requests, "http_requests", "HTTP requests answered, by status."),
     (Counter::Turns, "turns", "Turns finished, by outcome."),
     (Counter::TurnSeconds, "turn_seconds", "Time that finished turns took."),
@@ -33,6 +36,9 @@ const COUNTERS: [(Counter, &str, &str); 9] = [
     (Counter::Cost, "cost_usd", "Known cost of finished turns, in US dollars."),
     (Counter::Retries, "model_retries", "Model requests that failed and were sent again."),
     (Counter::Lags, "subscriber_lags", "Times that a subscriber fell behind and lost passing events."),
+    (Counter::Errands, "errands", "Requests that other nodes passed to this one, as the session's writer."),
+    (Counter::Takeovers, "sessions_taken_up", "Sessions opened because they had work left and no writer."),
+    (Counter::LeasesLost, "sessions_lost", "Sessions that this node stopped because its lease had ended."),
 ];
 
 #[derive(Default)]

@@ -10,6 +10,8 @@
 //! assert_eq!(provider.requests()[1].last_result().unwrap().text, "hello");
 //! ```
 //!
+//! It also starts a [`Postgres`] server for the tests that need one.
+//!
 //! A script is a list of [`Reply`] values or a closure, `|request: &Received| Reply::text("…")`.
 //!
 //! Internal to Bowline: only the `bowline` crate has a stable API.
@@ -19,6 +21,7 @@ mod dialect;
 mod gate;
 mod generation;
 mod options;
+mod postgres;
 mod provider;
 mod read;
 mod received;
@@ -29,11 +32,14 @@ mod rules;
 mod script;
 mod server;
 mod signature;
+mod skip;
 
 pub use dialect::{Dialect, Endpoint};
 pub use gate::Gate;
 pub use options::Builder;
+pub use postgres::Postgres;
 pub use provider::Provider;
 pub use received::{Block, CacheTtl, Call, Content, Image, Received, Role, Thinking, Tool, ToolResult};
 pub use reply::{Reply, Usage};
 pub use script::Script;
+pub use skip::skip;

@@ -13,7 +13,7 @@ use super::advice::{Advice, Answer, Code};
 use super::permission::Consent;
 use super::snapshot::{Directory, Snapshot, State};
 use crate::isolation::joined;
-use crate::store::{Shelf, Slot, fresh_id};
+use crate::store::{Shelf, Slot, TokenChange, fresh_id};
 use crate::{Secrets, Spending, text};
 
 /// The fixed prompt, the facts and the question together.
@@ -110,6 +110,7 @@ impl Helper {
             let detail = "a question costs money, and no person has allowed it; the facts alone are free";
             return Err(Answer::unavailable(Code::PermissionRequired, detail));
         }
+        self.ensure_funds().await?;
         self.ensure_current(&snapshot).await?;
 
         advice.cost_usd = None;
@@ -153,6 +154,14 @@ impl Helper {
             Ok(_) => Err(Answer::unavailable(Code::InvalidSource, "what that session published is damaged")),
             Err(error) => Err(Answer::unavailable(Code::InvalidSource, error.to_string())),
         }
+    }
+
+    async fn ensure_funds(&self) -> Result<(), Answer> {
+        let Some(owner) = &self.directory.scope.owner else { return Ok(()) };
+        let token = self.directory.store.tokens().named(owner).await.map_err(|error| error.to_string());
+        let is_priced = self.model.info().prices.is_some();
+        let funded = token.and_then(|token| token.map_or(Ok(()), |token| token.ensure_funds(is_priced)));
+        funded.map_err(|cause| Answer::unavailable(Code::PermissionRequired, cause))
     }
 
     async fn ensure_current(&self, snapshot: &Snapshot) -> Result<(), Answer> {
@@ -217,6 +226,9 @@ impl Helper {
                 let slot = Slot { shelf: Shelf::HelperSpend, session: target, key: &fresh_id() };
                 // The person has the same figures in the answer; the target may even be gone.
                 let _ = self.directory.store.shelve(slot, Some(&spend.to_string())).await;
+                if let Some((owner, usd)) = self.directory.scope.owner.as_ref().zip(cost_usd) {
+                    let _ = self.directory.store.tokens().change(owner, TokenChange::Charge(usd)).await;
+                }
             }
         }
     }

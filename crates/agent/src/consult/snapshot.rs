@@ -1,6 +1,5 @@
 //! A session's facts as another sees them now. Taking one calls no model and touches no log.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -9,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::facts::{ContractFact, MAX_NOTES_BYTES, NOTES_KEY, Notes, Published, STANDING_KEY, Standing};
 use crate::Outcome;
-use crate::store::{SessionInfo, Shelf, Shelved, Store, StoreError};
+use crate::store::{Scope, SessionInfo, Shelf, Shelved, Store, StoreError};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -72,17 +71,12 @@ pub enum SourceError {
 #[derive(Clone)]
 pub struct Directory {
     pub store: Arc<dyn Store>,
-    /// If set, only sessions that work inside this folder.
-    pub root: Option<PathBuf>,
+    pub scope: Scope,
 }
 
 impl Directory {
-    fn sees(&self, session: &SessionInfo) -> bool {
-        self.root.as_ref().is_none_or(|root| session.workspace.starts_with(root))
-    }
-
     pub async fn snapshot(&self, id_or_name: &str) -> Result<Snapshot, SourceError> {
-        let session = self.store.find(id_or_name).await?.filter(|session| self.sees(session));
+        let session = self.scope.find(&*self.store, id_or_name).await?;
         Ok(self.observe(&session.ok_or_else(|| SourceError::NotFound(id_or_name.to_owned()))?).await?)
     }
 
@@ -93,8 +87,7 @@ impl Directory {
 
     /// The same, after passing over `offset` of them.
     pub async fn page(&self, offset: usize, limit: usize) -> Result<(Vec<Snapshot>, usize), StoreError> {
-        let mut sessions = self.store.list().await?;
-        sessions.retain(|session| self.sees(session));
+        let sessions = self.scope.list(&*self.store).await?;
         let mut snapshots = Vec::new();
         for session in sessions.iter().skip(offset).take(limit) {
             match self.observe(session).await {

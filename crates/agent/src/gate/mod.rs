@@ -9,7 +9,8 @@ mod ticket;
 mod work;
 mod worker;
 
-use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
@@ -49,7 +50,7 @@ pub enum SubmitError {
 }
 
 /// What a session is doing.
-#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub struct Activity {
     /// The id of the turn that is running.
@@ -77,6 +78,8 @@ impl Waker {
             works: Default::default(),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
+            lost: OnceLock::new(),
+            is_handing_over: AtomicBool::new(false),
         })))
     }
 
@@ -135,6 +138,9 @@ struct Inner {
     closing: CancellationToken,
     /// The worker has gone, and with it the session's lock.
     closed: CancellationToken,
+    /// The log writer's, once the gate is open.
+    lost: OnceLock<CancellationToken>,
+    is_handing_over: AtomicBool,
 }
 
 impl Gate {

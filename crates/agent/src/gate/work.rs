@@ -75,11 +75,15 @@ impl Works {
         let _ = self.0.subscribe().wait_for(Vec::is_empty).await;
     }
 
+    pub fn cancel(&self) {
+        self.0.borrow().iter().for_each(|live| live.stop.cancel());
+    }
+
     /// Asks all of it to end, waits a little for that, and says what was stopped.
     pub async fn stop(&self) -> Option<String> {
         const WIND_DOWN: std::time::Duration = std::time::Duration::from_secs(5);
         let labels = self.labels();
-        self.0.borrow().iter().for_each(|live| live.stop.cancel());
+        self.cancel();
         let _ = tokio::time::timeout(WIND_DOWN, self.ended()).await;
         (!labels.is_empty()).then(|| format!("stopped background work: {}", labels.join("; ")))
     }

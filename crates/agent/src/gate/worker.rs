@@ -1,6 +1,7 @@
 //! The one task that takes prompts out of the gate, and how it starts and ends.
 
 use std::collections::HashSet;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -19,6 +20,11 @@ pub trait Runner: Send + 'static {
 
     /// Tells a person something between turns.
     async fn notify(&mut self, text: String);
+
+    /// Cancelled once the session may have another writer.
+    fn lost(&self) -> CancellationToken {
+        CancellationToken::new()
+    }
 
     async fn close(self);
 }
@@ -70,13 +76,24 @@ impl Gate {
         }
         queue.ids.extend(past.started);
         queue.chain = past.chain;
+        tokio::spawn(self.clone().stop_when(self.0.lost.get_or_init(|| runner.lost()).clone()));
         tokio::spawn(self.clone().serve(runner, is_autonomous));
         Ok(())
     }
 
+    /// Kills all that runs for a session that is lost. The store takes no record of that, so the next
+    /// writer finds the session as after a crash.
+    async fn stop_when(self, lost: CancellationToken) {
+        if self.0.closed.run_until_cancelled(lost.cancelled()).await.is_some() {
+            self.0.closing.cancel();
+            self.0.works.cancel();
+            self.close(Duration::ZERO).await;
+        }
+    }
+
     async fn serve(self, mut runner: impl Runner, is_autonomous: bool) {
         let closed = self.0.closed.clone().drop_guard();
-        while !self.0.closing.is_cancelled() {
+        while !self.0.closing.is_cancelled() && !runner.lost().is_cancelled() {
             let mut queue = self.0.queue.lock().await;
             let next = queue.next(is_autonomous);
             let has_deferred = matches!(next, Next::Nothing) && is_autonomous && queue.defer_held_back();
@@ -108,7 +125,10 @@ impl Gate {
         }
         queue.waiting.clear();
         drop(queue);
-        if let Some(stopped) = self.0.works.stop().await {
+        if self.0.is_handing_over.load(Ordering::Relaxed) && !self.0.works.labels().is_empty() {
+            self.give_up();
+        }
+        if let Some(stopped) = self.0.works.stop().await.filter(|_| !self.is_lost()) {
             runner.notify(stopped).await;
         }
         runner.close().await;
@@ -121,8 +141,12 @@ impl Gate {
         }
         let started = Instant::now();
         let ran = runner.run(waiting.ticket.clone(), waiting.abort.clone()).await;
-        let dispatch =
-            Dispatch::of_turn(ran, waiting.ticket.limits.time.is_some_and(|time| started.elapsed() >= time));
+        let is_overdue = waiting.ticket.limits.time.is_some_and(|time| started.elapsed() >= time);
+        let dispatch = match waiting.ticket.is_stored && self.is_lost() {
+            // Its outcome is the one in the log, which the next writer may have yet to reach.
+            true => Dispatch::without_turn(DispatchStatus::Deferred, Phase::Running),
+            false => Dispatch::of_turn(ran, is_overdue),
+        };
         let mut queue = self.0.queue.lock().await;
         (queue.running, queue.idle_since) = (None, Instant::now());
         if let Some(key) = waiting.key().filter(|_| dispatch.status == DispatchStatus::Completed) {
@@ -156,6 +180,25 @@ impl Gate {
             waiting.settle(Dispatch::without_turn(DispatchStatus::Completed, Phase::Running));
         }
         self.release(id).await
+    }
+
+    /// Like `close`, but a turn that outlasts `grace` and any background work are left to the next
+    /// writer, as after a crash.
+    pub async fn hand_over(&self, grace: Duration) {
+        self.0.is_handing_over.store(true, Ordering::Relaxed);
+        self.0.closing.cancel();
+        if tokio::time::timeout(grace, self.0.closed.cancelled()).await.is_err() {
+            self.give_up();
+            self.0.closed.cancelled().await;
+        }
+    }
+
+    fn give_up(&self) {
+        self.0.lost.get().into_iter().for_each(CancellationToken::cancel);
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.0.lost.get().is_some_and(CancellationToken::is_cancelled)
     }
 
     /// Starts no further turn, aborts the running one after `grace`, and settles every waiter.

@@ -5,6 +5,7 @@ mod projection;
 mod record;
 
 use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
 
 pub use open_turn::OpenTurn;
 pub use projection::{FoldRecord, Gauge, HiddenRecord, RequestStats, SummaryRecord};
@@ -27,6 +28,15 @@ pub async fn read_log(store: &dyn Store, id: &str) -> Result<Vec<Entry>, StoreEr
             return Ok(entries);
         }
     }
+}
+
+/// What these entries cost, as far as that is known. A subagent's spend is in its own log.
+pub fn own_cost<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> f64 {
+    let cost = |entry: &Entry| match &entry.record {
+        Record::Delegated { .. } => None,
+        record => OpenTurn::tally(std::iter::once(record)).cost_usd,
+    };
+    entries.into_iter().filter_map(cost).sum()
 }
 
 /// The log as its one writer holds it. Memory never runs ahead of the store.
@@ -53,6 +63,15 @@ impl Log {
     /// The turn that has started and not finished.
     pub fn open_turn(&self) -> Option<&OpenTurn> {
         self.open_turn.as_ref()
+    }
+
+    /// Cancelled once this is no longer the session's writer.
+    pub(crate) fn lost(&self) -> CancellationToken {
+        self.writer.lost()
+    }
+
+    pub(crate) async fn release(self) {
+        self.writer.release().await;
     }
 
     pub(crate) fn context(&self) -> &ContextStore {

@@ -10,6 +10,15 @@ impl Turn<'_> {
         self.budget.check().map_err(spent)
     }
 
+    /// Whether the token that owns the session, if one does, can pay for one more request.
+    pub(super) async fn ensure_funds(&self) -> Result<(), Ending> {
+        let Some(owner) = &self.session.info.owner else { return Ok(()) };
+        let token = self.session.gate().store().tokens().named(owner).await?;
+        let is_priced = self.state().cost_usd.is_some()
+            && self.session.equipment.models().all(|model| model.info().prices.is_some());
+        token.map_or(Ok(()), |token| token.ensure_funds(is_priced)).map_err(spent)
+    }
+
     pub(super) fn take_step(&self) -> Result<(), Ending> {
         self.budget.take_step().map_err(spent)
     }

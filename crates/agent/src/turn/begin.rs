@@ -73,6 +73,7 @@ impl<'a> Turn<'a> {
             session,
             log,
             unstored,
+            is_stored,
             limits,
             budget,
             cut_short: CancellationToken::new(),

@@ -51,6 +51,8 @@ impl Turn<'_> {
             let mut running = FuturesOrdered::new();
             for call in batch {
                 let decided = if ending.is_none() { Some(self.permit(call).await) } else { None };
+                // An approval can take longer than a lease.
+                self.ensure_writer()?;
                 running.push_back(execute(match decided {
                     Some(Ok(permitted)) => Ok(permitted),
                     Some(Err(Refusal::Answered(result))) => Err(result),

@@ -59,7 +59,10 @@ impl Turn<'_> {
                 Err(error) => (report.outcome, report.reason) = (Outcome::Failed, Some(error.to_string())),
             }
         }
-        self.session.emit(EventKind::TurnFinished(Box::new(report.clone())));
+        let goes_on_elsewhere = self.is_stored && self.log.lost().is_cancelled();
+        if !goes_on_elsewhere {
+            self.session.emit(EventKind::TurnFinished(Box::new(report.clone())));
+        }
         report
     }
 

@@ -43,6 +43,8 @@ pub(crate) struct Turn<'a> {
     log: &'a mut Log,
     /// Stands in for the log's open turn if the start could not be stored.
     unstored: OpenTurn,
+    /// Its prompt is on the shelf, so that the session's next writer would go on with it.
+    is_stored: bool,
     limits: Limits,
     budget: Budget,
     started: Instant,
@@ -102,6 +104,7 @@ impl<'a> Turn<'a> {
             match self.state().stopped {
                 _ if !self.state().unanswered.is_empty() => self.run_calls().await?,
                 None => {
+                    self.ensure_funds().await?;
                     self.take_step()?;
                     self.ask_model().await?;
                 }
@@ -191,7 +194,15 @@ impl<'a> Turn<'a> {
     }
 
     fn ensure_running(&self) -> Result<(), Ending> {
+        self.ensure_writer()?;
         if self.stop.is_cancelled() { Err(self.interruption()) } else { Ok(()) }
+    }
+
+    fn ensure_writer(&self) -> Result<(), Ending> {
+        match self.log.lost().is_cancelled() {
+            true => Err(StoreError::LeaseLost(self.session.info.id.clone()).into()),
+            false => Ok(()),
+        }
     }
 
     /// Why `stop` was cancelled.

@@ -7,15 +7,14 @@ use bowline_agent::store::Shelf;
 use serde_json::{Value, json};
 
 use super::approve::TerminalApprover;
-use super::flags::ModelFlags;
+use super::flags::{ModelFlags, StoreFlag};
 use super::output::{
     counted, dollars, json_to_stdout, one_line, paint, printable, table, text_to_stdout, to_stderr, to_stdout,
 };
 use super::progress::Progress;
 use super::signals;
 use crate::consulting::{NO_PERSON, is_own_child};
-use crate::home::Home;
-use crate::runtime::open_store;
+
 use crate::{Error, StoreError};
 
 /// Idle sessions that `ps` shows unless all are asked for.
@@ -38,6 +37,8 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     model: ModelFlags,
+    #[command(flatten)]
+    store: StoreFlag,
 }
 
 #[derive(clap::Args)]
@@ -48,17 +49,19 @@ pub struct PsArgs {
     /// Print one JSON object per line, for every session
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    store: StoreFlag,
 }
 
-fn directory() -> Result<Directory, Error> {
-    Ok(Directory { store: open_store(&Home::find()?)?, root: None })
+async fn directory(store: &StoreFlag) -> Result<Directory, Error> {
+    Ok(Directory { store: store.clone().settings()?.store.open().await?, scope: Default::default() })
 }
 
 pub async fn run(args: Args) -> Result<u8, Error> {
     if let Some(question) = args.question.clone() {
         return ask(args, &question).await;
     }
-    let directory = directory()?;
+    let directory = directory(&args.store).await?;
     let snapshot = directory.snapshot(&args.session).await.map_err(|error| match error {
         SourceError::NotFound(name) => StoreError::NotFound(name),
         SourceError::Store(error) => error,
@@ -90,7 +93,7 @@ async fn ask(args: Args, text: &str) -> Result<u8, Error> {
         }
     };
     let is_model_chosen = args.model.is_chosen();
-    let runtime = args.model.builder().build().await?;
+    let runtime = args.store.over(args.model.builder()).build().await?;
     let mut helper = runtime.helper(Caller::new(None))?;
     if is_model_chosen {
         helper.model = runtime.0.model.clone();
@@ -157,7 +160,7 @@ fn rows(snapshot: &Snapshot) -> Vec<[String; 2]> {
 }
 
 pub async fn ps(args: PsArgs) -> Result<u8, Error> {
-    let directory = directory()?;
+    let directory = directory(&args.store).await?;
     let (mut snapshots, total) = directory.list(usize::MAX).await?;
     if args.json {
         let spends = directory.store.shelved(Shelf::HelperSpend, None).await?;

@@ -10,7 +10,7 @@ use crate::config::Sandbox;
 use crate::extensions::Extensions;
 use crate::instructions::Instructions;
 use crate::mcp::Roster;
-use crate::runtime::{Settings, open_store};
+use crate::runtime::Settings;
 use crate::{Error, Permissions};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -108,14 +108,16 @@ impl Findings {
     }
 
     async fn state(&mut self, settings: &Settings) {
-        match async { Ok::<_, Error>(open_store(&settings.home)?.list().await?) }.await {
+        match async { Ok::<_, Error>(settings.store.open().await?.list().await?) }.await {
             Ok(sessions) => {
                 let count = counted(sessions.len() as u64, "session");
-                self.add(Health::Good, "State", format!("{} ({count})", settings.home.state.display()));
+                self.add(Health::Good, "State", format!("{} ({count})", settings.store));
             }
-            Err(error) => {
-                self.add(Health::Broken, "State", format!("{error}\nBOWLINE_HOME chooses another folder"))
-            }
+            Err(error) => self.add(
+                Health::Broken,
+                "State",
+                format!("{error}\nBOWLINE_HOME chooses another folder, and --store another store"),
+            ),
         }
     }
 

@@ -5,7 +5,10 @@ use std::time::Duration;
 
 use crate::config::{Limits, Sandbox};
 use crate::models::ENDPOINT_KEY_VARIABLE;
-use crate::{Api, ContextMode, ContextPolicy, Endpoint, Permissions, Runtime, RuntimeBuilder, user_file};
+use crate::runtime::Settings;
+use crate::{
+    Api, ContextMode, ContextPolicy, Endpoint, Error, Permissions, Runtime, RuntimeBuilder, user_file,
+};
 
 #[derive(clap::Args)]
 pub struct ModelFlags {
@@ -21,6 +24,22 @@ pub struct ModelFlags {
     /// A model to turn to when those before it fail; repeatable
     #[arg(long, value_name = "MODEL", help_heading = "Model")]
     fallback_model: Vec<String>,
+}
+
+#[derive(Clone, clap::Args)]
+pub struct StoreFlag {
+    /// Where sessions are kept: a postgres:// URL or a folder [default: BOWLINE_STORE, else the state folder]
+    #[arg(long, global = true, value_name = "STORE", help_heading = "Store")]
+    store: Option<String>,
+}
+
+/// The subcommands of a command that works on the store.
+#[derive(clap::Args)]
+pub struct InStore<Command: clap::Subcommand> {
+    #[command(flatten)]
+    pub store: StoreFlag,
+    #[command(subcommand)]
+    pub command: Command,
 }
 
 #[derive(clap::Args)]
@@ -54,6 +73,8 @@ pub struct RuntimeFlags {
     /// Trust this project's plugins and settings, as they are now, for this run
     #[arg(long, help_heading = "Plugins")]
     trust: bool,
+    #[command(flatten)]
+    store: StoreFlag,
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -81,6 +102,25 @@ impl LimitFlags {
     }
 }
 
+impl StoreFlag {
+    pub fn over(self, builder: RuntimeBuilder) -> RuntimeBuilder {
+        self.store.into_iter().fold(builder, RuntimeBuilder::store)
+    }
+
+    pub fn settings(self) -> Result<Settings, Error> {
+        self.over(Runtime::builder()).settings()
+    }
+}
+
+impl<Command: clap::Subcommand> InStore<Command> {
+    pub async fn run(
+        self,
+        run: impl AsyncFnOnce(Settings, Command) -> Result<u8, Error>,
+    ) -> Result<u8, Error> {
+        run(self.store.settings()?, self.command).await
+    }
+}
+
 impl ModelFlags {
     pub fn is_chosen(&self) -> bool {
         self.model.is_some()
@@ -105,8 +145,10 @@ impl ModelFlags {
 
 impl RuntimeFlags {
     pub fn builder(self) -> RuntimeBuilder {
-        let mut builder =
-            self.allow_write.into_iter().fold(self.model.builder(), RuntimeBuilder::allow_write);
+        let mut builder = self
+            .allow_write
+            .into_iter()
+            .fold(self.store.over(self.model.builder()), RuntimeBuilder::allow_write);
         if let Some(permissions) = self.permissions {
             builder = builder.permissions(permissions);
         }

@@ -22,7 +22,9 @@ mod schedules;
 mod serve;
 mod sessions;
 mod signals;
+mod store;
 mod summary;
+mod tokens;
 mod transcript;
 mod trust;
 mod wrap;
@@ -31,6 +33,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use self::flags::InStore;
 use crate::Error;
 
 /// Runs LLM agents on work that has to end in checked files. Without a command, opens a chat in this folder.
@@ -51,8 +54,7 @@ enum Command {
     /// Serve sessions over HTTP
     Serve(Box<serve::Args>),
     /// List, show, export, fork or delete sessions
-    #[command(subcommand)]
-    Sessions(sessions::Command),
+    Sessions(InStore<sessions::Command>),
     /// Cut another agent's bill: shorten its old tool output, and let its model recall it
     Proxy(proxy::Args),
     /// Run Claude Code, Codex, opencode or pi through the proxy
@@ -62,8 +64,11 @@ enum Command {
     /// Run long tasks on your own model with projection off and on, and compare
     Eval(eval::Args),
     /// Add, list or remove prompts that wake a session at set times
-    #[command(subcommand)]
-    Schedules(schedules::Command),
+    Schedules(InStore<schedules::Command>),
+    /// Make, list or revoke a server's named tokens
+    Tokens(InStore<tokens::Command>),
+    /// Move, back up or prune the store
+    Store(InStore<store::Command>),
     /// Show what every session is doing
     Ps(consult::PsArgs),
     /// Show what a session has published, or ask a model about it
@@ -100,12 +105,14 @@ fn dispatch(command: Command) -> Result<u8, Error> {
     match command {
         Command::Run(args) => block_on(run::run(*args)),
         Command::Serve(args) => serve::main(*args),
-        Command::Sessions(command) => block_on(sessions::run(command)),
+        Command::Sessions(command) => block_on(command.run(sessions::run)),
         Command::Proxy(args) => proxy::run(args),
         Command::Wrap(args) => block_on(wrap::run(args)),
         Command::Savings(args) => savings::run(args),
         Command::Eval(args) => block_on(eval::run(args)),
-        Command::Schedules(command) => block_on(schedules::run(command)),
+        Command::Schedules(command) => block_on(command.run(schedules::run)),
+        Command::Tokens(command) => block_on(command.run(tokens::run)),
+        Command::Store(command) => block_on(command.run(store::run)),
         Command::Ps(args) => block_on(consult::ps(args)),
         Command::Consult(args) => block_on(consult::run(args)),
         Command::Acp(flags) => block_on(acp::run(flags)),

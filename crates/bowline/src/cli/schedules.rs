@@ -4,9 +4,8 @@ use bowline_agent::schedule::{Author, ScheduleError, ScheduleRequest, Schedules}
 
 use super::output::{json_to_stdout, one_line, printable, table, to_stderr, to_stdout};
 use super::sessions::find;
-use crate::consulting::is_own_child;
-use crate::runtime::open_store;
-use crate::{Error, Runtime};
+use crate::Error;
+use crate::runtime::Settings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -54,14 +53,9 @@ pub struct When {
     cron: Option<String>,
 }
 
-pub async fn run(command: Command) -> Result<u8, Error> {
-    if is_own_child() {
-        return Err(Error::settings(
-            "`bowline schedules` speaks for a person, so a command that Bowline started cannot use it",
-        ));
-    }
-    let settings = Runtime::builder().settings()?;
-    let store = open_store(&settings.home)?;
+pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
+    crate::consulting::ensure_person("bowline schedules")?;
+    let store = settings.store.open().await?;
     let schedules = Schedules::new(store.clone(), settings.secrets());
     match command {
         Command::Add { session, prompt, when: When { at, after, cron }, time_zone, json } => {

@@ -105,6 +105,9 @@ async fn serve(args: Args) -> Result<u8, Error> {
     options.idle_time = args.idle_timeout.unwrap_or(options.idle_time);
     options.approval_time = args.approval_timeout.unwrap_or(options.approval_time);
     let about = format!("{} · root {} · token in {token_place}", runtime.0.model.id(), root.display());
+    if let Some(age) = settings.config.store.retention {
+        tokio::spawn(super::store::keep_pruning(runtime.0.store.clone(), age));
+    }
     let hub = Hub::new(Arc::new(RuntimeHost { runtime, warn }), options);
     hub.recover().await.map_err(std::io::Error::other)?;
 

@@ -9,8 +9,7 @@ use serde_json::json;
 
 use super::output::{json_to_stdout, one_line, printable, to_stderr, to_stdout};
 use super::transcript;
-use crate::home::Home;
-use crate::runtime::open_store;
+use crate::runtime::Settings;
 use crate::{Error, Runtime, StoreError};
 
 /// The version of `export`'s lines.
@@ -60,8 +59,8 @@ pub enum Command {
     },
 }
 
-pub async fn run(command: Command) -> Result<u8, Error> {
-    let store = &*open_store(&Home::find()?)?;
+pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
+    let store: &dyn Store = &*settings.store.open().await?;
     match command {
         Command::List { json } => list(store, json).await?,
         Command::Show { session, request: Some(seq), .. } => {

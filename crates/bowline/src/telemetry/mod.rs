@@ -145,7 +145,7 @@ impl Runtime {
     /// Sends the spans of finished work now, if traces are on, and waits two seconds at most. An error
     /// says why they may not have arrived.
     pub async fn flush_traces(&self) -> Result<(), Error> {
-        let Traces::On(pipeline) = &self.0.traces else {
+        let Traces::On(pipeline) = &*self.0.traces else {
             return self.0.traces.problem().map_or(Ok(()), |problem| Err(Error::Settings(problem)));
         };
         let (provider, (done, flushed)) = (pipeline.provider.clone(), tokio::sync::oneshot::channel());

@@ -16,14 +16,15 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::rpc::{self, refusal};
 use super::{Outbox, outcome};
 use crate::hub::locked;
-use crate::{ApprovalEnd, Hub, Lease, PendingApproval};
+use crate::{Accepted, ApprovalEnd, Attended, Hub, HubError, PendingApproval, Reason, Refusal};
 
 const ALLOW: &str = "allow";
 const ALWAYS: &str = "always";
 
 pub struct Attachment {
     pub hub: Hub,
-    pub session: Lease,
+    pub info: SessionInfo,
+    pub attended: Attended,
     pub outbox: Outbox,
     /// Starts the id of each of this client's turns.
     mark: String,
@@ -41,13 +42,13 @@ struct Waiter {
 
 impl Attachment {
     pub async fn open(hub: &Hub, info: &SessionInfo, outbox: Outbox) -> Result<Arc<Self>, Error> {
-        let session = hub.open(info).await.map_err(refusal)?;
+        let (attended, info) = (hub.attend(info).await.map_err(refusal)?, info.clone());
         let (prompts, questions) = Default::default();
-        Ok(Arc::new(Self { hub: hub.clone(), session, outbox, mark: fresh_id(), prompts, questions }))
+        Ok(Arc::new(Self { hub: hub.clone(), info, attended, outbox, mark: fresh_id(), prompts, questions }))
     }
 
     pub fn id(&self) -> &str {
-        &self.session.info().id
+        &self.info.id
     }
 
     pub fn owns(&self, turn: &str) -> bool {
@@ -63,16 +64,22 @@ impl Attachment {
     ) -> Result<(), Error> {
         let turn = format!("{}-{}", self.mark, fresh_id());
         locked(&self.prompts).insert(turn.clone(), Waiter { request, is_cancelled: false, _room: room });
-        let submission = self.session.submit(task.id(&turn)).await.map_err(|error| {
-            locked(&self.prompts).remove(&turn);
-            refusal(error)
-        })?;
+        let submission = match self.hub.submit(&self.info, task.id(&turn)).await {
+            Ok(Accepted { submission: Some(submission), .. }) => submission,
+            // Another node has it, perhaps from a first try whose answer was lost.
+            Ok(_) | Err(HubError::Refused(Refusal { reason: Reason::Duplicate, .. })) => return Ok(()),
+            Err(error) => {
+                locked(&self.prompts).remove(&turn);
+                return Err(refusal(error));
+            }
+        };
         // Weak, so that a turn that outlasts its client does not hold the connection open.
         let attachment = Arc::downgrade(self);
         tokio::spawn(async move {
             let dispatch = submission.settled().await;
             let Some(attachment) = attachment.upgrade().filter(|_| dispatch.report.is_none()) else { return };
             let cause = match dispatch.status {
+                DispatchStatus::Deferred if attachment.hub.has_peers() => return,
                 DispatchStatus::Deferred => {
                     "the session closed first; the prompt runs when it is next opened"
                 }
@@ -110,7 +117,8 @@ impl Attachment {
 
     /// Aborts the turn that the client is watching and its own that wait, but no other caller's.
     pub async fn cancel(&self) {
-        let running = self.session.activity().await.running;
+        let running =
+            self.hub.status(&self.info).await.ok().flatten().and_then(|status| status.activity.running);
         let mut turns = Vec::new();
         for (turn, waiter) in locked(&self.prompts).iter_mut() {
             waiter.is_cancelled = true;
@@ -118,7 +126,8 @@ impl Attachment {
         }
         // The running one last, or the next would start.
         for turn in turns.into_iter().chain(running) {
-            self.session.abort(Some(&turn)).await;
+            // A cancellation has no response to carry an error. The turn is then seen to go on.
+            let _ = self.hub.abort(&self.info, Some(turn)).await;
         }
     }
 
@@ -160,7 +169,8 @@ impl Attachment {
             }
             _ => ApprovalEnd::Refused,
         };
-        self.hub.answer(self.id(), approval, end);
+        // An answer that does not arrive leaves the call to expire.
+        let _ = self.hub.answer(&self.info, approval, end).await;
     }
 
     fn can_stand(&self, approval: &str) -> bool {

@@ -25,7 +25,7 @@ use super::attachment::Attachment;
 use super::follower::Follower;
 use super::rpc::{self, Incoming, invalid_params, refusal};
 use super::{MAX_UNSENT, Outbox, ServerSink, Transport, listing, prompt, servers};
-use crate::{Hub, NewSession};
+use crate::{Client, Hub, NewSession};
 
 const MAX_SESSIONS: usize = 256;
 /// Prompts without a response, in all of a client's sessions.
@@ -39,6 +39,7 @@ pub type Frame = Result<Bytes, String>;
 /// Serves a client until it leaves, `write` fails, or `stop`.
 pub async fn serve<Written: Future>(
     hub: Hub,
+    client: Client,
     transport: Transport,
     servers: Option<ServerSink>,
     frames: impl Stream<Item = Frame>,
@@ -48,6 +49,7 @@ pub async fn serve<Written: Future>(
     let ((outbox, unsent), has_left) = (mpsc::channel(MAX_UNSENT), CancellationToken::new());
     let mut connection = Connection {
         hub,
+        client,
         transport,
         servers,
         outbox: Outbox(outbox),
@@ -71,6 +73,7 @@ pub async fn serve<Written: Future>(
 
 struct Connection {
     hub: Hub,
+    client: Client,
     transport: Transport,
     servers: Option<ServerSink>,
     outbox: Outbox,
@@ -84,7 +87,8 @@ struct Connection {
 impl Connection {
     async fn read(&mut self, frames: impl Stream<Item = Frame>) {
         let outbox = self.outbox.clone();
-        let mut frames = pin!(frames.take_until(outbox.0.closed()));
+        let (hub, client) = (self.hub.clone(), self.client.clone());
+        let mut frames = pin!(frames.take_until(outbox.0.closed()).take_until(hub.dismissal(&client)));
         while let Some(frame) = frames.next().await {
             let unread =
                 |cause| rpc::failure(&RequestId::Null, &rpc::error(ErrorCode::InvalidRequest, cause));
@@ -133,7 +137,7 @@ impl Connection {
             "session/new" => return self.create(id, rpc::params(params)?).await,
             "session/load" => return self.load(id, rpc::params(params)?).await,
             "session/prompt" => return self.prompt(id, rpc::params(params)?).await,
-            "session/list" => json!(listing::page(&self.hub, rpc::params(params)?).await?),
+            "session/list" => json!(listing::page(&self.hub, &self.client, rpc::params(params)?).await?),
             "session/close" => self.close(rpc::params(params)?).await?,
             _ => return Err(rpc::error(ErrorCode::MethodNotFound, format!("there is no method {method:?}"))),
         };
@@ -160,7 +164,7 @@ impl Connection {
     async fn create(&mut self, id: &RequestId, request: NewSessionRequest) -> Result<(), Error> {
         self.vet(&request.cwd)?;
         let new = NewSession { workspace: Some(request.cwd), ..NewSession::default() };
-        let info = self.hub.create(new).await.map_err(refusal)?;
+        let info = self.hub.create(&self.client, new).await.map_err(refusal)?;
         let attached = self.attach(id, &info, json!({"sessionId": info.id}), &request.mcp_servers).await;
         if attached.is_err() {
             // Nobody has learnt its id. The error to report is the first.
@@ -171,7 +175,7 @@ impl Connection {
 
     async fn load(&mut self, id: &RequestId, request: LoadSessionRequest) -> Result<(), Error> {
         self.vet(&request.cwd)?;
-        let info = self.hub.find(&request.session_id.0).await.map_err(refusal)?;
+        let info = self.hub.find(&self.client, &request.session_id.0).await.map_err(refusal)?;
         if *info.id != *request.session_id.0 {
             return Err(invalid_params(format!("sessionId is a name; that session's id is {}", info.id)));
         }

@@ -26,7 +26,7 @@ pub struct Follower {
 
 impl Follower {
     pub fn new(attachment: Arc<Attachment>, takes_notices: bool) -> Self {
-        let narrator = Narrator::new(attachment.session.info().workspace.clone(), takes_notices);
+        let narrator = Narrator::new(attachment.info.workspace.clone(), takes_notices);
         Self { attachment, narrator, asked: None }
     }
 
@@ -43,14 +43,14 @@ impl Follower {
                 }
             }
             if page.len() < PAGE {
-                return Ok(attachment.hub.subscribe(attachment.session.info(), cursor));
+                return Ok(attachment.hub.subscribe(&attachment.info, cursor));
             }
         }
     }
 
     /// Tells what a person should know before the first prompt.
     pub async fn introduce(&self, has_unstarted_servers: bool) {
-        let introduction = self.attachment.session.introduction();
+        let introduction = &self.attachment.attended.introduction;
         let unstarted = has_unstarted_servers
             .then(|| "The editor's MCP servers are not started: a remote client cannot add any.".to_owned());
         for warning in introduction.warnings.iter().chain(&unstarted) {

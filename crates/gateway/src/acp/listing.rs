@@ -8,7 +8,7 @@ use bowline_agent::store::SessionInfo;
 
 use super::markdown::title;
 use super::rpc::{invalid_params, refusal};
-use crate::Hub;
+use crate::{Client, Hub};
 
 const PAGE: usize = 100;
 /// How far into a log its first prompt is looked for.
@@ -18,10 +18,14 @@ pub fn works_in(info: &SessionInfo, cwd: &Path) -> bool {
     info.workspace == cwd || cwd.canonicalize().is_ok_and(|real| real == info.workspace)
 }
 
-pub async fn page(hub: &Hub, request: ListSessionsRequest) -> Result<ListSessionsResponse, Error> {
+pub async fn page(
+    hub: &Hub,
+    client: &Client,
+    request: ListSessionsRequest,
+) -> Result<ListSessionsResponse, Error> {
     let start = request.cursor.map_or(Ok(0), |cursor| cursor.parse::<usize>());
     let start = start.map_err(|_| invalid_params("cursor must be the nextCursor of an earlier page"))?;
-    let mut all = hub.list().await.map_err(refusal)?;
+    let mut all = hub.list(client).await.map_err(refusal)?;
     all.retain(|info| request.cwd.as_ref().is_none_or(|cwd| works_in(info, cwd)));
     let end = start.saturating_add(PAGE);
     let next = (end < all.len()).then(|| end.to_string());

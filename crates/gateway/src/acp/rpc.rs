@@ -1,13 +1,13 @@
 //! JSON-RPC 2.0 messages. The protocol's own connection type is not used, because its queues have no bound.
 
 use agent_client_protocol_schema::v1::{Error, ErrorCode, RequestId};
-use bowline_agent::SubmitError;
+
 use bowline_agent::text::head;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::HubError;
+use crate::{HubError, Reason, Refusal};
 
 /// An error quotes the client, and must not grow with what it quotes.
 const MAX_ERROR_BYTES: usize = 2048;
@@ -78,9 +78,12 @@ pub fn invalid_params(cause: impl ToString) -> Error {
 pub fn refusal(cause: impl Into<HubError>) -> Error {
     let cause = cause.into();
     let code = match cause {
-        HubError::Invalid { .. } | HubError::Forbidden { .. } | HubError::Submit(SubmitError::Task(_)) => {
-            ErrorCode::InvalidParams
-        }
+        HubError::Invalid { .. }
+        | HubError::Forbidden { .. }
+        | HubError::Refused(Refusal {
+            reason: Reason::EmptyPrompt | Reason::PromptTooLong | Reason::Limit | Reason::Contract,
+            ..
+        }) => ErrorCode::InvalidParams,
         HubError::NoSession(_) => ErrorCode::ResourceNotFound,
         _ => ErrorCode::InternalError,
     };

@@ -17,8 +17,8 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::{MAX_MESSAGE_BYTES, Transport, connection};
-use crate::Hub;
 use crate::http::ApiError;
+use crate::{Client, Hub};
 
 const MAX_SOCKETS: u32 = 256;
 /// A client that takes no message for this long is dropped. Its turns go on.
@@ -48,6 +48,7 @@ impl Sockets {
 #[utoipa::path(get, path = "/acp", tag = "server", responses((status = 101, description = "Each text frame is one JSON-RPC message")))]
 pub async fn upgrade(
     State(hub): State<Hub>,
+    client: Client,
     Extension(Sockets { room, stop }): Extension<Sockets>,
     request: Result<WebSocketUpgrade, WebSocketUpgradeRejection>,
 ) -> Result<impl IntoResponse, ApiError> {
@@ -59,13 +60,13 @@ pub async fn upgrade(
     })?;
     let request = request.max_message_size(MAX_MESSAGE_BYTES).max_frame_size(MAX_MESSAGE_BYTES);
     let response = request.on_upgrade(|socket| async move {
-        serve(hub, socket, stop).await;
+        serve(hub, client, socket, stop).await;
         drop(place);
     });
     Ok(([("acp-connection-id", fresh_id())], response))
 }
 
-async fn serve(hub: Hub, socket: WebSocket, stop: CancellationToken) {
+async fn serve(hub: Hub, client: Client, socket: WebSocket, stop: CancellationToken) {
     let (mut sink, stream) = socket.split();
     let frames = stream.filter_map(|message| {
         ready(match message {
@@ -89,5 +90,5 @@ async fn serve(hub: Hub, socket: WebSocket, stop: CancellationToken) {
             }
         }
     };
-    connection::serve(hub, Transport::WebSocket, None, frames, write, stop).await;
+    connection::serve(hub, client, Transport::WebSocket, None, frames, write, stop).await;
 }

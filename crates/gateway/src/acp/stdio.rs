@@ -22,7 +22,8 @@ pub async fn serve_stdio(hub: Hub, servers: ServerSink, stop: CancellationToken)
         }
         std::io::Result::Ok(())
     };
-    connection::serve(hub, Transport::Stdio, Some(servers), frames, write, stop).await;
+    connection::serve(hub.clone(), hub.operator(), Transport::Stdio, Some(servers), frames, write, stop)
+        .await;
 }
 
 /// `None` at the end of the input. A line that is too long is skipped without being held.

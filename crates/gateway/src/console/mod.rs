@@ -34,12 +34,12 @@ const FILES: &[(&str, &str)] = embedded!(
     "stream.js" "tabs.js" "verdicts.js"
 );
 
-pub(crate) fn routes(access: Arc<Access>) -> Router<Hub> {
+pub(crate) fn routes(access: Arc<Access>, hub: Hub) -> Router<Hub> {
     Router::new()
         .route("/", get(|| async { served("text/html; charset=utf-8", PAGE) }))
         .route("/console/sign-in", post(sign_in))
         .route("/console/{name}", get(file))
-        .with_state(access)
+        .with_state((access, hub))
 }
 
 async fn file(Path(name): Path<String>) -> Result<Response, ApiError> {
@@ -67,10 +67,13 @@ fn served(kind: &'static str, text: &'static str) -> Response {
 }
 
 /// Trades a token or an invitation's code for a pass. A pass buys no other, so that its expiry holds.
-async fn sign_in(State(access): State<Arc<Access>>, headers: HeaderMap) -> Result<Response, ApiError> {
-    let token = access.vouched_for(&headers).ok_or_else(|| {
+async fn sign_in(
+    State((access, hub)): State<(Arc<Access>, Hub)>,
+    headers: HeaderMap,
+) -> Result<Response, ApiError> {
+    let pass = access.issue_pass(&hub, &headers).await?.ok_or_else(|| {
         let message = "that is not this server's token, or the link has been used or has expired";
         ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message).at("Authorization")
     })?;
-    Ok(Json(serde_json::json!({"pass": pass::issue(token, jiff::Timestamp::now())})).into_response())
+    Ok(Json(serde_json::json!({"pass": pass})).into_response())
 }

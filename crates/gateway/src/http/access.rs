@@ -1,4 +1,4 @@
-//! Who may call: the token, and the checks that keep other sites' pages out.
+//! Who may call: the tokens, and the checks that keep other sites' pages out.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -8,9 +8,12 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use jiff::Timestamp;
 
+use super::named::{Claim, credential};
 use super::{ApiError, Token};
 use crate::console::{Invitation, pass};
+use crate::{Client, Hub, HubError};
 
 pub struct Access {
     pub token: Token,
@@ -22,12 +25,29 @@ pub struct Access {
 }
 
 impl Access {
-    /// The token that a browser may have a pass for: it sent the token itself, or the invitation's code.
-    pub(crate) fn vouched_for(&self, headers: &HeaderMap) -> Option<&Token> {
-        let secret = offered(headers)?;
-        let is_known =
-            self.token.matches(secret) || self.invitation.redeem(secret, std::time::Instant::now());
-        is_known.then_some(&self.token)
+    /// A pass for a browser that sent a token itself, or the invitation's code.
+    pub(crate) async fn issue_pass(
+        &self,
+        hub: &Hub,
+        headers: &HeaderMap,
+    ) -> Result<Option<String>, HubError> {
+        let (secret, now) = (offered(headers).unwrap_or_default(), Timestamp::now());
+        if self.token.matches(secret) || self.invitation.redeem(secret, std::time::Instant::now()) {
+            return Ok(Some(pass::issue(&self.token, now)));
+        }
+        let claim = Claim::of(hub, secret).await?.filter(Claim::has_secret);
+        Ok(claim.map(|claim| credential(&claim.token.name, &pass::issue(&claim.hash, now))))
+    }
+
+    /// Who sent a token, or a pass that the console got for one.
+    async fn identify(&self, hub: &Hub, headers: &HeaderMap) -> Result<Option<Client>, HubError> {
+        let (offered, now) = (offered(headers).unwrap_or_default(), Timestamp::now());
+        if self.token.matches(offered) || pass::admits(&self.token, offered, now) {
+            return Ok(Some(hub.operator()));
+        }
+        let claim = Claim::of(hub, offered).await?;
+        let proved = claim.filter(|claim| claim.has_secret() || pass::admits(&claim.hash, claim.proof, now));
+        proved.map(|claim| hub.tenant(claim.token)).transpose()
     }
 
     fn is_named(&self, authority: &Authority) -> bool {
@@ -76,19 +96,15 @@ fn offered(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
 }
 
-/// Whether a caller sent this token, or a pass that the console got for it.
-fn stands_for(token: &Token, offered: &str) -> bool {
-    token.matches(offered) || pass::admits(token, offered, jiff::Timestamp::now())
-}
-
 pub async fn bearer(
-    State(access): State<Arc<Access>>,
-    request: Request,
+    State((access, hub)): State<(Arc<Access>, Hub)>,
+    mut request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    if offered(request.headers()).is_some_and(|offered| stands_for(&access.token, offered)) {
+    if let Some(client) = access.identify(&hub, request.headers()).await? {
+        request.extensions_mut().insert(client);
         return Ok(next.run(request).await);
     }
-    let message = "send the server's token as `Authorization: Bearer TOKEN`";
+    let message = "send a token of this server as `Authorization: Bearer TOKEN`";
     Err(ApiError::new(StatusCode::UNAUTHORIZED, "unauthorized", message).at("Authorization"))
 }

@@ -10,7 +10,7 @@ use utoipa::ToSchema;
 
 use super::ApiError;
 use super::extract::{JsonBody, Params, Served};
-use crate::{ApprovalEnd, Hub, PendingApproval};
+use crate::{Answered, ApprovalEnd, Hub, PendingApproval};
 
 #[derive(Serialize, ToSchema)]
 pub struct Approvals {
@@ -31,8 +31,11 @@ pub struct Answer {
 /// List the calls that wait for a person
 #[utoipa::path(get, path = "/v1/sessions/{id}/approvals", tag = "approvals",
     responses((status = 200, description = "The oldest first", body = Approvals)))]
-pub async fn list_approvals(State(hub): State<Hub>, Served(info): Served) -> Json<Approvals> {
-    Json(Approvals { approvals: hub.approvals(&info.id) })
+pub async fn list_approvals(
+    State(hub): State<Hub>,
+    Served(info): Served,
+) -> Result<Json<Approvals>, ApiError> {
+    Ok(Json(Approvals { approvals: hub.status(&info).await?.unwrap_or_default().approvals }))
 }
 
 /// Grant or refuse a call
@@ -44,22 +47,20 @@ pub async fn answer_approval(
     Params((_, approval)): Params<(String, String)>,
     JsonBody(Answer { approve, for_session }): JsonBody<Answer>,
 ) -> Result<StatusCode, ApiError> {
-    let is_once_only = || hub.approvals(&info.id).iter().any(|it| it.id == approval && it.standing.is_none());
+    let misplaced =
+        || ApiError::invalid("forSession", "forSession can only grant an approval that has a standing");
     let end = match (approve, for_session) {
         (true, false) => ApprovalEnd::Granted,
         (false, false) => ApprovalEnd::Refused,
-        (true, true) if !is_once_only() => ApprovalEnd::GrantedForSession,
-        _ => {
-            return Err(ApiError::invalid(
-                "forSession",
-                "forSession can only grant an approval that has a standing",
-            ));
-        }
+        (true, true) => ApprovalEnd::GrantedForSession,
+        (false, true) => return Err(misplaced()),
     };
-    hub.answer(&info.id, &approval, end).then_some(StatusCode::NO_CONTENT).ok_or_else(|| {
-        ApiError::not_found(
-            "approval",
-            format!("{approval:?} is not pending: it may be answered, expired or withdrawn"),
-        )
-    })
+    match hub.answer(&info, &approval, end).await? {
+        Answered::Counts => Ok(StatusCode::NO_CONTENT),
+        Answered::HasNoStanding => Err(misplaced()),
+        Answered::NotPending => {
+            let cause = format!("{approval:?} is not pending: it may be answered, expired or withdrawn");
+            Err(ApiError::not_found("approval", cause))
+        }
+    }
 }

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::ApiError;
 use super::extract::{JsonBody, Query, Served};
 use super::sessions::Window;
-use crate::Hub;
+use crate::{Client, Hub};
 
 #[derive(Serialize, ToSchema)]
 pub struct AllFacts {
@@ -53,8 +53,12 @@ pub struct Revoked {
 /// See what a session has published
 #[utoipa::path(get, path = "/v1/sessions/{id}/facts", tag = "consulting",
     responses((status = 200, description = "Its facts now. No model is called", body = shapes::Facts)))]
-pub async fn get_facts(State(hub): State<Hub>, Served(info): Served) -> Result<Json<Snapshot>, ApiError> {
-    Ok(Json(hub.directory().observe(&info).await?))
+pub async fn get_facts(
+    State(hub): State<Hub>,
+    client: Client,
+    Served(info): Served,
+) -> Result<Json<Snapshot>, ApiError> {
+    Ok(Json(hub.directory(&client).observe(&info).await?))
 }
 
 /// See what every session has published
@@ -62,9 +66,10 @@ pub async fn get_facts(State(hub): State<Hub>, Served(info): Served) -> Result<J
     responses((status = 200, description = "The most recently updated first, with subagents", body = AllFacts)))]
 pub async fn list_facts(
     State(hub): State<Hub>,
+    client: Client,
     Query(window): Query<Window>,
 ) -> Result<Json<AllFacts>, ApiError> {
-    let (facts, total) = hub.directory().page(window.offset(), window.limit()).await?;
+    let (facts, total) = hub.directory(&client).page(window.offset(), window.limit()).await?;
     Ok(Json(AllFacts { facts, total }))
 }
 
@@ -73,11 +78,12 @@ pub async fn list_facts(
     responses((status = 200, description = "Advice, or the code that says why there is none", body = shapes::Advice)))]
 pub async fn consult_session(
     State(hub): State<Hub>,
+    client: Client,
     Served(info): Served,
     JsonBody(Inquiry { question, allow_cost, digest }): JsonBody<Inquiry>,
 ) -> Result<Json<Advice>, ApiError> {
     hub.ensure_running()?;
-    let (helper, consent) = hub.host().helper(hub.caller(), allow_cost)?;
+    let (helper, consent) = hub.host().helper(hub.caller(&client), client.scope(), allow_cost)?;
     let question = Question { session: &info.id, text: &question, digest: digest.as_deref() };
     Ok(Json(helper.ask(question, &consent, hub.closing()).await))
 }

@@ -4,11 +4,11 @@ use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use bowline_agent::store::StoreError;
-use bowline_agent::{SubmitError, TaskError};
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::HubError;
+use crate::{HubError, Reason, Refusal};
 
 /// A caller's own text is quoted in messages, which must not grow with it.
 const MAX_MESSAGE_BYTES: usize = 2048;
@@ -92,7 +92,9 @@ impl From<HubError> for ApiError {
             HubError::Full(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, "too_many_sessions", error),
             HubError::ShuttingDown => Self::new(StatusCode::SERVICE_UNAVAILABLE, "shutting_down", error),
             HubError::Internal(_) => Self::internal(error),
-            HubError::Submit(error) => error.into(),
+            HubError::Unreachable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "node_unreachable", error),
+            HubError::NoFunds(_) => Self::new(StatusCode::PAYMENT_REQUIRED, "budget_spent", error),
+            HubError::Refused(refusal) => refusal.into(),
             HubError::Store(error) => error.into(),
         }
     }
@@ -111,19 +113,19 @@ impl From<StoreError> for ApiError {
     }
 }
 
-impl From<SubmitError> for ApiError {
-    fn from(error: SubmitError) -> Self {
-        match error {
-            SubmitError::QueueFull => Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", error),
-            SubmitError::Closed => Self::conflict("session_closed", error),
-            SubmitError::Store(error) => error.into(),
-            SubmitError::Task(TaskError::EmptyPrompt) => Self::invalid("prompt", error),
-            SubmitError::Task(TaskError::PromptTooLong) => Self::too_large("prompt", error),
-            SubmitError::Task(TaskError::InvalidLimit(_) | TaskError::UnknownPrice(_)) => {
-                Self::invalid("limits.maxCostUsd", error)
+impl From<Refusal> for ApiError {
+    fn from(Refusal { reason, message }: Refusal) -> Self {
+        match reason {
+            Reason::QueueFull => Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", message),
+            Reason::Closed => Self::conflict("session_closed", message),
+            Reason::EmptyPrompt => Self::invalid("prompt", message),
+            Reason::PromptTooLong => Self::too_large("prompt", message),
+            Reason::Limit => Self::invalid("limits.maxCostUsd", message),
+            Reason::Contract => Self::invalid("contracts", message),
+            Reason::StoreUnavailable => {
+                Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", message)
             }
-            SubmitError::Task(TaskError::Contract(_)) => Self::invalid("contracts", error),
-            _ => Self::internal(error),
+            Reason::Duplicate | Reason::Internal => Self::internal(message),
         }
     }
 }

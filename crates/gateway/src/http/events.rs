@@ -17,7 +17,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::extract::{Query, Served};
 use super::{ApiError, shapes};
-use crate::{Hub, Update};
+use crate::{Client, Hub, Update};
 
 const RESUME_HEADER: &str = "Last-Event-ID";
 /// Well below the minute after which proxies commonly drop a silent connection.
@@ -50,6 +50,7 @@ async fn checked(hub: &Hub, id: &str, after: u64, field: &str) -> Result<u64, Ap
     responses((status = 200, description = "Server-sent events, each with one JSON object", body = String, content_type = "text/event-stream")))]
 pub async fn follow_events(
     State(hub): State<Hub>,
+    client: Client,
     Served(info): Served,
     Query(position): Query<Position>,
     headers: HeaderMap,
@@ -73,6 +74,7 @@ pub async fn follow_events(
             }
         }
     });
+    let frames = frames.take_until(async move { hub.dismissal(&client).await });
     // The comment gets the headers through a proxy before there is an event.
     let frames = stream::iter([sse::Event::default().comment("")]).chain(frames).map(Ok::<_, Infallible>);
     Ok(([("X-Accel-Buffering", "no")], Sse::new(frames).keep_alive(KeepAlive::new().interval(KEEP_ALIVE))))

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::ApiError;
-use crate::Hub;
+use crate::{Client, Hub};
 
 /// Room for the longest prompt and its contracts.
 const MAX_JSON_BYTES: u64 = 5 << 20;
@@ -21,7 +21,7 @@ const BODY_PAUSE: Duration = Duration::from_secs(30);
 /// How long the rest of a refused body is read. Many clients see no answer until they have sent it all.
 const DISCARD_TIME: Duration = Duration::from_secs(5);
 
-/// The served session that the path's `{id}` names.
+/// The caller's session that the path's `{id}` names.
 pub struct Served(pub SessionInfo);
 
 /// The path's parameters.
@@ -32,6 +32,18 @@ pub struct Query<T>(pub T);
 /// A JSON object, whatever the `Content-Type` says. No body at all stands for `{}`.
 pub struct JsonBody<T>(pub T);
 
+impl FromRequestParts<Hub> for Client {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Hub) -> Result<Self, ApiError> {
+        parts
+            .extensions
+            .get()
+            .cloned()
+            .ok_or_else(|| ApiError::internal("this route did not ask for a token"))
+    }
+}
+
 impl FromRequestParts<Hub> for Served {
     type Rejection = ApiError;
 
@@ -41,7 +53,7 @@ impl FromRequestParts<Hub> for Served {
             id: String,
         }
         let Params(Named { id }) = Params::from_request_parts(parts, hub).await?;
-        Ok(Self(hub.find(&id).await?))
+        Ok(Self(hub.find(&Client::from_request_parts(parts, hub).await?, &id).await?))
     }
 }
 

@@ -118,7 +118,7 @@ async fn store(
     path: String,
     body: &mut BoundedBody,
 ) -> Result<bool, ApiError> {
-    let _writer = hub.open(info).await?;
+    let _writer = hub.attend(info).await?;
     let (staged, file) = in_workspace(hub, info, move |workspace| workspace.stage(&path)).await?;
     let mut file = tokio::fs::File::from_std(file);
     while let Some(chunk) = body.next().await? {

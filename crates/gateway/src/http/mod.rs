@@ -10,6 +10,7 @@ mod events;
 pub(crate) mod extract;
 mod files;
 mod history;
+mod named;
 mod previews;
 mod requests;
 mod schedules;
@@ -39,6 +40,7 @@ use utoipa_axum::routes;
 
 pub use access::Access;
 pub use error::ApiError;
+pub use named::mint;
 pub use token::Token;
 
 use crate::Hub;
@@ -91,9 +93,9 @@ fn router(hub: Hub, access: Access) -> Router {
     Router::from(private())
         .fallback(no_route)
         .method_not_allowed_fallback(no_method)
-        .layer(from_fn_with_state(access.clone(), access::bearer))
+        .layer(from_fn_with_state((access.clone(), hub.clone()), access::bearer))
         .merge(Router::from(public()).method_not_allowed_fallback(no_method))
-        .merge(crate::console::routes(access.clone()).method_not_allowed_fallback(no_method))
+        .merge(crate::console::routes(access.clone(), hub.clone()).method_not_allowed_fallback(no_method))
         .layer(from_fn_with_state(access, access::same_site))
         .layer(map_response_with_state(hub.clone(), finish))
         .with_state(hub)

@@ -2,13 +2,13 @@
 
 use axum::Json;
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::ApiError;
-use crate::Hub;
+use crate::{Client, Hub};
 
 #[derive(Serialize, ToSchema)]
 pub struct Health {
@@ -19,13 +19,20 @@ pub struct Health {
 #[utoipa::path(get, path = "/healthz", tag = "server", security(()), responses((status = 200, description = "It does", body = Health)))]
 pub async fn health(State(hub): State<Hub>) -> Result<Json<Health>, ApiError> {
     hub.ensure_running()?;
+    // Anyone may ask, so the answer does not say where the store is.
+    let unavailable =
+        |_| ApiError::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", "the store cannot be read");
+    hub.host().store().find("").await.map_err(unavailable)?;
     Ok(Json(Health { status: "ok" }))
 }
 
 /// Read the metrics
 #[utoipa::path(get, path = "/metrics", tag = "server", responses((status = 200, description = "In Prometheus's text format", body = String)))]
-pub async fn metrics(State(hub): State<Hub>) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], hub.exposition().await)
+pub async fn metrics(State(hub): State<Hub>, client: Client) -> Result<impl IntoResponse, ApiError> {
+    if client.token().is_some() {
+        return Err(ApiError::forbidden("Authorization", "the metrics need the server's own token"));
+    }
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], hub.exposition().await))
 }
 
 /// Read this document

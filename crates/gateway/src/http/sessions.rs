@@ -7,23 +7,26 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use bowline_agent::store::SessionInfo;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::ApiError;
 use super::extract::{JsonBody, Query, Served};
-use crate::Hub;
+use crate::{Client, Hub, Status};
 
 const MAX_LISTED: usize = 1000;
+/// Sessions that are described at once, so that a node that is slow to answer is waited for seldom.
+const AT_ONCE: usize = 128;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSession {
-    /// Unique. It can stand for the id in any route.
+    /// Unique among the caller's. It can stand for the id in any route.
     #[schema(min_length = 1, max_length = 128)]
     name: Option<String>,
-    /// A folder in the server's root, which is the default. It is made if it is missing.
+    /// A folder in the caller's root, which is the default. It is made if it is missing.
     #[schema(value_type = Option<String>)]
     workspace: Option<PathBuf>,
     /// A configured model, as `provider/name`. The default is the server's.
@@ -35,6 +38,8 @@ pub struct NewSession {
 pub struct Session {
     id: String,
     name: Option<String>,
+    /// The name of the token that made it.
+    owner: Option<String>,
     workspace: String,
     model: String,
     state: SessionState,
@@ -50,7 +55,7 @@ pub struct Session {
     updated_at: Timestamp,
 }
 
-/// `held` means that another process is its writer, so that here it can only be read.
+/// `held` means that its writer is no server, or does not answer, so that it can only be read.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 enum SessionState {
@@ -88,18 +93,19 @@ impl Window {
 }
 
 async fn describe(hub: &Hub, info: SessionInfo) -> Result<Session, ApiError> {
-    let activity = hub.activity(&info.id).await;
-    let state = match &activity {
-        Some(_) if !hub.approvals(&info.id).is_empty() => SessionState::AwaitingApproval,
-        Some(activity) if activity.running.is_some() => SessionState::Running,
-        None if hub.is_held_elsewhere(&info.id).await? => SessionState::Held,
-        _ => SessionState::Idle,
+    let status = hub.status(&info).await?;
+    let state = match &status {
+        Some(status) if !status.approvals.is_empty() => SessionState::AwaitingApproval,
+        Some(status) if status.activity.running.is_some() => SessionState::Running,
+        Some(_) => SessionState::Idle,
+        None => SessionState::Held,
     };
-    let activity = activity.unwrap_or_default();
+    let Status { activity, .. } = status.unwrap_or_default();
     Ok(Session {
         model: hub.chosen_model(&info.id).await?.map_or_else(|| hub.host().model(None), Ok)?,
         id: info.id,
         name: info.name,
+        owner: info.owner,
         workspace: info.workspace.to_string_lossy().into_owned(),
         state,
         running: activity.running,
@@ -115,9 +121,10 @@ async fn describe(hub: &Hub, info: SessionInfo) -> Result<Session, ApiError> {
     responses((status = 201, description = "The new session", body = Session)))]
 pub async fn create_session(
     State(hub): State<Hub>,
+    client: Client,
     JsonBody(NewSession { name, workspace, model }): JsonBody<NewSession>,
 ) -> Result<impl IntoResponse, ApiError> {
-    let info = hub.create(crate::NewSession { name, workspace, model }).await?;
+    let info = hub.create(&client, crate::NewSession { name, workspace, model }).await?;
     let location = [(header::LOCATION, format!("/v1/sessions/{}", info.id))];
     Ok((StatusCode::CREATED, location, Json(describe(&hub, info).await?)))
 }
@@ -127,14 +134,14 @@ pub async fn create_session(
     responses((status = 200, description = "The most recently updated first", body = Sessions)))]
 pub async fn list_sessions(
     State(hub): State<Hub>,
+    client: Client,
     Query(window): Query<Window>,
 ) -> Result<Json<Sessions>, ApiError> {
-    let all = hub.list().await?;
-    let mut listed = Sessions { sessions: Vec::new(), total: all.len() };
-    for info in all.into_iter().skip(window.offset()).take(window.limit()) {
-        listed.sessions.push(describe(&hub, info).await?);
-    }
-    Ok(Json(listed))
+    let all = hub.list(&client).await?;
+    let (total, page) = (all.len(), all.into_iter().skip(window.offset()).take(window.limit()));
+    let sessions =
+        stream::iter(page).map(|info| describe(&hub, info)).buffered(AT_ONCE).try_collect().await?;
+    Ok(Json(Sessions { sessions, total }))
 }
 
 /// See what a session is doing

@@ -6,8 +6,9 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use bowline_agent::log::Record;
 use bowline_agent::store::{SessionInfo, Shelf, Slot, fresh_id};
-use bowline_agent::{DispatchStatus, EventKind, SubmitError, TaskError, TurnReport};
+use bowline_agent::{DispatchStatus, EventKind, TurnReport};
 use futures_util::TryStreamExt;
+use futures_util::future::OptionFuture;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -15,7 +16,7 @@ use utoipa::ToSchema;
 use super::extract::{JsonBody, Params, Served};
 use super::task::NewTurn;
 use super::{ApiError, shapes};
-use crate::{Hub, Update};
+use crate::{Accepted, Hub, HubError, Reason, Refusal, Update};
 
 const KEY_HEADER: &str = "Idempotency-Key";
 const MAX_KEY_BYTES: usize = 255;
@@ -60,7 +61,7 @@ impl Turn {
         description = "A request that repeats a key gets the first one's turn")),
     responses(
         (status = 200, description = "With `wait`: the turn has finished", body = Turn),
-        (status = 202, description = "The turn is stored. With `wait`: the session closed before it ran", body = Turn)))]
+        (status = 202, description = "The turn is stored. With `wait`: the server could not wait for it", body = Turn)))]
 pub async fn submit_turn(
     State(hub): State<Hub>,
     Served(info): Served,
@@ -72,33 +73,30 @@ pub async fn submit_turn(
     let id = keyed.as_ref().map_or_else(fresh_id, |(id, _)| id.clone());
     let (waits, contracts_field) = (asked.wait, asked.contracts_field());
     let task = asked.into_task(hub.host().limits())?.id(&id);
-    let session = hub.open(&info).await?;
 
     let (store, slot) = (hub.host().store(), Slot { shelf: Shelf::Requests, session: &info.id, key: &id });
     let fingerprint = keyed.as_ref().map(|(_, fingerprint)| fingerprint.as_str());
-    let turn = match session.submit(task).await {
-        Ok(submission) => {
+    let turn = match hub.submit(&info, task).await {
+        Ok(accepted) => {
             if fingerprint.is_some() {
                 // The turn is accepted either way. Without this, a reuse of its key merely goes unnoticed.
                 let _ = store.shelve(slot, fingerprint).await;
             }
-            let dispatch = if waits { Some(submission.settled().await) } else { None };
-            match dispatch.map(|dispatch| (dispatch.report, dispatch.status)) {
-                Some((Some(report), _)) => Turn::finished(report),
-                Some((None, DispatchStatus::Aborted)) => Turn::finished(TurnReport::unstarted(&info.id, &id)),
-                _ => Turn::open(&id, TurnState::Queued),
-            }
+            if waits { awaited(&hub, &info, &id, accepted).await } else { Turn::open(&id, TurnState::Queued) }
         }
-        Err(SubmitError::Duplicate(_)) => {
+        Err(HubError::Refused(Refusal { reason: Reason::Duplicate, .. })) => {
             if !store.shelve_if(slot, None, None).await?
                 && !store.shelve_if(slot, fingerprint, fingerprint).await?
             {
                 let message = format!("this key was used for turn {id}, which asked for something else");
                 return Err(ApiError::conflict("key_reused", message).at(KEY_HEADER));
             }
-            if waits { outcome(&hub, &info, &id).await? } else { find(&hub, &info, &id).await? }
+            match find(&hub, &info, &id).await? {
+                turn if waits && turn.report.is_none() => logged(&hub, &info, &id, 0).await.unwrap_or(turn),
+                turn => turn,
+            }
         }
-        Err(error @ SubmitError::Task(TaskError::Contract(_))) => {
+        Err(error @ HubError::Refused(Refusal { reason: Reason::Contract, .. })) => {
             return Err(ApiError::invalid(contracts_field, error));
         }
         Err(error) => {
@@ -144,22 +142,29 @@ async fn find(hub: &Hub, info: &SessionInfo, id: &str) -> Result<Turn, ApiError>
     }
 }
 
-/// Waits for a turn that an earlier request submitted.
-async fn outcome(hub: &Hub, info: &SessionInfo, id: &str) -> Result<Turn, ApiError> {
-    let turn = find(hub, info, id).await?;
-    if turn.report.is_some() {
-        return Ok(turn);
-    }
-    let mut updates = hub.subscribe(info, 0);
-    while let Some(update) = updates.next().await? {
-        if let Update::Event(event) = update
+/// Waits for a turn that has just been accepted. It is stored, so whatever fails here is no refusal.
+async fn awaited(hub: &Hub, info: &SessionInfo, id: &str, Accepted { after, submission }: Accepted) -> Turn {
+    let dispatch = OptionFuture::from(submission.as_ref().map(|submission| submission.settled())).await;
+    let finished = match dispatch.map(|dispatch| (dispatch.report, dispatch.status)) {
+        Some((Some(report), _)) => Some(Turn::finished(report)),
+        Some((None, DispatchStatus::Aborted)) => Some(Turn::finished(TurnReport::unstarted(&info.id, id))),
+        _ if hub.has_peers() => logged(hub, info, id, after).await,
+        _ => None,
+    };
+    finished.unwrap_or_else(|| Turn::open(id, TurnState::Queued))
+}
+
+/// Follows the log until it has the turn's outcome, whichever node reaches that.
+async fn logged(hub: &Hub, info: &SessionInfo, id: &str, after: u64) -> Option<Turn> {
+    let mut updates = hub.subscribe(info, after);
+    loop {
+        if let Update::Event(event) = updates.next().await.ok()??
             && let EventKind::TurnFinished(report) = &event.kind
             && report.turn == id
         {
-            return Ok(Turn::finished(TurnReport::clone(report)));
+            return Some(Turn::finished(TurnReport::clone(report)));
         }
     }
-    find(hub, info, id).await
 }
 
 /// See a turn's state, and then its outcome, artifacts and cost
@@ -194,5 +199,5 @@ pub async fn abort_turns(
     Served(info): Served,
     JsonBody(Abort { turn }): JsonBody<Abort>,
 ) -> Result<Json<Aborted>, ApiError> {
-    Ok(Json(Aborted { aborted: hub.open(&info).await?.abort(turn.as_deref()).await }))
+    Ok(Json(Aborted { aborted: hub.abort(&info, turn).await? }))
 }

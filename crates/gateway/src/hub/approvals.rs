@@ -7,13 +7,13 @@ use async_trait::async_trait;
 use bowline_agent::store::fresh_id;
 use bowline_agent::{Approval, ApprovalRequest, Approver};
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::feed::Feed;
 
 /// A call that runs only if a person agrees.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PendingApproval {
     pub id: String,
@@ -32,7 +32,7 @@ pub struct PendingApproval {
     pub expires_at: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalEnd {
     Granted,

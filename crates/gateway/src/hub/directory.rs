@@ -2,11 +2,10 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use bowline_agent::consult::Directory;
 use bowline_agent::store::{SessionInfo, Shelf, Slot};
 use cap_std::fs::Dir;
 
-use super::Hub;
+use super::{Client, Hub};
 use crate::{FileUse, HubError};
 
 /// The slot on the settings shelf that holds a session's model, as a JSON string.
@@ -15,7 +14,7 @@ const MODEL_KEY: &str = "model";
 #[derive(Clone, Debug, Default)]
 pub struct NewSession {
     pub name: Option<String>,
-    /// Absolute, or relative to the root, which is the default. It is made if it is missing.
+    /// Absolute, or relative to the client's root, which is the default. It is made if it is missing.
     pub workspace: Option<PathBuf>,
     /// The default is the host's, whichever that is when the session opens.
     pub model: Option<String>,
@@ -25,13 +24,15 @@ impl Hub {
     /// Stores a new session. It is not opened.
     pub async fn create(
         &self,
+        client: &Client,
         NewSession { name, workspace, model }: NewSession,
     ) -> Result<SessionInfo, HubError> {
         self.ensure_running()?;
         let model = model.map(|name| self.0.host.model(Some(&name))).transpose()?;
         let (hub, mut info) = (self.clone(), SessionInfo::new(name, PathBuf::new())?);
-        info.workspace =
-            tokio::task::spawn_blocking(move || hub.prepare(&workspace.unwrap_or_default())).await??;
+        let (root, asked) = (client.root().to_owned(), workspace.unwrap_or_default());
+        info.workspace = tokio::task::spawn_blocking(move || hub.prepare(&root, &asked)).await??;
+        info.owner.clone_from(&client.scope().owner);
         let store = self.0.host.store();
         store.create(&info, &[]).await?;
         if let Some(model) = model {
@@ -45,21 +46,16 @@ impl Hub {
         Ok(info)
     }
 
-    /// The served session with this id or name.
-    pub async fn find(&self, id_or_name: &str) -> Result<SessionInfo, HubError> {
-        let found = self.0.host.store().find(id_or_name).await?;
-        found.filter(|info| self.serves(info)).ok_or_else(|| HubError::NoSession(id_or_name.to_owned()))
+    /// The client's session with this id or name.
+    pub async fn find(&self, client: &Client, id_or_name: &str) -> Result<SessionInfo, HubError> {
+        let found = client.scope().find(&**self.0.host.store(), id_or_name).await?;
+        found.ok_or_else(|| HubError::NoSession(id_or_name.to_owned()))
     }
 
-    /// What the served sessions have published.
-    pub(crate) fn directory(&self) -> Directory {
-        Directory { store: self.0.host.store().clone(), root: Some(self.root().to_owned()) }
-    }
-
-    /// The served sessions, without their subagents, the most recently updated first.
-    pub async fn list(&self) -> Result<Vec<SessionInfo>, HubError> {
-        let all = self.0.host.store().list().await?.into_iter();
-        Ok(all.filter(|info| self.serves(info) && info.parent().is_none()).collect())
+    /// The client's sessions, without their subagents, the most recently updated first.
+    pub async fn list(&self, client: &Client) -> Result<Vec<SessionInfo>, HubError> {
+        let all = client.scope().list(&**self.0.host.store()).await?.into_iter();
+        Ok(all.filter(|info| info.parent().is_none()).collect())
     }
 
     /// The model that a session was created with, if its creator chose one.
@@ -72,40 +68,36 @@ impl Hub {
 
     /// A session's folder, checked again: another session may have put a symlink in its place.
     pub async fn workspace(&self, info: &SessionInfo) -> Result<PathBuf, HubError> {
-        let (hub, folder) = (self.clone(), info.workspace.clone());
-        let vetted = tokio::task::spawn_blocking(move || hub.vet(&folder)).await?;
+        let (hub, owner, folder) = (self.clone(), self.owner(info).await?, info.workspace.clone());
+        let vetted = tokio::task::spawn_blocking(move || hub.vet(owner.root(), &folder)).await?;
         vetted.map_err(|error| HubError::CannotOpen(error.to_string()))
     }
 
-    fn serves(&self, info: &SessionInfo) -> bool {
-        info.workspace.starts_with(self.root())
-    }
-
-    fn prepare(&self, asked: &Path) -> Result<PathBuf, HubError> {
-        let folder = self.root().join(asked);
+    fn prepare(&self, root: &Path, asked: &Path) -> Result<PathBuf, HubError> {
+        let folder = root.join(asked);
         if !folder.exists() {
-            let below = folder.strip_prefix(self.root()).map_err(|_| outside(asked))?;
+            let below = folder.strip_prefix(root).map_err(|_| outside(asked))?;
             if below.components().any(|part| part == Component::ParentDir) {
                 return Err(outside(asked));
             }
-            self.0.host.permit(self.root(), &folder, FileUse::Workspace)?;
-            Dir::open_ambient_dir(self.root(), cap_std::ambient_authority())
+            self.0.host.permit(root, &folder, FileUse::Workspace)?;
+            Dir::open_ambient_dir(root, cap_std::ambient_authority())
                 .and_then(|root| root.create_dir_all(below))
                 .map_err(|error| unusable(asked, error))?;
         }
-        self.vet(&folder)
+        self.vet(root, &folder)
     }
 
-    fn vet(&self, folder: &Path) -> Result<PathBuf, HubError> {
+    fn vet(&self, root: &Path, folder: &Path) -> Result<PathBuf, HubError> {
         let real = folder.canonicalize().map_err(|error| unusable(folder, error))?;
-        if !real.starts_with(self.root()) {
+        if !real.starts_with(root) {
             return Err(outside(folder));
         }
         if !real.is_dir() {
             return Err(unusable(folder, std::io::ErrorKind::NotADirectory.into()));
         }
-        if real != self.root() {
-            self.0.host.permit(self.root(), &real, FileUse::Workspace)?;
+        if real != root {
+            self.0.host.permit(root, &real, FileUse::Workspace)?;
         }
         Ok(real)
     }

@@ -1,9 +1,15 @@
 //! The sessions that one process serves: opened on demand, followed by subscribers, closed when idle.
 
 mod approvals;
+mod client;
 mod directory;
+mod errand;
 mod feed;
+mod inbox;
 mod lifecycle;
+mod node;
+mod peers;
+mod recovery;
 mod subscription;
 mod timetable;
 
@@ -21,9 +27,12 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
 pub use approvals::{ApprovalEnd, PendingApproval};
+pub use client::Client;
 pub use directory::NewSession;
+pub use errand::{Accepted, Answered, Attended, Status};
 use feed::Feed;
 pub use feed::{Tidings, Update};
+use peers::{Message, Peers};
 pub use subscription::Subscription;
 
 use crate::metrics::Metrics;
@@ -63,8 +72,9 @@ struct Inner {
     /// One permit for each open session.
     room: Arc<Semaphore>,
     metrics: Arc<Metrics>,
-    /// Outside callers share one token, and so one lease on the helper.
-    caller: Caller,
+    /// By token name, and the operator's under `None`.
+    callers: Mutex<HashMap<Option<String>, Caller>>,
+    peers: Arc<Peers>,
     /// No further session opens.
     closing: CancellationToken,
     /// Every session has closed.
@@ -83,7 +93,12 @@ struct Channel {
 }
 
 impl Channel {
+    /// The session, while this process is its writer.
     fn session(&self) -> Option<Session> {
+        self.unclosed().filter(|session| !session.is_lost())
+    }
+
+    fn unclosed(&self) -> Option<Session> {
         locked(&self.open).as_ref().map(|(session, _)| session.clone())
     }
 
@@ -103,18 +118,18 @@ impl Drop for Hold {
 }
 
 /// An open session, which is not closed as idle while this lasts. Dropping it ends no turn.
-pub struct Lease {
+struct Opened {
     session: Session,
     hold: Hold,
 }
 
-impl Lease {
-    pub fn introduction(&self) -> Arc<Introduction> {
+impl Opened {
+    fn introduction(&self) -> Arc<Introduction> {
         locked(&self.hold.0.introduction).clone()
     }
 }
 
-impl Deref for Lease {
+impl Deref for Opened {
     type Target = Session;
 
     fn deref(&self) -> &Session {
@@ -131,7 +146,8 @@ impl Hub {
             options,
             channels: Mutex::default(),
             metrics: Arc::default(),
-            caller: Caller::new(None),
+            callers: Mutex::default(),
+            peers: Arc::new(Peers::new()),
             closing: CancellationToken::new(),
             closed: CancellationToken::new(),
         }));
@@ -157,43 +173,34 @@ impl Hub {
     }
 
     /// The session, opened if need be. It fails if another process is its writer.
-    pub async fn open(&self, info: &SessionInfo) -> Result<Lease, HubError> {
+    async fn open(&self, info: &SessionInfo) -> Result<Opened, HubError> {
         let (hub, info, hold) = (self.clone(), info.clone(), self.hold(&info.id));
         // A task of its own, so that a caller who leaves cannot abort the turns that opening resumes.
-        tokio::spawn(async move { Ok(Lease { session: hub.opened(&hold.0, info).await?, hold }) }).await?
+        tokio::spawn(async move { Ok(Opened { session: hub.opened(&hold.0, info).await?, hold }) }).await?
     }
 
     /// What a session is doing, if it is open here.
-    pub async fn activity(&self, id: &str) -> Option<Activity> {
+    async fn activity(&self, id: &str) -> Option<Activity> {
         Some(self.channel(id)?.session()?.activity().await)
-    }
-
-    /// Whether another process is a session's writer.
-    pub async fn is_held_elsewhere(&self, id: &str) -> Result<bool, HubError> {
-        let is_ours = || {
-            self.channel(id)
-                .is_some_and(|channel| channel.changing.try_lock().is_err() || channel.session().is_some())
-        };
-        Ok(!is_ours() && self.0.host.store().is_locked(id).await? && !is_ours())
     }
 
     /// Follows a session from the entry after `after`; 0 is its start. This does not open it.
     pub fn subscribe(&self, info: &SessionInfo, after: u64) -> Subscription {
-        Subscription::new(self.clone(), self.hold(&info.id), after)
+        let hold = self.hold(&info.id);
+        if hold.0.session().is_none() {
+            self.0.peers.send(&Message::Watching(vec![info.id.clone()]));
+        }
+        Subscription::new(self.clone(), hold, after)
     }
 
-    /// The approvals that a session waits for, the oldest first.
+    /// The approvals that a session waits for, the oldest first, if it is open or followed here.
     pub fn approvals(&self, id: &str) -> Vec<Arc<PendingApproval>> {
         self.channel(id).map(|channel| channel.feed.approvals()).unwrap_or_default()
     }
 
-    /// Answers an approval. False if it is not pending, as after an earlier answer.
-    pub fn answer(&self, id: &str, approval: &str, end: ApprovalEnd) -> bool {
-        self.channel(id).is_some_and(|channel| channel.feed.resolve(approval, end))
-    }
-
-    pub(crate) fn caller(&self) -> Caller {
-        self.0.caller.clone()
+    /// Whether other nodes share the store.
+    pub fn has_peers(&self) -> bool {
+        self.0.peers.relay().is_some()
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {
@@ -205,8 +212,8 @@ impl Hub {
         let (mut open, mut running, mut queued, mut subscribers, mut approvals) = (0, 0, 0, 0, 0);
         for channel in self.channels() {
             subscribers += channel.feed.subscribers();
-            approvals += channel.feed.approvals().len();
             if let Some(activity) = self.activity(&channel.id).await {
+                approvals += channel.feed.approvals().len();
                 open += 1;
                 running += usize::from(activity.running.is_some());
                 queued += activity.queued.len();
@@ -235,7 +242,7 @@ impl Hub {
         let channel = channels.entry(id.to_owned()).or_insert_with(|| {
             Arc::new(Channel {
                 id: id.to_owned(),
-                feed: Arc::new(Feed::new(self.0.metrics.clone())),
+                feed: Arc::new(Feed::new(id, self.0.metrics.clone(), self.0.peers.clone())),
                 holds: AtomicUsize::new(0),
                 changing: Default::default(),
                 open: Mutex::default(),

@@ -10,12 +10,12 @@ use bowline_agent::store::StoreError;
 
 use futures_util::{Stream, TryStreamExt, stream};
 
-use super::feed::Inbox;
+use super::inbox::Inbox;
 use super::{Hold, Hub, Update};
 
 /// Entries that a subscriber holds at a time.
 const PAGE: usize = 32;
-/// How often the log is read while the session is not open here, as another process may be writing it.
+/// How often the log is read while no writer tells of it, as one that is no server does not.
 const POLL: Duration = Duration::from_secs(1);
 
 impl Hub {
@@ -39,6 +39,8 @@ pub struct Subscription {
     inbox: Arc<Inbox>,
     /// The last entry that was given or passed over.
     cursor: u64,
+    /// The last entry that was given.
+    given: u64,
     page: VecDeque<Entry>,
     /// Whether the log may hold more than the feed knows of.
     must_read: bool,
@@ -48,27 +50,45 @@ pub struct Subscription {
 impl Subscription {
     pub(super) fn new(hub: Hub, hold: Hold, after: u64) -> Self {
         let inbox = hold.0.feed.join();
-        Self { hub, hold, inbox, cursor: after, page: VecDeque::new(), must_read: true, is_ending: false }
+        Self {
+            hub,
+            hold,
+            inbox,
+            cursor: after,
+            given: after,
+            page: VecDeque::new(),
+            must_read: true,
+            is_ending: false,
+        }
     }
 
     /// `None` once the session is deleted or the hub has shut down. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Option<Update>, StoreError> {
         let channel = self.hold.0.clone();
         while !channel.feed.deleted.is_cancelled() {
-            if let Some(update) = self.inbox.pop(self.cursor) {
-                return Ok(Some(update));
-            }
-            if let Some(entry) = self.page.pop_front() {
+            if let Some(letter) = self.inbox.pop(self.cursor) {
+                if !letter.can_be_late || letter.after >= self.given {
+                    return Ok(Some(letter.update));
+                }
+            } else if let Some(entry) = self.page.pop_front() {
                 self.cursor = entry.seq;
                 if let Some(event) = event_of(&entry) {
+                    self.given = entry.seq;
                     return Ok(Some(Update::Event(Arc::new(event))));
                 }
             } else if self.must_read || self.cursor < channel.feed.head() {
-                self.page = match self.hub.host().store().read(&channel.id, self.cursor, PAGE).await {
+                // No further than the feed has come, so that what it has yet to bring keeps its place.
+                let known = channel.feed.head().saturating_sub(self.cursor).min(PAGE as u64) as usize;
+                let limit = if self.must_read { PAGE } else { known };
+                self.page = match self.hub.host().store().read(&channel.id, self.cursor, limit).await {
                     Err(StoreError::NotFound(_)) => break,
                     page => page?.into(),
                 };
-                self.must_read = self.page.len() == PAGE;
+                if !self.must_read && self.page.is_empty() {
+                    let (session, cause) = (channel.id.clone(), "the store has lost it".to_owned());
+                    return Err(StoreError::BadEntry { session, seq: self.cursor + 1, cause });
+                }
+                self.must_read &= self.page.len() == PAGE;
             } else if self.is_ending {
                 break;
             } else {
@@ -76,7 +96,9 @@ impl Subscription {
                     () = self.inbox.changed.notified() => {}
                     () = channel.feed.deleted.cancelled() => {}
                     () = self.hub.0.closed.cancelled() => self.is_ending = true,
-                    () = tokio::time::sleep(POLL), if channel.session().is_none() => self.must_read = true,
+                    () = tokio::time::sleep(POLL), if channel.session().is_none() || self.hub.has_peers() => {
+                        self.must_read = channel.session().is_none() && !channel.feed.hears_writer();
+                    }
                 }
             }
         }

@@ -7,6 +7,7 @@ mod locks;
 mod queries;
 mod schema;
 mod shelves;
+mod tokens;
 mod wait;
 
 use std::path::Path;
@@ -14,11 +15,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bowline_agent::log::Entry;
-use bowline_agent::store::{LogWriter, SessionInfo, Shelf, Shelved, Slot, Store, StoreError};
+use bowline_agent::store::{LogWriter, SessionInfo, Shelf, Shelved, Slot, Store, StoreError, Tokens};
 
 use self::database::{Access, Database, blocking};
 use self::failure::Failure;
 use self::locks::{FileLock, Locks};
+use crate::{Bundle, Portable};
 
 const DATABASE_FILE: &str = "sessions.db";
 const LOCK_FOLDER: &str = "locks";
@@ -40,6 +42,11 @@ impl SqliteStore {
         let path = folder.join(DATABASE_FILE);
         let database = Database::open(&path).map_err(|failure| failure.at(&path))?;
         Ok(Self { database, locks: Arc::new(Locks { folder: folder.join(LOCK_FOLDER) }) })
+    }
+
+    /// Whether the folder holds a store.
+    pub fn is_in(folder: &Path) -> bool {
+        folder.join(DATABASE_FILE).exists()
     }
 
     /// The database file.
@@ -80,8 +87,7 @@ impl std::fmt::Debug for SqliteStore {
 #[async_trait]
 impl Store for SqliteStore {
     async fn create(&self, session: &SessionInfo, entries: &[Entry]) -> Result<(), StoreError> {
-        let (session, entries) = (session.clone(), entries.to_vec());
-        self.database.run(Access::Write, move |db| queries::create(db, &session, &entries)).await
+        self.import(Bundle::new(session, entries)?).await
     }
 
     async fn find(&self, id_or_name: &str) -> Result<Option<SessionInfo>, StoreError> {
@@ -127,6 +133,10 @@ impl Store for SqliteStore {
         self.database.run(Access::Read, move |db| shelves::list(db, shelf, session.as_deref())).await
     }
 
+    fn tokens(&self) -> &dyn Tokens {
+        self
+    }
+
     async fn is_locked(&self, id: &str) -> Result<bool, StoreError> {
         self.with_locks(id, Locks::is_taken).await
     }
@@ -140,6 +150,18 @@ impl Store for SqliteStore {
             Ok(())
         })
         .await
+    }
+}
+
+#[async_trait]
+impl Portable for SqliteStore {
+    async fn export(&self, id: &str) -> Result<Bundle, StoreError> {
+        let id = id.to_owned();
+        self.database.run(Access::Read, move |db| queries::export(db, &id)).await
+    }
+
+    async fn import(&self, bundle: Bundle) -> Result<(), StoreError> {
+        self.database.run(Access::Write, move |db| queries::import(db, &bundle)).await
     }
 }
 

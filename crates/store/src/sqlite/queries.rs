@@ -1,33 +1,42 @@
-//! The SQL. Each function runs inside its caller's transaction.
+//! The SQL of sessions and their logs. Each function runs inside its caller's transaction.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-
-use bowline_agent::log::Entry;
+use bowline_agent::log::{Entry, own_cost};
 use bowline_agent::store::{SessionInfo, StoreError};
-use rusqlite::{Connection, OptionalExtension, Row, params};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, OptionalExtension, params};
 
 use super::failure::Failure;
-use crate::codec::{bad_entry, decode, encode, nanoseconds, timestamp};
+use super::shelves;
+use crate::Bundle;
+use crate::codec::{Row, SessionRow, bad_entry, decode, encode_run, nanoseconds};
 
-pub(super) fn create(db: &Connection, session: &SessionInfo, entries: &[Entry]) -> Result<(), Failure> {
-    let SessionInfo { id, name, workspace, created_at, updated_at, .. } = session;
-    for label in name.iter().chain([id]) {
-        if find(db, label)?.is_some() {
-            return Err(StoreError::NameTaken(label.clone()).into());
+const ENTRIES: &str = "SELECT seq, at, record FROM entries WHERE session = ? AND seq > ? ORDER BY seq";
+
+pub(super) fn import(db: &Connection, Bundle { info, rows, documents }: &Bundle) -> Result<(), Failure> {
+    let SessionRow { id, stored_name, owner, workspace, created_at, updated_at } = SessionRow::of(info);
+    for (stored, shown) in stored_name.iter().zip(&info.name).chain([(&id, &id)]) {
+        if find(db, stored)?.is_some() {
+            return Err(StoreError::NameTaken(shown.clone()).into());
         }
     }
     db.execute(
-        "INSERT INTO sessions (id, name, workspace, created_at, updated_at) VALUES (?, ?, ?, ?, ?)",
-        params![
-            id,
-            name,
-            workspace.as_os_str().as_bytes(),
-            nanoseconds(*created_at),
-            nanoseconds(*updated_at)
-        ],
+        "INSERT INTO sessions (id, name, owner, workspace, created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?)",
+        params![id, stored_name, owner, workspace, created_at, updated_at],
     )?;
-    insert(db, db.last_insert_rowid(), id, entries)
+    let key = db.last_insert_rowid();
+    insert(db, key, rows)?;
+    documents.iter().try_for_each(|it| shelves::put(db, key, &it.shelf, &it.key, &it.body))
+}
+
+pub(super) fn export(db: &Connection, id: &str) -> Result<Bundle, Failure> {
+    let key = key(db, id)?;
+    let info = find(db, id)?.ok_or_else(|| StoreError::NotFound(id.to_owned()))?;
+    let mut query = db.prepare_cached(ENTRIES)?;
+    let rows = query.query_map([key, 0], |row| {
+        let record = row.get_ref(2)?.as_bytes().unwrap_or_default().to_vec();
+        Ok(Row { seq: row.get(0)?, at: row.get(1)?, record })
+    })?;
+    Ok(Bundle { info, rows: rows.collect::<Result<_, _>>()?, documents: shelves::documents(db, key)? })
 }
 
 /// No name is another session's id, so at most one session matches.
@@ -42,28 +51,29 @@ pub(super) fn list(db: &Connection) -> Result<Vec<SessionInfo>, Failure> {
 }
 
 pub(super) fn read(db: &Connection, id: &str, after: u64, limit: usize) -> Result<Vec<Entry>, Failure> {
-    let mut query =
-        db.prepare_cached("SELECT seq, at, record FROM entries WHERE session = ? AND seq > ? ORDER BY seq")?;
+    let mut query = db.prepare_cached(ENTRIES)?;
     let mut rows = query.query([key(db, id)?, i64::try_from(after).unwrap_or(i64::MAX)])?;
     let mut entries = Vec::new();
     while entries.len() < limit
         && let Some(row) = rows.next()?
     {
         let seq = after + 1 + entries.len() as u64;
-        if row.get::<_, i64>(0)? as u64 != seq {
-            return Err(bad_entry(id, seq, "it is missing").into());
-        }
         let record = row.get_ref(2)?.as_bytes().map_err(|cause| bad_entry(id, seq, cause))?;
-        entries.push(decode(id, seq, row.get(1)?, record)?);
+        entries.push(decode(id, seq, row.get(0)?, row.get(1)?, record)?);
     }
     Ok(entries)
 }
 
 pub(super) fn append(db: &Connection, id: &str, entries: &[Entry]) -> Result<(), Failure> {
     let (key, Some(last)) = (key(db, id)?, entries.last()) else { return Ok(()) };
-    insert(db, key, id, entries)?;
+    let mut head = db.prepare_cached("SELECT coalesce(max(seq), 0) FROM entries WHERE session = ?")?;
+    let head: i64 = head.query_row([key], |row| row.get(0))?;
+    insert(db, key, &encode_run(id, head.cast_unsigned(), entries)?)?;
     db.prepare_cached("UPDATE sessions SET updated_at = ? WHERE key = ?")?
         .execute([nanoseconds(last.at), key])?;
+    const CHARGE: &str = "UPDATE tokens SET spent = spent + ?1
+                          WHERE ?1 > 0 AND name = (SELECT owner FROM sessions WHERE key = ?2)";
+    db.prepare_cached(CHARGE)?.execute(params![own_cost(entries), key])?;
     Ok(())
 }
 
@@ -77,27 +87,23 @@ pub(super) fn key(db: &Connection, id: &str) -> Result<i64, Failure> {
     Ok(key.optional()?.ok_or_else(|| StoreError::NotFound(id.to_owned()))?)
 }
 
-fn insert(db: &Connection, key: i64, id: &str, entries: &[Entry]) -> Result<(), Failure> {
-    let mut last = db.prepare_cached("SELECT coalesce(max(seq), 0) FROM entries WHERE session = ?")?;
-    let last: i64 = last.query_row([key], |row| row.get(0))?;
+fn insert(db: &Connection, key: i64, rows: &[Row]) -> Result<(), Failure> {
     let mut insert =
         db.prepare_cached("INSERT INTO entries (session, seq, at, record) VALUES (?, ?, ?, ?)")?;
-    for (seq, entry) in (last + 1..).zip(entries) {
-        let row = encode(id, entry)?;
-        if row.seq != seq as u64 {
-            return Err(Failure::Unusable(format!("session {id} needs entry {seq} next, not {}", row.seq)));
-        }
-        insert.execute(params![key, seq, row.at, row.record])?;
+    for row in rows {
+        insert.execute(params![key, row.seq, row.at, ValueRef::Text(&row.record)])?;
     }
     Ok(())
 }
 
-fn session(row: &Row) -> Result<SessionInfo, Failure> {
-    let workspace = OsString::from_vec(row.get("workspace")?);
-    let mut session = SessionInfo::new(None, workspace)?;
-    session.id = row.get("id")?;
-    session.name = row.get("name")?;
-    session.created_at = timestamp(row.get("created_at")?);
-    session.updated_at = timestamp(row.get("updated_at")?);
-    Ok(session)
+fn session(row: &rusqlite::Row) -> Result<SessionInfo, Failure> {
+    let row = SessionRow {
+        id: row.get("id")?,
+        stored_name: row.get("name")?,
+        owner: row.get("owner")?,
+        workspace: row.get("workspace")?,
+        created_at: row.get("created_at")?,
+        updated_at: row.get("updated_at")?,
+    };
+    Ok(row.into_info()?)
 }

@@ -6,7 +6,8 @@ use super::failure::Failure;
 
 /// A store's format is the number of these that it has had. Add to the end, and never edit one.
 /// Times are nanoseconds since 1970.
-pub(super) const MIGRATIONS: &[&str] = &["
+pub(super) const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE sessions (
         key        INTEGER PRIMARY KEY,
         id         TEXT NOT NULL UNIQUE,
@@ -30,7 +31,19 @@ pub(super) const MIGRATIONS: &[&str] = &["
         body    TEXT NOT NULL,
         UNIQUE (session, shelf, key)
     ) STRICT;
-"];
+",
+    "
+    ALTER TABLE sessions ADD COLUMN owner TEXT;
+    CREATE TABLE tokens (
+        name       TEXT PRIMARY KEY,
+        hash       TEXT,
+        root       BLOB NOT NULL,
+        budget     REAL,
+        spent      REAL NOT NULL,
+        created_at INTEGER NOT NULL
+    ) STRICT;
+",
+];
 
 /// The migrations that the store has yet to have. A store from a newer version is refused.
 pub(super) fn pending<'a>(connection: &Connection, all: &'a [&'a str]) -> Result<&'a [&'a str], Failure> {

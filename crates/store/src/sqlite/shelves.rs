@@ -5,6 +5,8 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::failure::Failure;
 use super::queries;
+use crate::bundle::Document;
+use crate::codec::text;
 
 /// A slot that can go to another thread.
 pub(super) struct OwnedSlot {
@@ -29,16 +31,35 @@ impl OwnedSlot {
     }
 
     pub fn set(&self, db: &Connection, body: Option<&str>) -> Result<(), Failure> {
-        const PUT: &str = "INSERT INTO shelves (session, shelf, key, body) VALUES (?, ?, ?, ?)
-                           ON CONFLICT DO UPDATE SET body = excluded.body";
         const REMOVE: &str = "DELETE FROM shelves WHERE session = ? AND shelf = ? AND key = ?";
         let session = queries::key(db, &self.session)?;
         match body {
-            Some(body) => db.prepare_cached(PUT)?.execute(params![session, self.shelf, self.key, body])?,
-            None => db.prepare_cached(REMOVE)?.execute(params![session, self.shelf, self.key])?,
-        };
-        Ok(())
+            Some(body) => put(db, session, self.shelf, &self.key, body),
+            None => {
+                Ok(db.prepare_cached(REMOVE)?.execute(params![session, self.shelf, self.key]).map(drop)?)
+            }
+        }
     }
+}
+
+pub(super) fn put(db: &Connection, session: i64, shelf: &str, key: &str, body: &str) -> Result<(), Failure> {
+    const PUT: &str = "INSERT INTO shelves (session, shelf, key, body) VALUES (?, ?, ?, ?)
+                       ON CONFLICT DO UPDATE SET body = excluded.body";
+    Ok(db.prepare_cached(PUT)?.execute(params![session, shelf, key, body]).map(drop)?)
+}
+
+/// From all of a session's shelves.
+pub(super) fn documents(db: &Connection, session: i64) -> Result<Vec<Document>, Failure> {
+    let mut query =
+        db.prepare_cached("SELECT shelf, key, body FROM shelves WHERE session = ? ORDER BY place")?;
+    let rows = query.query_map([session], |row| {
+        Ok(Document { shelf: row.get(0)?, key: row.get(1)?, body: body(row)? })
+    })?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
+fn body(row: &rusqlite::Row) -> rusqlite::Result<String> {
+    Ok(text(row.get_ref("body")?.as_bytes().unwrap_or_default()))
 }
 
 pub(super) fn list(db: &Connection, shelf: Shelf, session: Option<&str>) -> Result<Vec<Shelved>, Failure> {
@@ -48,9 +69,7 @@ pub(super) fn list(db: &Connection, shelf: Shelf, session: Option<&str>) -> Resu
          WHERE shelf = ?1 AND {whose} ORDER BY place"
     ))?;
     let rows = query.query_map(params![shelf.name(), session], |row| {
-        // A damaged body is for its reader to refuse, so that it hides no other.
-        let body = String::from_utf8_lossy(row.get_ref(2)?.as_bytes().unwrap_or_default()).into_owned();
-        Ok(Shelved { session: row.get(0)?, key: row.get(1)?, body })
+        Ok(Shelved { session: row.get(0)?, key: row.get(1)?, body: body(row)? })
     })?;
     Ok(rows.collect::<Result<_, _>>()?)
 }

@@ -4,9 +4,14 @@
 mod suite;
 mod faults;
 mod files;
+mod postgres;
 mod processes;
 mod support;
 
-mod sqlite {
-    store_suite!(crate::support::sqlite_pair());
+mod on_sqlite {
+    store_suite!(Some(crate::support::sqlite_pair()));
+}
+
+mod on_postgres {
+    store_suite!(crate::support::postgres_pair().await);
 }

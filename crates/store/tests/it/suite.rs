@@ -5,12 +5,13 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
 use bowline_agent::log::{Entry, Record};
-use bowline_agent::store::{SessionInfo, Shelf, Slot, Store, StoreError};
+use bowline_agent::store::{ApiToken, SessionInfo, Shelf, Slot, Store, StoreError, TokenChange};
 use serde_json::json;
 
 use crate::support::{add, assert_log, entries, entry, named};
 
-/// Makes a test of each case. `$open` gives something to keep alive, and the two handles.
+/// Makes a test of each case. `$open` gives something to keep alive, and the two handles,
+/// or `None` to skip them.
 macro_rules! store_suite {
     ($open:expr) => {
         store_suite!($open;
@@ -29,12 +30,14 @@ macro_rules! store_suite {
             deleting_needs_the_lock_and_spares_other_sessions
             sessions_are_written_side_by_side
             shelves_keep_their_order_and_go_with_their_session
+            nul_bytes_are_text_like_any_other
+            each_token_has_its_own_names_and_pays_for_its_own_sessions
         );
     };
     ($open:expr; $($case:ident)+) => {$(
         #[tokio::test]
         async fn $case() {
-            let (_keep, store, other) = $open;
+            let Some((_keep, store, other)) = $open else { return };
             crate::suite::$case(&store, &other).await;
         }
     )+};
@@ -147,9 +150,9 @@ pub async fn a_session_has_one_writer(store: &dyn Store, other: &dyn Store) {
         assert!(handle.is_locked(&id).await.unwrap());
         assert!(matches!(handle.lock(&id).await, Err(StoreError::Busy(_))));
         assert_log(handle, &id, 1).await;
-        handle.lock(&unrelated).await.unwrap();
+        handle.lock(&unrelated).await.unwrap().release().await;
     }
-    drop(writer);
+    writer.release().await;
     assert!(!other.is_locked(&id).await.unwrap());
     other.lock(&id).await.unwrap();
 }
@@ -159,7 +162,7 @@ pub async fn one_of_two_rivals_gets_the_lock(store: &dyn Store, other: &dyn Stor
         let id = add(store, 0).await;
         let (a, b) = tokio::join!(store.lock(&id), other.lock(&id));
         assert!(a.is_ok() != b.is_ok());
-        drop((a, b));
+        a.or(b).unwrap().release().await;
         let (writer, deleted) = tokio::join!(store.lock(&id), other.delete(&id));
         assert!(writer.is_ok() != deleted.is_ok());
     }
@@ -187,7 +190,7 @@ pub async fn deleting_needs_the_lock_and_spares_other_sessions(store: &dyn Store
     let writer = store.lock(&session.id).await.unwrap();
     assert!(matches!(other.delete(&session.id).await, Err(StoreError::Busy(_))));
     assert_log(other, &session.id, 3).await;
-    drop(writer);
+    writer.release().await;
     other.delete(&session.id).await.unwrap();
 
     let successor = named("draft");
@@ -211,9 +214,15 @@ pub async fn sessions_are_written_side_by_side(store: &dyn Store, other: &dyn St
 
 pub async fn shelves_keep_their_order_and_go_with_their_session(store: &dyn Store, other: &dyn Store) {
     let (one, two) = (named("one"), named("two"));
-    let slot = |session, key| Slot { shelf: Shelf::Queue, session, key };
+    let slot = |session, key| Slot { shelf: Shelf::Schedules, session, key };
     let bodies = async |session| -> Vec<String> {
-        other.shelved(Shelf::Queue, session).await.unwrap().into_iter().map(|shelved| shelved.body).collect()
+        other
+            .shelved(Shelf::Schedules, session)
+            .await
+            .unwrap()
+            .into_iter()
+            .map(|shelved| shelved.body)
+            .collect()
     };
     assert!(matches!(store.shelve(slot(&one.id, "z"), Some("1")).await, Err(StoreError::NotFound(_))));
     for session in [&one, &two] {
@@ -235,4 +244,68 @@ pub async fn shelves_keep_their_order_and_go_with_their_session(store: &dyn Stor
     assert_ne!(a.unwrap(), b.unwrap());
     store.delete(&two.id).await.unwrap();
     assert_eq!(bodies(None).await, ["4"]);
+}
+
+pub async fn nul_bytes_are_text_like_any_other(store: &dyn Store, other: &dyn Store) {
+    let id = add(store, 0).await;
+    let slot = Slot { shelf: Shelf::Settings, session: &id, key: "a\0b" };
+    assert!(store.shelve_if(slot, None, Some("c\0d")).await.unwrap());
+    assert!(!store.shelve_if(slot, Some("c\0e"), None).await.unwrap());
+    assert!(store.shelve_if(Slot { key: "a\0c", ..slot }, None, None).await.unwrap());
+    assert!(!store.shelve_if(slot, None, None).await.unwrap());
+    assert!(store.shelve_if(slot, Some("c\0d"), Some("\0")).await.unwrap());
+    let shelved = other.shelved(Shelf::Settings, Some(&id)).await.unwrap();
+    assert_eq!(shelved.iter().map(|it| [&*it.key, &*it.body]).collect::<Vec<_>>(), [["a\0b", "\0"]]);
+    let near_miss = format!("{id}\0");
+    assert_eq!(other.find(&near_miss).await.unwrap(), None);
+    assert!(matches!(other.read(&near_miss, 0, 1).await, Err(StoreError::NotFound(_))));
+    assert_eq!(other.tokens().named("\0").await.unwrap(), None);
+}
+
+pub async fn each_token_has_its_own_names_and_pays_for_its_own_sessions(
+    store: &dyn Store,
+    other: &dyn Store,
+) {
+    let token = |name: &str| ApiToken {
+        name: name.into(),
+        hash: Some("hash".into()),
+        root: "/project".into(),
+        budget_usd: Some(2.0),
+        spent_usd: 0.0,
+        created_at: entry(1, "").at,
+    };
+    for (name, is_new) in [("b", true), ("a", true), ("b", false)] {
+        assert_eq!(store.tokens().add(&token(name)).await.unwrap(), is_new);
+    }
+    let sessions = [None, Some("a"), Some("b")].map(|owner| {
+        let mut session = named("same");
+        session.owner = owner.map(str::to_owned);
+        session
+    });
+    for session in &sessions {
+        store.create(session, &[]).await.unwrap();
+    }
+    let scope = token("a").scope();
+    assert_eq!(scope.find(other, "same").await.unwrap().as_ref(), Some(&sessions[1]));
+    assert_eq!(other.find("same").await.unwrap().as_ref(), Some(&sessions[0]));
+    for foreign in [&sessions[0].id, &sessions[2].id, "b\nsame"] {
+        assert_eq!(scope.find(other, foreign).await.unwrap(), None);
+    }
+
+    let (usage, cost_usd) = (Default::default(), Some(0.25));
+    let own = Entry { record: Record::Spend { model: "m".into(), usage, cost_usd }, ..entry(1, "") };
+    let delegated = Record::Delegated { session: "child".into(), steps: 1, usage, cost_usd };
+    let log = [own, Entry { record: delegated, ..entry(2, "") }];
+    for session in &sessions[..2] {
+        let mut writer = store.lock(&session.id).await.unwrap();
+        writer.append(&log).await.unwrap();
+        writer.release().await;
+        store.delete(&session.id).await.unwrap();
+    }
+    for change in [TokenChange::Charge(0.5), TokenChange::Budget(None), TokenChange::Hash(None)] {
+        assert!(store.tokens().change("a", change).await.unwrap());
+        assert!(!store.tokens().change("c", change).await.unwrap());
+    }
+    let changed = ApiToken { hash: None, budget_usd: None, spent_usd: 0.75, ..token("a") };
+    assert_eq!(other.tokens().all().await.unwrap(), [changed, token("b")]);
 }

@@ -1,10 +1,13 @@
 //! Sessions, entries and stores to test with.
 
 use std::ops::RangeInclusive;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
 
 use bowline_agent::log::{Entry, Record, read_log};
-use bowline_agent::store::{SessionInfo, Store};
-use bowline_store::SqliteStore;
+use bowline_agent::store::{SessionInfo, Store, StoreError};
+use bowline_store::{PostgresOptions, PostgresStore, SqliteStore};
+use bowline_testkit::Postgres;
 use jiff::Timestamp;
 use tempfile::TempDir;
 
@@ -42,4 +45,50 @@ pub fn sqlite_pair() -> (TempDir, SqliteStore, SqliteStore) {
     let (folder, store) = sqlite();
     let other = SqliteStore::open(folder.path()).unwrap();
     (folder, store, other)
+}
+
+/// An empty PostgreSQL database.
+pub struct Database {
+    pub server: Arc<Postgres>,
+    name: String,
+}
+
+impl Database {
+    /// On the server that other running tests use. `None` without PostgreSQL.
+    pub fn shared() -> Option<Self> {
+        static RUNNING: Mutex<Weak<Postgres>> = Mutex::new(Weak::new());
+        let mut running = RUNNING.lock().unwrap();
+        let database = running.upgrade().map(Self::on).or_else(Self::alone)?;
+        *running = Arc::downgrade(&database.server);
+        Some(database)
+    }
+
+    /// On a server that the test may stop.
+    pub fn alone() -> Option<Self> {
+        Some(Self::on(Arc::new(Postgres::start().unwrap()?)))
+    }
+
+    fn on(server: Arc<Postgres>) -> Self {
+        Self { name: server.database().unwrap(), server }
+    }
+
+    pub fn url(&self) -> String {
+        self.server.url(&self.name)
+    }
+
+    pub fn sql(&self, sql: &str) -> String {
+        self.server.sql(&self.name, sql).unwrap()
+    }
+}
+
+/// Its lease is so long that only the test can end it.
+pub async fn open(url: String) -> Result<PostgresStore, StoreError> {
+    let options = PostgresOptions { lease_time: Duration::from_secs(600), ..Default::default() };
+    PostgresStore::open(&url.parse().unwrap(), options).await
+}
+
+pub async fn postgres_pair() -> Option<(Database, PostgresStore, PostgresStore)> {
+    let database = Database::shared()?;
+    let (store, other) = (open(database.url()).await.unwrap(), open(database.url()).await.unwrap());
+    Some((database, store, other))
 }

@@ -145,6 +145,10 @@ impl Store for MemoryShelf {
         unreachable!()
     }
 
+    fn tokens(&self) -> &dyn crate::store::Tokens {
+        unreachable!()
+    }
+
     async fn is_locked(&self, _: &str) -> Result<bool, StoreError> {
         unreachable!()
     }

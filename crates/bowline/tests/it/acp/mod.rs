@@ -2,7 +2,7 @@
 
 mod consult;
 mod library;
-mod link;
+pub mod link;
 mod malformed;
 mod remote;
 mod servers;

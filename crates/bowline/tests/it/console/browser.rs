@@ -16,7 +16,6 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
 use crate::serve::{Server, TOKEN};
-use crate::skip::skip;
 
 pub const ENTER: &str = "\u{e007}";
 pub const TAB: &str = "\u{e004}";
@@ -76,7 +75,7 @@ impl Browser {
     pub fn start() -> Option<Self> {
         let (Ok(chromium), Ok(chromedriver)) = (which::which("chromium"), which::which("chromedriver"))
         else {
-            skip("chromium and chromedriver on PATH");
+            bowline_testkit::skip("chromium and chromedriver on PATH");
             return None;
         };
         let folder = tempfile::tempdir().unwrap();

@@ -1,10 +1,12 @@
 //! A client that sends exactly what it is told. It speaks HTTP/1.0, where a body ends with the connection.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
 use serde_json::Value;
+
+const PATIENCE: Duration = Duration::from_secs(120);
 
 #[derive(Clone)]
 pub struct Client {
@@ -33,22 +35,35 @@ impl Client {
 
     /// Sends a request's head, which announces a body of this length.
     pub fn begin(&self, method: &str, path: &str, length: usize) -> TcpStream {
-        let mut stream = TcpStream::connect(&self.address).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        self.try_begin(method, path, length, PATIENCE).unwrap()
+    }
+
+    fn try_begin(
+        &self,
+        method: &str,
+        path: &str,
+        length: usize,
+        patience: Duration,
+    ) -> io::Result<TcpStream> {
+        let mut stream = TcpStream::connect(&self.address)?;
+        stream.set_read_timeout(Some(patience))?;
         let headers: String =
             self.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
         let head = format!("{method} {path} HTTP/1.0\r\n{headers}Content-Length: {length}\r\n\r\n");
-        stream.write_all(head.as_bytes()).unwrap();
-        stream
+        stream.write_all(head.as_bytes()).map(|()| stream)
     }
 
     pub fn send(&self, method: &str, path: &str, body: impl AsRef<[u8]>) -> Answer {
-        let mut stream = self.begin(method, path, body.as_ref().len());
-        stream.write_all(body.as_ref()).unwrap();
-        let mut body = BufReader::new(stream);
-        let head: Vec<_> =
-            body.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-        Answer { status: head[0].split(' ').nth(1).unwrap().parse().unwrap(), head, body }
+        self.try_send(method, path, body.as_ref(), PATIENCE).unwrap()
+    }
+
+    pub fn try_send(&self, method: &str, path: &str, body: &[u8], patience: Duration) -> io::Result<Answer> {
+        let mut stream = self.try_begin(method, path, body.len(), patience)?;
+        stream.write_all(body)?;
+        let mut answer = Answer { status: 0, head: Vec::new(), body: BufReader::new(stream) };
+        answer.head = answer.whole_frame().ok_or_else(|| io::Error::other("no whole answer came"))?;
+        answer.status = answer.head[0].split(' ').nth(1).unwrap().parse().unwrap();
+        Ok(answer)
     }
 
     pub fn get(&self, path: &str) -> Answer {
@@ -88,6 +103,17 @@ impl Answer {
     /// The lines of a stream's next frame. There are none at its end.
     pub fn frame(&mut self) -> Vec<String> {
         self.body.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect()
+    }
+
+    /// The lines before the next empty one, unless the connection ends or falls silent first.
+    pub fn whole_frame(&mut self) -> Option<Vec<String>> {
+        let mut frame = Vec::new();
+        loop {
+            match self.body.by_ref().lines().next()?.ok()? {
+                line if line.is_empty() => return Some(frame),
+                line => frame.push(line),
+            }
+        }
     }
 
     /// A stream's events, up to and with the next of this type.

@@ -15,7 +15,10 @@ use std::ops::Deref;
 use std::process::{Child, Command};
 
 use bowline_testkit::Provider;
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
+
+use crate::acp::link::{Socket, upgrade};
 
 use crate::support::{KEY, Ran, World, signal, wait_until};
 use client::{Answer, Client};
@@ -55,8 +58,16 @@ impl Server {
         }
     }
 
+    pub fn signal(&self, which: Signal) {
+        signal(self.process.as_ref().unwrap(), which);
+    }
+
+    pub async fn socket(&self) -> Socket {
+        upgrade(&self.address, &[("authorization", &format!("Bearer {TOKEN}"))]).await.unwrap()
+    }
+
     pub fn terminate(&self) {
-        signal(self.process.as_ref().unwrap(), nix::sys::signal::SIGTERM);
+        self.signal(Signal::SIGTERM);
     }
 
     pub fn ended(mut self) -> Ran {
@@ -129,6 +140,6 @@ impl Answer {
 }
 
 /// One field of each event of one type.
-fn fields(events: &[Value], kind: &str, field: &str) -> Vec<Value> {
+pub fn fields(events: &[Value], kind: &str, field: &str) -> Vec<Value> {
     events.iter().filter(|event| event["type"] == kind).map(|event| event[field].clone()).collect()
 }

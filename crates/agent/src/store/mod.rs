@@ -1,18 +1,20 @@
 //! Where session logs are kept.
 
-use std::path::PathBuf;
+mod relay;
+mod scope;
+mod session_info;
+mod tokens;
+
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+pub use relay::{Holder, Relay};
+pub use scope::Scope;
+pub use session_info::{MAX_NAME_BYTES, SessionInfo, fresh_id, stored_name};
+pub use tokens::{ApiToken, TokenChange, Tokens};
+use tokio_util::sync::CancellationToken;
 
 use crate::log::Entry;
-
-/// The longest session name, in bytes.
-pub const MAX_NAME_BYTES: usize = 128;
-
-/// A subagent's id is its parent's, this mark and a few letters. No crash can part it from its parent.
-const CHILD_MARK: char = '-';
 
 /// Keeps sessions. Many processes may share one store.
 #[async_trait]
@@ -21,7 +23,7 @@ pub trait Store: Send + Sync {
     /// another session's name or id is [`StoreError::NameTaken`].
     async fn create(&self, session: &SessionInfo, entries: &[Entry]) -> Result<(), StoreError>;
 
-    /// The session with this id or, failing that, this name.
+    /// The session with this id or, failing that, this [`stored_name`].
     async fn find(&self, id_or_name: &str) -> Result<Option<SessionInfo>, StoreError>;
 
     /// Every session, the most recently updated first.
@@ -30,7 +32,7 @@ pub trait Store: Send + Sync {
     /// Up to `limit` entries that follow `after`, in order. The first entry is number 1.
     async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Entry>, StoreError>;
 
-    /// Becomes the session's one writer until the result is dropped or this process dies.
+    /// Becomes the session's one writer until the result is released or dropped, or this process dies.
     async fn lock(&self, id: &str) -> Result<Box<dyn LogWriter>, StoreError>;
 
     /// Whether a live process is the session's writer.
@@ -40,7 +42,8 @@ pub trait Store: Send + Sync {
     async fn delete(&self, id: &str) -> Result<(), StoreError>;
 
     /// Puts a document in a slot durably, or with `None` empties it. One that replaces another keeps
-    /// its place. This needs no lock.
+    /// its place. A store with leases refuses a writer that has lost the session, and keeps the shelves
+    /// that are [the writer's](Shelf::is_writers) from everyone else.
     async fn shelve(&self, slot: Slot<'_>, body: Option<&str>) -> Result<(), StoreError>;
 
     /// Does the same only if the slot holds `expected`, and says whether it did. Of several processes
@@ -54,6 +57,13 @@ pub trait Store: Send + Sync {
 
     /// A shelf's documents, of one session or of all, the oldest first.
     async fn shelved(&self, shelf: Shelf, session: Option<&str>) -> Result<Vec<Shelved>, StoreError>;
+
+    fn tokens(&self) -> &dyn Tokens;
+
+    /// `None` if only one machine can use the store.
+    fn relay(&self) -> Option<Arc<dyn Relay>> {
+        None
+    }
 }
 
 /// The kinds of small JSON document that a session has beside its log. Unlike entries they can change,
@@ -79,6 +89,11 @@ pub enum Shelf {
 }
 
 impl Shelf {
+    /// Whether only the session's writer changes it.
+    pub fn is_writers(self) -> bool {
+        matches!(self, Self::Queue | Self::Jobs)
+    }
+
     /// Its name in the store.
     pub fn name(self) -> &'static str {
         match self {
@@ -113,76 +128,19 @@ pub struct Shelved {
 #[async_trait]
 pub trait LogWriter: Send + Sync {
     /// Stores all of the entries durably or none, and makes the last one's time the session's
-    /// `updated_at`. Their numbers must continue the log.
+    /// `updated_at`. Their numbers must continue the log. What they cost is charged to the session's
+    /// token in the same step.
     async fn append(&mut self, entries: &[Entry]) -> Result<(), StoreError>;
-}
 
-/// What identifies a session.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-#[non_exhaustive]
-pub struct SessionInfo {
-    /// Generated, and never reused.
-    pub id: String,
-    /// Chosen by a person, and unique in its store.
-    pub name: Option<String>,
-    /// The folder that it works in.
-    pub workspace: PathBuf,
-    /// When it was made.
-    pub created_at: Timestamp,
-    /// When its log last grew.
-    pub updated_at: Timestamp,
-}
-
-impl SessionInfo {
-    /// A session that is not stored yet, with a fresh id.
-    pub fn new(name: Option<String>, workspace: impl Into<PathBuf>) -> Result<Self, StoreError> {
-        if let Some(name) = &name
-            && (name.trim().is_empty() || name.len() > MAX_NAME_BYTES || name.contains(char::is_control))
-        {
-            return Err(StoreError::InvalidName(name.clone()));
-        }
-        let now = Timestamp::now();
-        Ok(Self { id: fresh_id(), name, workspace: workspace.into(), created_at: now, updated_at: now })
+    /// Cancelled once another writer may take the session, after which nothing more is stored. Each call
+    /// looks at the clock, so a process that was paused learns of it before it acts. Cancelling it gives
+    /// the right up.
+    fn lost(&self) -> CancellationToken {
+        CancellationToken::new()
     }
 
-    /// The id of the session that started it, if it is a subagent.
-    pub fn parent(&self) -> Option<&str> {
-        self.id.rsplit_once(CHILD_MARK).map(|(parent, _)| parent)
-    }
-
-    /// The id of the session at the head of its family, which may be its own.
-    pub(crate) fn root(&self) -> &str {
-        self.id.split(CHILD_MARK).next().unwrap_or(&self.id)
-    }
-
-    pub(crate) fn depth(&self) -> usize {
-        self.id.matches(CHILD_MARK).count()
-    }
-
-    pub(crate) fn descends_from(&self, id: &str) -> bool {
-        self.id.strip_prefix(id).is_some_and(|rest| rest.starts_with(CHILD_MARK))
-    }
-
-    /// A subagent of this session that is not stored yet.
-    pub(crate) fn child(&self) -> Self {
-        let (ending, now) = (format!("{CHILD_MARK}{}", &fresh_id()[..8]), Timestamp::now());
-        let shortened =
-            |name: &String| name[..name.floor_char_boundary(MAX_NAME_BYTES - ending.len())].to_owned();
-        let name = self.name.as_ref().map(|name| shortened(name) + &ending);
-        Self { id: self.id.clone() + &ending, name, created_at: now, updated_at: now, ..self.clone() }
-    }
-
-    /// Its name, or its id if it has none.
-    pub fn label(&self) -> &str {
-        self.name.as_deref().unwrap_or(&self.id)
-    }
-}
-
-/// Short enough to type, and free of letters that look like digits.
-pub fn fresh_id() -> String {
-    const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
-    (0..12).map(|_| char::from(ALPHABET[fastrand::usize(..ALPHABET.len())])).collect()
+    /// Like dropping it, but when this returns, the session is free in every process.
+    async fn release(self: Box<Self>) {}
 }
 
 /// Why a store could not do what was asked. `place` is its path, or its address without credentials.
@@ -198,6 +156,8 @@ pub enum StoreError {
     InvalidName(String),
     #[error("session {0} is in use by another run; wait for it, or work on a copy (`bowline sessions fork`)")]
     Busy(String),
+    #[error("the lease on session {0} has ended, so another process may go on with it")]
+    LeaseLost(String),
     #[error("the disk that holds {place} is full; free some space and resume the session")]
     Full { place: String },
     #[error("{place} is locked by another program; close it and try again")]

@@ -3,11 +3,14 @@
 use std::io::Write;
 
 /// Says that the calling test is skipped because `what` is missing; the caller then returns.
-/// Where `CI` is set, nothing may be skipped, so it fails instead.
+///
+/// # Panics
+///
+/// Where `CI` is set, since nothing may be skipped there.
 #[track_caller]
 pub fn skip(what: &str) {
     let test = std::thread::current().name().unwrap_or("a test").to_owned();
     assert!(std::env::var_os("CI").is_none(), "{test} needs {what}, and CI skips nothing");
     // Unlike `eprintln!`, this gets past the harness's capture.
-    std::io::stderr().write_all(format!("SKIPPED {test}: it needs {what}\n").as_bytes()).unwrap();
+    let _ = std::io::stderr().write_all(format!("SKIPPED {test}: it needs {what}\n").as_bytes());
 }

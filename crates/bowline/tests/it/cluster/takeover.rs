@@ -1,0 +1,90 @@
+//! One fault at a time.
+
+use bowline_testkit::{Received, Reply, Script};
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use super::{BRIEF, Cluster, STEADY};
+use crate::serve::fields;
+use crate::support::*;
+
+#[test]
+fn another_node_goes_on_with_a_dead_ones_turn_its_contracts_and_its_queue() {
+    let hanging = bash("echo ran >> ran.txt; sleep 600");
+    let script = [hanging, done(), write("a.json", "{}"), done(), Reply::text("Second.")];
+    let Some(cluster) = Cluster::new(BRIEF, script) else { return };
+    let [dying, heir] = [(); 2].map(|()| cluster.node(&[]));
+    let session = dying.session(json!({}));
+    let first = dying.submit(&session, json!({"prompt": "First", "expect": ["a.json"]}));
+    wait_until(|| cluster.world.exists("ran.txt"));
+    drop(dying);
+
+    // It is sent while the dead node's lease still holds.
+    assert_eq!(heir.ask(&session, "Second")["answer"], "Second.");
+    let first = heir.finished(&first);
+    assert_eq!((&first["outcome"], &first["corrections"]), (&json!("completed"), &json!(1)));
+    assert_has(&cluster.provider.requests()[1].last_result().unwrap().text, "may have run");
+    assert_eq!(cluster.world.read("ran.txt"), "ran\n");
+}
+
+#[test]
+fn a_node_that_comes_back_too_late_kills_its_commands_and_reports_the_heirs_outcome() {
+    let job = "while true; do echo . >> pulse; sleep 0.05; done";
+    let script = move |request: &Received| match request.step() {
+        0 => Reply::call("Bash", json!({"command": job, "run_in_background": true})),
+        1 => bash("touch started; sleep 600"),
+        _ => done(),
+    };
+    let Some(cluster) = Cluster::new(BRIEF, script) else { return };
+    let [paused, heir] = [(); 2].map(|()| cluster.node(&[]));
+    let session = paused.session(json!({}));
+    std::thread::scope(|scope| {
+        let caller = scope.spawn(|| paused.ask(&session, "Go"));
+        wait_until(|| cluster.world.exists("started") && cluster.world.exists("pulse"));
+        paused.signal(Signal::SIGSTOP);
+        wait_until(|| fields(&heir.transcript(&session), "turn_finished", "outcome").len() == 2);
+        let before = heir.transcript(&session);
+        paused.signal(Signal::SIGCONT);
+
+        assert_eq!(caller.join().unwrap()["outcome"], "completed");
+        wait_until(|| paused.metric("sessions_lost_total") == 1.0);
+        let pulse = cluster.world.read("pulse");
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        assert_eq!((cluster.world.read("pulse"), heir.transcript(&session)), (pulse, before.clone()));
+        let told = fields(&before, "turn_started", "prompt")[1].to_string();
+        assert!(told.contains("was lost") && told.contains("while true"), "{told}");
+    });
+    assert_eq!(paused.ask(&session, "Again")["outcome"], "completed");
+}
+
+#[test]
+fn a_node_that_is_stopped_hands_a_long_turn_over_without_waiting_for_its_lease() {
+    let Some(cluster) = Cluster::new("10m", [Reply::stall(), done()]) else { return };
+    let [leaving, heir] = [(); 2].map(|()| cluster.node(&["--drain-timeout", "0.1"]));
+    let turn = leaving.submit(&leaving.session(json!({})), json!({"prompt": "Go"}));
+    assert!(cluster.provider.wait_for_requests(1));
+    leaving.terminate();
+    leaving.ended().exits(0);
+    assert_eq!(heir.finished(&turn)["outcome"], "completed");
+}
+
+#[test]
+fn while_the_database_is_down_every_route_gives_503() {
+    let Some(cluster) = Cluster::new(STEADY, Script::always(done())) else { return };
+    let nodes = [(); 2].map(|()| cluster.node(&[]));
+    let session = nodes[0].session(json!({}));
+    nodes[0].ask(&session, "Before");
+    cluster.postgres.crash().unwrap();
+    for node in &nodes {
+        for path in ["/healthz", "/v1/sessions", &session, &format!("{session}/events")] {
+            node.get(path).refused(503, "store_unavailable");
+        }
+        node.post("/v1/sessions", json!({})).refused(503, "store_unavailable");
+        node.turn(&session, json!({"prompt": "During"})).refused(503, "store_unavailable");
+        node.post(&format!("{session}/schedules"), json!({"prompt": "During", "after": "1s"})).json(503);
+    }
+    cluster.postgres.resume().unwrap();
+    nodes[1].ask(&session, "After");
+    assert_eq!(fields(&nodes[1].transcript(&session), "turn_started", "prompt"), ["Before", "After"]);
+    assert_eq!(nodes[0].metric("sessions_open"), 1.0);
+}

@@ -1,0 +1,166 @@
+//! A `postgres://` URL.
+
+use std::fmt;
+use std::net::IpAddr;
+use std::str::FromStr;
+use std::time::Duration;
+
+use percent_encoding::percent_decode_str;
+use tokio_postgres::Config;
+use tokio_postgres::config::{Host, SslMode};
+
+use super::tls::{Tls, Verify};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+/// A peer that has vanished is noticed after about this long.
+const KEEPALIVE: Duration = Duration::from_secs(10);
+/// A node that is paused within a transaction must not keep its locks.
+const SESSION_SETTINGS: &str = "-c idle_in_transaction_session_timeout=30s";
+
+/// Where a database is, and how to log in. It is displayed without its credentials.
+#[derive(Clone)]
+pub struct PostgresAddress {
+    pub(super) config: Config,
+    pub(super) tls: Tls,
+}
+
+/// Never holds the URL, which may have a password in it.
+#[derive(Debug, thiserror::Error)]
+#[error("the PostgreSQL address cannot be used: {0}")]
+pub struct AddressError(String);
+
+impl PostgresAddress {
+    pub fn is_url(text: &str) -> bool {
+        text.split_once("://").is_some_and(|(scheme, _)| {
+            ["postgres", "postgresql"].iter().any(|known| scheme.eq_ignore_ascii_case(known))
+        })
+    }
+
+    pub fn password(&self) -> Option<String> {
+        self.config.get_password().map(crate::codec::text)
+    }
+
+    /// Sets the password, unless the URL has one.
+    #[must_use]
+    pub fn or_password(mut self, password: Option<String>) -> Self {
+        if let Some(password) = password.filter(|_| self.config.get_password().is_none()) {
+            self.config.password(password);
+        }
+        self
+    }
+
+    fn is_local(config: &Config) -> bool {
+        let is_local = |host: &Host| match host {
+            Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
+            Host::Unix(_) => true,
+        };
+        config.get_hosts().iter().all(is_local) && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+    }
+}
+
+impl FromStr for PostgresAddress {
+    type Err = AddressError;
+
+    fn from_str(url: &str) -> Result<Self, AddressError> {
+        let rest = url.trim().split_once("://").filter(|_| Self::is_url(url.trim())).map(|(_, rest)| rest);
+        let rest = rest.ok_or_else(|| AddressError("it must start with postgres://".into()))?;
+        let (base, query) = rest.split_once('?').unwrap_or((rest, ""));
+
+        // The driver knows nothing of certificates, so those parameters are taken out for it.
+        let (mut tls, mut mode, mut others) = (Tls::default(), None, Vec::new());
+        for pair in query.split('&').filter(|pair| !pair.is_empty()) {
+            let (name, value) = pair.split_once('=').unwrap_or((pair, ""));
+            let value = percent_decode_str(value).decode_utf8_lossy().into_owned();
+            match name {
+                "sslmode" => mode = Some(value.to_lowercase()),
+                "sslrootcert" => tls.roots = (value != "system").then(|| value.into()),
+                "sslcert" => tls.certificate = Some(value.into()),
+                "sslkey" => tls.key = Some(value.into()),
+                _ => others.push(pair),
+            }
+        }
+        let mut config = Config::from_str(&format!("postgres://{base}?{}", others.join("&")))
+            .map_err(|error| AddressError(super::failure::with_causes(&error)))?;
+        if config.get_hosts().is_empty() {
+            return Err(AddressError("it names no host, as in postgres://user@host/database".into()));
+        }
+
+        let has_roots = tls.roots.is_some();
+        let default = if Self::is_local(&config) && !has_roots { "prefer" } else { "verify-full" };
+        let (ssl, verify) = match mode.as_deref().unwrap_or(default) {
+            "disable" => (SslMode::Disable, Verify::Nothing),
+            "prefer" => (SslMode::Prefer, Verify::Nothing),
+            "require" if !has_roots => (SslMode::Require, Verify::Nothing),
+            "require" | "verify-ca" => (SslMode::Require, Verify::Issuer),
+            "verify-full" => (SslMode::Require, Verify::IssuerAndName),
+            _ => {
+                return Err(AddressError(
+                    "sslmode is disable, prefer, require, verify-ca or verify-full".into(),
+                ));
+            }
+        };
+        tls.verify = verify;
+        let settings = format!("{SESSION_SETTINGS} {}", config.get_options().unwrap_or_default());
+        config.ssl_mode(ssl).options(settings).keepalives_idle(KEEPALIVE).keepalives_interval(KEEPALIVE);
+        if config.get_connect_timeout().is_none() {
+            config.connect_timeout(CONNECT_TIMEOUT);
+        }
+        if config.get_application_name().is_none() {
+            config.application_name("bowline");
+        }
+        Ok(Self { config, tls })
+    }
+}
+
+impl fmt::Display for PostgresAddress {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ports = self.config.get_ports();
+        let hosts = self.config.get_hosts().iter().enumerate().map(|(index, host)| {
+            let port = ports.get(index).or(ports.first()).unwrap_or(&5432);
+            match host {
+                Host::Tcp(name) => format!("{name}:{port}"),
+                Host::Unix(folder) => format!("{}:{port}", folder.display()),
+            }
+        });
+        let database = self.config.get_dbname().unwrap_or_default();
+        write!(formatter, "postgres://{}/{database}", hosts.collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parsed(url: &str) -> (SslMode, Verify) {
+        let address: PostgresAddress = url.parse().unwrap();
+        (address.config.get_ssl_mode(), address.tls.verify)
+    }
+
+    #[test]
+    fn a_remote_database_is_verified_unless_the_url_says_otherwise() {
+        assert_eq!(parsed("postgres://db.example.com/b"), (SslMode::Require, Verify::IssuerAndName));
+        assert_eq!(
+            parsed("postgres://localhost,db.example.com/b"),
+            (SslMode::Require, Verify::IssuerAndName)
+        );
+        assert_eq!(parsed(" PostgreSQL://127.0.0.1/b\r\n"), (SslMode::Prefer, Verify::Nothing));
+        assert_eq!(parsed("postgres://db.example.com?sslmode=require"), (SslMode::Require, Verify::Nothing));
+        assert_eq!(
+            parsed("postgres://db?sslmode=require&sslrootcert=/c"),
+            (SslMode::Require, Verify::Issuer)
+        );
+    }
+
+    #[test]
+    fn no_text_about_an_address_has_its_password() {
+        let address: PostgresAddress = "postgres://me:s%40cret@a:1,b:2/work".parse().unwrap();
+        assert_eq!(address.to_string(), "postgres://a:1,b:2/work");
+        assert_eq!(address.or_password(Some("other".into())).password().unwrap(), "s@cret");
+        for bad in
+            ["mysql://me:secret@a", "postgres://me:secret@a:x", "postgres://me:secret@a?sslmode=secret"]
+        {
+            let error = bad.parse::<PostgresAddress>().err().unwrap().to_string();
+            assert!(!error.contains("secret"), "{error}");
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The SQL of named tokens.
+
+use std::os::unix::ffi::OsStrExt;
+
+use async_trait::async_trait;
+use bowline_agent::store::{ApiToken, StoreError, TokenChange, Tokens};
+use tokio_postgres::Row;
+use tokio_postgres::types::ToSql;
+
+use super::PostgresStore;
+use super::database::Params;
+use crate::codec::{nanoseconds, path, text, timestamp};
+
+const COLUMNS: &str = "name, hash, root, budget, spent, created_at";
+
+#[async_trait]
+impl Tokens for PostgresStore {
+    async fn all(&self) -> Result<Vec<ApiToken>, StoreError> {
+        let sql = format!("SELECT {COLUMNS} FROM bowline_tokens ORDER BY name");
+        Ok(self.database.rows(&sql, &[]).await?.iter().map(token).collect())
+    }
+
+    async fn named(&self, name: &str) -> Result<Option<ApiToken>, StoreError> {
+        let sql = format!("SELECT {COLUMNS} FROM bowline_tokens WHERE name = $1");
+        Ok(self.database.rows(&sql, &[&name.as_bytes()]).await?.first().map(token))
+    }
+
+    async fn add(&self, token: &ApiToken) -> Result<bool, StoreError> {
+        let sql = format!(
+            "INSERT INTO bowline_tokens ({COLUMNS}) VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING 1"
+        );
+        let ApiToken { name, hash, root, budget_usd, spent_usd, created_at } = token;
+        let (root, created_at) = (root.as_os_str().as_bytes(), nanoseconds(*created_at));
+        let params: Params = &[&name.as_bytes(), hash, &root, budget_usd, spent_usd, &created_at];
+        Ok(!self.database.rows(&sql, params).await?.is_empty())
+    }
+
+    async fn change(&self, name: &str, change: TokenChange<'_>) -> Result<bool, StoreError> {
+        let (setting, value): (_, &(dyn ToSql + Sync)) = match &change {
+            TokenChange::Hash(hash) => ("hash = $1", hash),
+            TokenChange::Budget(usd) => ("budget = $1", usd),
+            TokenChange::Charge(usd) => ("spent = spent + $1", usd),
+        };
+        let sql = format!("UPDATE bowline_tokens SET {setting} WHERE name = $2 RETURNING 1");
+        Ok(!self.database.rows(&sql, &[value, &name.as_bytes()]).await?.is_empty())
+    }
+}
+
+fn token(row: &Row) -> ApiToken {
+    ApiToken {
+        name: text(row.get("name")),
+        hash: row.get("hash"),
+        root: path(row.get("root")),
+        budget_usd: row.get("budget"),
+        spent_usd: row.get("spent"),
+        created_at: timestamp(row.get("created_at")),
+    }
+}
