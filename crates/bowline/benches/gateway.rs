@@ -2,44 +2,28 @@
 //! `SESSIONS` sets their number.
 #![allow(clippy::unwrap_used)]
 
-#[path = "../tests/it/serve/client.rs"]
-mod client;
+mod support;
 
-use std::error::Error;
-use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
 use bowline_testkit::{Gate, Provider, Reply, Script};
-use client::Client;
-use nix::sys::resource::{Resource, UsageWho, getrlimit, getrusage, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::{Value, json};
+use support::{Outcome, Server, bowline, peak_of_children, setting};
 
-const TOKEN: &str = "benchmark-token";
 const WORDS: usize = 200;
 const PER_WORD: Duration = Duration::from_millis(50);
 
-/// Stopped however the benchmark ends.
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.0.kill().and_then(|()| self.0.wait());
-    }
-}
-
-fn main() -> Result<(), Box<dyn Error>> {
-    let sessions: usize = std::env::var("SESSIONS").map_or(Ok(1000), |count| count.parse())?;
+fn main() -> Outcome {
+    let sessions = setting("SESSIONS", 1000)?;
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most.min(10_000), most)?;
     let (text, gate) = ((0..WORDS).map(|word| format!("word{word} ")).collect::<String>(), Gate::new());
     let script = Script::always(Reply::text(&text).held_by(&gate));
     let provider = Provider::builder().split_chunks(false).record(false).pace(PER_WORD).start(script)?;
     let (home, root) = (tempfile::tempdir()?, tempfile::tempdir()?);
-    let mut command = Command::new(env!("CARGO_BIN_EXE_bowline"));
-    command.args(["serve", "--listen", "127.0.0.1:0", "--base-url", &provider.url(), "--model", "scripted"]);
-    command.env_clear().env("HOME", home.path()).env("BOWLINE_HOME", home.path()).env("BOWLINE_TOKEN", TOKEN);
-    let mut server = Server(command.current_dir(root.path()).stdout(Stdio::piped()).spawn()?);
-    let client = Client::new(&client::announced(&mut server.0).ok_or("the server did not start")?, TOKEN);
+    let server = Server::start(bowline(home.path(), root.path()), &provider.url(), &[])?;
+    let client = &server.client;
 
     let started = Instant::now();
     let follow = |_| {
@@ -77,8 +61,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         disordered += usize::from(seen != stored || words != text);
     }
     drop(server);
-    let unit = if cfg!(target_os = "macos") { 1024.0 * 1024.0 } else { 1024.0 };
-    let peak = getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as f64 / unit;
+    let peak = peak_of_children()?;
     println!("{sessions} sessions opened in {opened:.1?}, then {events} events streamed in {streamed:.1?}");
     println!("events lost: {lost}; streams that differ from their log or reply: {disordered}");
     println!("the server's peak resident size: {peak:.1} MiB");

@@ -1,15 +1,16 @@
 //! The time and peak memory of a whole one-step `bowline run` against a provider on loopback.
+#![allow(clippy::unwrap_used)]
 
-use std::error::Error;
-use std::process::Command;
+mod support;
+
 use std::time::{Duration, Instant};
 
 use bowline_testkit::{Provider, Reply, Script};
-use nix::sys::resource::{UsageWho, getrusage};
+use support::{Outcome, bowline, peak_of_children, percentile};
 
 const RUNS: usize = 50;
 
-fn main() -> Result<(), Box<dyn Error>> {
+fn main() -> Outcome {
     let provider =
         Provider::builder().split_chunks(false).record(false).start(Script::always(Reply::text("Hello.")))?;
     let folder = tempfile::tempdir()?;
@@ -21,7 +22,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             for run in 0..RUNS {
                 let home =
                     folder.path().join(if fresh { format!("{api}-{run}") } else { format!("{api}-0") });
-                let mut command = Command::new(env!("CARGO_BIN_EXE_bowline"));
+                let mut command = bowline(&home, &workspace);
                 command.args([
                     "run",
                     "Say hello",
@@ -32,11 +33,6 @@ fn main() -> Result<(), Box<dyn Error>> {
                     "--model",
                     "scripted",
                 ]);
-                command
-                    .env_clear()
-                    .env("HOME", folder.path())
-                    .env("BOWLINE_HOME", home)
-                    .current_dir(&workspace);
                 let started = Instant::now();
                 let output = command.output()?;
                 times.push(started.elapsed());
@@ -44,19 +40,14 @@ fn main() -> Result<(), Box<dyn Error>> {
                     return Err(String::from_utf8_lossy(&output.stderr).into());
                 }
             }
-            times.sort();
             let store = if fresh { "new store" } else { "existing store" };
             println!(
                 "{api:10} {store:15} median {:.1?}, p95 {:.1?}",
-                times[RUNS / 2],
-                times[RUNS * 95 / 100]
+                percentile(&times, 50),
+                percentile(&times, 95)
             );
         }
     }
-    let unit = if cfg!(target_os = "macos") { 1024.0 * 1024.0 } else { 1024.0 };
-    println!(
-        "largest resident size of any run: {:.1} MiB",
-        getrusage(UsageWho::RUSAGE_CHILDREN)?.max_rss() as f64 / unit
-    );
+    println!("largest resident size of any run: {:.1} MiB", peak_of_children()?);
     Ok(())
 }
