@@ -2,22 +2,20 @@
 //! ones. `STREAMS` sets the number of streams, and `BOWLINE` names another binary. It needs Linux.
 #![allow(clippy::unwrap_used)]
 
-#[allow(dead_code)]
-#[path = "../tests/it/serve/client.rs"]
-mod client;
+mod support;
 
-use std::error::Error;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use client::Client;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
+use support::client::Client;
+use support::{Outcome, bowline, setting};
 
 const PATH: &str = "/v1/chat/completions";
 const MIB: f64 = 1024.0 * 1024.0;
@@ -35,10 +33,8 @@ const SMALL_REQUESTS: usize = 1000;
 const LARGE_BODY: usize = 30_000_000;
 const LARGE_CLIENTS: usize = 4;
 
-type Outcome<T> = Result<T, Box<dyn Error>>;
-
 fn main() -> Outcome<()> {
-    let streams = std::env::var("STREAMS").map_or(Ok(1000), |count| count.parse())?;
+    let streams = setting("STREAMS", 1000)?;
     let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, most.min(10_000), most)?;
     let mut held = true;
@@ -201,11 +197,10 @@ struct Proxy {
 
 impl Proxy {
     fn start(provider: &str) -> Outcome<Self> {
-        let binary = std::env::var_os("BOWLINE").unwrap_or(env!("CARGO_BIN_EXE_bowline").into());
-        let mut command = Command::new(binary);
-        command.args(["proxy", "--listen", "127.0.0.1:0", "--upstream", &format!("http://{provider}")]);
         let home = tempfile::tempdir()?;
-        command.env_clear().env("HOME", home.path()).env("BOWLINE_HOME", home.path());
+        let mut command = bowline(home.path(), home.path());
+        command.args(["proxy", "--listen", "127.0.0.1:0", "--upstream", &format!("http://{provider}")]);
+
         let (mut process, mut said) = (command.stderr(Stdio::piped()).spawn()?, String::new());
         BufReader::new(process.stderr.as_mut().unwrap()).read_line(&mut said)?;
         let address = said.trim().strip_prefix("Listening on http://");

@@ -276,9 +276,10 @@ impl Gate {
 
     pub async fn activity(&self) -> Activity {
         let queue = self.0.queue.lock().await;
+        let tickets = queue.waiting.iter().map(|waiting| &waiting.ticket);
         Activity {
             running: queue.running.as_ref().map(|(id, _)| id.clone()),
-            queued: queue.waiting.iter().map(|waiting| waiting.ticket.id.clone()).collect(),
+            queued: tickets.filter(|ticket| !ticket.is_aborted).map(|ticket| ticket.id.clone()).collect(),
             background: self.0.works.labels(),
         }
     }

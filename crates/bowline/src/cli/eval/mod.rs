@@ -19,6 +19,7 @@ use super::flags::ModelFlags;
 use super::output::{counted, dollars, json_to_stdout, printable, to_stderr};
 use super::signals;
 use crate::home::Home;
+use crate::stores::StorePlace;
 use crate::{Error, Outcome, Usage};
 
 const DEFAULT_CEILING_USD: f64 = 10.0;
@@ -97,7 +98,8 @@ pub async fn run(args: Args) -> Result<u8, Error> {
 
     let temporary = tempfile::Builder::new().prefix("bowline-eval-").tempdir()?;
     let home = Home::at(args.keep.as_deref().unwrap_or(temporary.path()))?;
-    let (store, abort) = (crate::runtime::open_store(&home)?, signals::abort_on_interrupt()?);
+    let (store, abort) =
+        (StorePlace::Folder(home.state.clone()).open().await?, signals::abort_on_interrupt()?);
     let bench = Bench { settings, model, folder: home.state, store, abort };
     let mut trials = Vec::new();
     let stop = plan.follow(&bench, &mut trials).await;
