@@ -34,29 +34,45 @@ def is_allowed(expression: str) -> bool:
     [True, True, False, False]
     """
     while group := re.search(r"\(([^()]*)\)", expression):
-        expression = expression.replace(group[0], "MIT" if is_allowed(group[1]) else "refused")
+        expression = expression.replace(
+            group[0], "MIT" if is_allowed(group[1]) else "refused"
+        )
     choices = re.split(r" OR |/", expression)
-    return any(all(part.strip() in ALLOWED for part in choice.split(" AND ")) for choice in choices)
+    return any(
+        all(part.strip() in ALLOWED for part in choice.split(" AND "))
+        for choice in choices
+    )
 
 
 def cargo(*arguments: str) -> str:
     root = Path(__file__).parent.parent
-    return subprocess.check_output(["cargo", *arguments, "--locked"], cwd=root, text=True)
+    return subprocess.check_output(
+        ["cargo", *arguments, "--locked"], cwd=root, text=True
+    )
 
 
 def shipped() -> list[dict[str, Any]]:
     """The crates of others that a build for this machine uses."""
-    tree = cargo("tree", "--package=bowline", "--edges=normal", "--prefix=none", "--format={p}")
+    tree = cargo(
+        "tree", "--package=bowline", "--edges=normal", "--prefix=none", "--format={p}"
+    )
     used = {tuple(line.split()[:2]) for line in tree.splitlines()}
     packages = json.loads(cargo("metadata", "--format-version=1"))["packages"]
-    return [it for it in packages if it["source"] and (it["name"], f"v{it['version']}") in used]
+    return [
+        it
+        for it in packages
+        if it["source"] and (it["name"], f"v{it['version']}") in used
+    ]
 
 
 def main() -> int:
     packages = shipped()
     refused = [it for it in packages if not is_allowed(it["license"] or "")]
     for package in refused:
-        print(f"{package['name']}: {package['license']} is not an allowed licence", file=sys.stderr)
+        print(
+            f"{package['name']}: {package['license']} is not an allowed licence",
+            file=sys.stderr,
+        )
     if sys.argv[1:] == ["--notices"]:
         for package in packages:
             print(f"\n=== {package['name']} {package['version']}: {package['license']}")
@@ -65,7 +81,9 @@ def main() -> int:
                 if file.is_file() and NOTICE.match(file.name):
                     print(file.read_text(errors="replace"))
     else:
-        print(f"{len(packages) - len(refused)} of {len(packages)} crates have an allowed licence")
+        print(
+            f"{len(packages) - len(refused)} of {len(packages)} crates have an allowed licence"
+        )
     return 1 if refused or not packages else 0
 
 
