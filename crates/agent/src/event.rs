@@ -93,8 +93,8 @@ pub struct Call {
     pub arguments: String,
 }
 
-impl From<&bowline_wire::ToolCall> for Call {
-    fn from(call: &bowline_wire::ToolCall) -> Self {
+impl Call {
+    pub(crate) fn of(call: &bowline_wire::ToolCall) -> Self {
         Self { id: call.id.clone(), tool: call.name.clone(), arguments: call.arguments.clone() }
     }
 }
@@ -134,7 +134,7 @@ pub fn event_of(entry: &Entry) -> Option<Event> {
         },
         Record::Reply(reply) => EventKind::Reply {
             text: reply.text(),
-            calls: reply.calls().map(Call::from).collect(),
+            calls: reply.calls().map(Call::of).collect(),
             model: reply.model.clone(),
             usage: reply.usage,
             cost_usd: reply.cost_usd,

@@ -10,7 +10,7 @@ use bowline_plugins::hooks::{Handler, HookSet, Host};
 use bowline_plugins::{Discovery, Places, Plugin, some_of};
 use bowline_tools::{Policy, PolicyOptions};
 
-use crate::runtime::Settings;
+use crate::settings::Settings;
 use crate::{Error, Hook, Tool, Validator};
 
 /// The plugins that apply in one workspace.

@@ -27,6 +27,7 @@ mod mcp;
 mod models;
 mod runtime;
 mod session;
+mod settings;
 mod skills;
 mod stores;
 mod subagents;
@@ -44,8 +45,8 @@ pub use bowline_agent::{
     Severity, Status, Submission, SubmitError, Task, TaskError, Tool, ToolContext, ToolError, ToolOutput,
     ToolSpec, TurnReport, Usage, Validator, ValidatorReport, Verdict,
 };
-pub use bowline_context::{Mode as ContextMode, Policy as ContextPolicy};
-pub use bowline_tools::Mode as Permissions;
+pub use bowline_context::{Mode as ContextMode, Policy as ContextPolicy, UnknownChoice};
+pub use bowline_tools::{Mode as Permissions, UnknownMode as UnknownPermissions};
 pub use error::Error;
 pub use models::{Api, Endpoint};
 pub use runtime::{Runtime, RuntimeBuilder};

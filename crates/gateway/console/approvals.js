@@ -64,7 +64,7 @@ export class Approvals {
       }
     };
     const choices = [
-      standing ? button("", answer({ approve: true, forSession: true }), `Allow for this session: ${standing}`) : null,
+      standing ? button("", answer({ approve: true, forSession: true }), `Allow for this session: ${visible(standing)}`) : null,
       button("deny", answer({ approve: false }), "Deny"),
       button("primary allow", answer({ approve: true }), "Allow"),
     ];
@@ -78,7 +78,7 @@ export class Approvals {
       { class: "approval", "aria-label": "Approval needed" },
       h("header", "", icon("shield"), h("span", "", visible(action))),
       shown && (/^--- .*\n\+\+\+ /.test(shown) ? diffView(linesOf(shown), 2) : longText(shown)),
-      h("p", "muted", `${messageOf(reason)}. Without an answer it is denied at ${clock(expiresAt)}.`),
+      h("p", "muted", `${visible(messageOf(reason))}. Without an answer it is denied at ${clock(expiresAt)}.`),
       h("div", "row wrap end", choices),
     );
   }

@@ -58,7 +58,7 @@ function view(id, seen) {
         message(id, item, item.kind === "receipt" ? receipts.get(item.seq ?? 0) : undefined),
       ),
     ]),
-    page("Receipts", receipts.size, "Every tool result was sent whole.", () =>
+    page("Receipts", seen.receipts.length, "Every tool result was sent whole.", () =>
       fromEnd(seen.receipts, (it) =>
         entry("receipt", label(it.kind), `${it.tool} · ref=${it.ref}`, shrinkage(it), () => original(id, it)),
       ),

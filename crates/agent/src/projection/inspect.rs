@@ -120,7 +120,7 @@ pub fn inspect(entries: &[Entry], reply_seq: u64) -> Option<RequestInspection> {
                 let Some(&CallPlace { call, reply, position, .. }) = places.get(ordinal) else { continue };
                 if was_sent {
                     let folded = ToolCall { arguments: arguments.to_owned(), ..call.clone() };
-                    items[reply].calls[position] = Call::from(&folded);
+                    items[reply].calls[position] = Call::of(&folded);
                 }
                 reply
             }
@@ -204,7 +204,7 @@ fn describe(item: &Item<'_>, seq: u64, record: Option<&Record>) -> InspectedItem
     let (text, calls, images) = match *item {
         Item::User(text) => (text.to_owned(), Vec::new(), 0),
         Item::Assistant { parts, .. } => {
-            let calls = parts.iter().filter_map(Part::call).map(Call::from).collect();
+            let calls = parts.iter().filter_map(Part::call).map(Call::of).collect();
             (parts.iter().filter_map(Part::text).collect(), calls, 0)
         }
         Item::ToolResult { text, images, .. } => (text.to_owned(), Vec::new(), images.len()),

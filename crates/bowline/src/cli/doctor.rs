@@ -10,7 +10,7 @@ use crate::config::Sandbox;
 use crate::extensions::Extensions;
 use crate::instructions::Instructions;
 use crate::mcp::Roster;
-use crate::runtime::Settings;
+use crate::settings::Settings;
 use crate::{Error, Permissions};
 
 #[derive(Clone, Copy, PartialEq)]

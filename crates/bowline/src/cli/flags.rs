@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::config::{Limits, Sandbox};
 use crate::models::ENDPOINT_KEY_VARIABLE;
-use crate::runtime::Settings;
+use crate::settings::Settings;
 use crate::{
     Api, ContextMode, ContextPolicy, Endpoint, Error, Permissions, Runtime, RuntimeBuilder, user_file,
 };

@@ -5,7 +5,7 @@ use bowline_agent::schedule::{Author, ScheduleError, ScheduleRequest, Schedules}
 use super::output::{json_to_stdout, one_line, printable, table, to_stderr, to_stdout};
 use super::sessions::find;
 use crate::Error;
-use crate::runtime::Settings;
+use crate::settings::Settings;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

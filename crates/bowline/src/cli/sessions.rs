@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::output::{json_to_stdout, one_line, printable, to_stderr, to_stdout};
 use super::transcript;
-use crate::runtime::Settings;
+use crate::settings::Settings;
 use crate::{Error, Runtime, StoreError};
 
 /// The version of `export`'s lines.

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::output::{counted, printable, to_stderr, to_stdout};
 use super::serve::warn;
-use crate::runtime::Settings;
+use crate::settings::Settings;
 use crate::stores::StorePlace;
 use crate::user_file::parse_duration;
 use crate::{Error, StoreError};

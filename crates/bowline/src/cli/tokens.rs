@@ -9,7 +9,7 @@ use serde_json::json;
 use super::output::{dollars, json_to_stdout, printable, table, to_stderr, to_stdout};
 use super::serve::warn;
 use crate::Error;
-use crate::runtime::Settings;
+use crate::settings::Settings;
 
 const MAX_NAME_BYTES: usize = 64;
 

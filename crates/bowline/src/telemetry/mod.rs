@@ -20,7 +20,7 @@ use self::courier::{Courier, Health};
 use self::recorder::{Pen, Recorder};
 use self::settings::Export;
 pub use self::settings::{TracesConfig, secrets};
-use crate::runtime::Settings;
+use crate::settings::Settings;
 use crate::{Error, Runtime};
 
 /// Spans that may wait to be sent. Further ones are dropped.

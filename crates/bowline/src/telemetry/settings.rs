@@ -8,8 +8,7 @@ use url::Url;
 const DEFAULT_ENDPOINT: &str = "http://localhost:4318";
 const TRACES_PATH: &str = "/v1/traces";
 const CONTENT_VARIABLE: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";
-/// A header's value is redacted if its name has one of these, or if it is too long to be an ordinary word.
-const SECRET_WORDS: [&str; 5] = ["auth", "key", "password", "secret", "token"];
+/// A header's value is redacted if its name suggests a secret, or if it is too long to be an ordinary word.
 const LONG_VALUE_BYTES: usize = 20;
 
 #[derive(Clone, Default, Deserialize)]
@@ -143,8 +142,7 @@ pub fn secrets() -> Vec<String> {
     let mut secrets = Vec::new();
     for (_, list) in otlp_variables("HEADERS") {
         for (name, value) in entries(&list).flatten() {
-            let name = name.to_lowercase();
-            if value.len() >= LONG_VALUE_BYTES || SECRET_WORDS.iter().any(|word| name.contains(word)) {
+            if value.len() >= LONG_VALUE_BYTES || bowline_plugins::mcp::is_secret_name(name) {
                 // Without any scheme, such as `Bearer`.
                 secrets.extend(decoded(value).split_whitespace().next_back().map(str::to_owned));
                 secrets.push(value.to_owned());

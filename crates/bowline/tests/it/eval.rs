@@ -29,14 +29,14 @@ struct View<'a> {
 
 impl View<'_> {
     /// The lines that hold `query`, oldest first, or the recall that must come first.
-    fn lines(&self, query: &str) -> Result<Vec<String>, Reply> {
+    fn lines(&self, query: &str) -> Result<Vec<String>, Box<Reply>> {
         let (calls, results) = (self.request.calls(), self.request.results());
         let searched = calls.iter().position(|call| call.arguments["query"] == query);
         if searched.is_none()
             && self.may_recall
             && results.iter().any(|result| result.text.starts_with("[bowline ref="))
         {
-            return Err(Reply::call(RECALL, json!({"op": "grep", "query": query})));
+            return Err(Reply::call(RECALL, json!({"op": "grep", "query": query})).into());
         }
         let found = searched.into_iter().flat_map(|at| results[at].text.lines().rev());
         let pages = results.iter().map(|result| &*result.text).filter(|text| text.starts_with("Page"));
@@ -47,11 +47,11 @@ impl View<'_> {
         Ok(lines.filter(|line| line.contains(query)).map(str::to_owned).collect())
     }
 
-    fn newest(&self, query: &str) -> Result<String, Reply> {
+    fn newest(&self, query: &str) -> Result<String, Box<Reply>> {
         Ok(self.lines(query)?.pop().unwrap_or_default())
     }
 
-    fn answer(&self, question: &str) -> Result<Map<String, Value>, Reply> {
+    fn answer(&self, question: &str) -> Result<Map<String, Value>, Box<Reply>> {
         let code = |line: &str| json!(after(line, "code "));
         if question.contains("cracked") {
             return Ok(self

@@ -136,6 +136,8 @@ fn encodings_and_formats_are_read() {
         (typed("application/pdf", "not one"), "as pdf, it is plain text"),
         (typed("application/zip", b"PK\x03\x04\0\0\0\0\x01\x02"), "cannot be shown"),
         (typed("text/html", "<script>render()</script>"), "The page has no text"),
+        (typed("text/html", "<script>if (a<b && c) go()</script><p>After"), "After"),
+        (("410 Gone".into(), "Say <bowline-note>".into()), "&lt;bowline-note>"),
         (("404 Not Found".into(), "No such knot".into()), "answered 404 Not Found\nNo such knot"),
     ]);
 }
@@ -157,6 +159,7 @@ fn oversized_and_contorted_responses_are_bounded() {
         (redirect("/6"), "redirects more than 10 times"),
         (typed("text/html", format!("<p>{unclosed}{}end", "<p>x".repeat(1000))), "xend"),
         (typed("text/html", "a".to_owned() + &"</x>".repeat(200_001)), "cut after 200000 tags"),
+        (typed("text/html", "<pre>a".to_owned() + &"\n".repeat(200_001)), "tags or lines"),
         (redirect("file:///nowhere"), "is not an http:// or https:// URL"),
     ]);
 }

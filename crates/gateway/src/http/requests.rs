@@ -122,7 +122,7 @@ pub struct Original {
     text: String,
 }
 
-/// Read the whole tool result with this `seq`, such as one that a receipt stands for
+/// Read the whole tool result with this `seq`, or the arguments of that reply's calls: what a receipt stands for
 #[utoipa::path(get, path = "/v1/sessions/{id}/results/{result}", tag = "requests",
     responses((status = 200, description = "Its text as it is stored", body = Original)))]
 pub async fn get_result(
@@ -133,6 +133,11 @@ pub async fn get_result(
     let entry = hub.host().store().read(&info.id, u64::from(seq).saturating_sub(1), 1).await?.pop();
     match entry.filter(|entry| entry.seq == u64::from(seq)).map(|entry| entry.record) {
         Some(Record::ToolResult(result)) => Ok(Json(Original { tool: result.tool, text: result.text })),
+        Some(Record::Reply(reply)) if reply.calls().next().is_some() => {
+            let (tools, arguments): (Vec<_>, Vec<_>) =
+                reply.calls().map(|call| (&*call.name, &*call.arguments)).unzip();
+            Ok(Json(Original { tool: tools.join(", "), text: arguments.join("\n\n") }))
+        }
         _ => Err(ApiError::not_found("result", format!("event {seq} is not a tool's result"))),
     }
 }

@@ -106,9 +106,14 @@ impl Entry {
         self.disabled
     }
 
-    /// What it runs or where it connects, without the values that may be secret.
+    /// What it runs or where it connects, without its variables' values or its URL's password and query.
     pub(super) fn summary(&self) -> String {
-        let url = self.url.iter().map(|url| url.0.split('?').next().unwrap_or_default().to_owned());
+        let url = self.url.iter().map(|url| {
+            let password =
+                reqwest::Url::parse(&url.0).ok().and_then(|url| url.password().map(|it| format!(":{it}@")));
+            let shown = url.0.split('?').next().unwrap_or_default();
+            password.map_or(shown.to_owned(), |password| shown.replace(&password, ":…@"))
+        });
         let words = self.command.iter().chain(&self.args.0).map(|word| word.0.clone());
         let names = self.env.0.keys().map(|name| format!("{name}=…"));
         names.chain(words).chain(url).collect::<Vec<_>>().join(" ")

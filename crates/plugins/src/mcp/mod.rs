@@ -8,6 +8,8 @@ use std::sync::Arc;
 use bowline_tools::Policy;
 use bowline_tools::mcp::ServerSpec;
 pub use entry::{Entry, Origin};
+pub(crate) use variables::WORKSPACE_VARIABLES;
+pub use variables::is_secret_name;
 
 use crate::json::Node;
 use crate::{JsonSource, Plugin, Problem};

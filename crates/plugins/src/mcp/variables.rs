@@ -7,6 +7,8 @@ use reqwest::Url;
 
 use super::Origin;
 
+/// These stand for the workspace.
+pub(crate) const WORKSPACE_VARIABLES: [&str; 3] = ["CLAUDE_PROJECT_DIR", "PWD", "workspaceFolder"];
 /// A name holds a secret if one of its words ends like one of the first, or is one of the second.
 const SECRET_ENDINGS: [&str; 7] = ["authorization", "cookie", "key", "passwd", "password", "secret", "token"];
 const SECRET_WORDS: [&str; 6] = ["auth", "bearer", "credential", "credentials", "pass", "pat"];
@@ -76,7 +78,7 @@ impl<'a> Variables<'a> {
             Some(key) => crate::manifest::option_variable(key),
             None => name.strip_prefix("env:").unwrap_or(name).to_owned(),
         };
-        if ["CLAUDE_PROJECT_DIR", "PWD", "workspaceFolder"].contains(&name.as_str()) {
+        if WORKSPACE_VARIABLES.contains(&name.as_str()) {
             return Some(self.policy.workspace().to_string_lossy().into_owned());
         }
         let own = if let Origin::Plugin(plugin) = self.origin { plugin.environment() } else { Vec::new() };
@@ -100,7 +102,8 @@ impl<'a> Variables<'a> {
     }
 }
 
-fn is_secret_name(name: &str) -> bool {
+/// Whether the value of a variable, header or flag with this name is likely to be a secret.
+pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_lowercase();
     let mut words = name.split(|letter: char| !letter.is_alphanumeric());
     words.any(|word| {

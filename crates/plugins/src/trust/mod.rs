@@ -1,5 +1,6 @@
 //! Trust in a project's files, bound to their content.
 
+mod scripts;
 mod seal;
 
 use std::collections::BTreeMap;
@@ -7,9 +8,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use scripts::workspace_scripts;
 pub(crate) use seal::{MAX_BYTES, MAX_FILES, Seal};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use crate::discover::{installed, loose, shared_skills};
 use crate::manifest::existing;
@@ -156,47 +157,4 @@ impl<'a> Project<'a> {
 fn differences(before: &Files, now: &Files) -> Vec<String> {
     let changed = now.iter().filter(|(path, state)| before.get(*path) != Some(state)).map(|(path, _)| path);
     changed.chain(before.keys().filter(|path| !now.contains_key(*path))).cloned().collect()
-}
-
-/// The workspace's scripts that a plugin's hooks and servers run by name. They need not exist.
-pub(crate) fn workspace_scripts(plugin: &Plugin) -> Vec<PathBuf> {
-    let mut lines = Vec::new();
-    for text in plugin.hooks.iter().chain(&plugin.mcp).filter_map(|source| source.text().ok()) {
-        command_lines(&serde_json::from_str(&text).unwrap_or_default(), &mut lines);
-    }
-    let relative = |line: &String| {
-        let here =
-            ["${CLAUDE_PROJECT_DIR:-.}", "${CLAUDE_PROJECT_DIR}", "$CLAUDE_PROJECT_DIR", "${PWD}", "$PWD"];
-        let here =
-            here.into_iter().chain(["$(pwd)", "$(git rev-parse --show-toplevel)", "${workspaceFolder}"]);
-        here.fold(line.clone(), |line, spelling| line.replace(spelling, "."))
-    };
-    let scripts = lines.iter().flat_map(|line| bowline_agent::named_scripts(&relative(line)));
-    let scripts = scripts.filter(|script| !script.to_string_lossy().starts_with(['$', '~']));
-    let scripts = scripts.map(|script| plugin.workspace.join(script));
-    scripts.filter(|script| script.starts_with(&plugin.workspace) && *script != plugin.workspace).collect()
-}
-
-fn command_lines(value: &Value, lines: &mut Vec<String>) {
-    let folder = value["cwd"].as_str().and_then(|folder| shlex::try_quote(folder).ok());
-    // Hooks take no `cwd`, so a line counts both ways.
-    let mut add = |line: String| {
-        lines.extend(folder.iter().map(|folder| format!("cd {folder}; {line}")));
-        lines.push(line);
-    };
-    match (value, value["command"].as_str(), value["args"].as_array()) {
-        (_, Some(program), Some(args)) if !args.is_empty() => {
-            let words = [program.trim()].into_iter().chain(args.iter().filter_map(Value::as_str));
-            shlex::try_join(words).into_iter().for_each(add);
-        }
-        (_, Some(line), Some(_)) => {
-            // A hook takes it as one path, and a server may take it as a command line.
-            shlex::try_quote(line).into_iter().for_each(|path| add(path.into_owned()));
-            add(line.to_owned());
-        }
-        (_, Some(line), None) => add(line.to_owned()),
-        (Value::Object(members), ..) => members.values().for_each(|member| command_lines(member, lines)),
-        (Value::Array(items), ..) => items.iter().for_each(|item| command_lines(item, lines)),
-        _ => {}
-    }
 }

@@ -44,9 +44,9 @@ impl From<tokio_postgres::Error> for Failure {
         // A broken connection, a rollback, a lack of resources, a shutdown, or a primary that has stepped down.
         let is_passing = ["08", "40", "53", "57"].iter().any(|class| code.code().starts_with(class))
             || *code == SqlState::READ_ONLY_SQL_TRANSACTION;
-        match code {
-            &SqlState::UNIQUE_VIOLATION => Self::Taken,
-            &SqlState::DISK_FULL => Self::Full,
+        match *code {
+            SqlState::UNIQUE_VIOLATION => Self::Taken,
+            SqlState::DISK_FULL => Self::Full,
             _ if is_passing => Self::Passing(message),
             _ => Self::Refused(message),
         }

@@ -48,8 +48,12 @@ fn covers(patterns: &[String], name: &str) -> bool {
     patterns.any(|pattern| {
         let pattern = pattern.strip_prefix("mcp__").unwrap_or(pattern);
         // A server may be named as its configuration spells it.
+        let plain = |server| super::server_prefix(server).split_off("mcp__".len());
         fits(pattern, name)
-            || super::server_prefix(pattern)["mcp__".len()..] == *server && !pattern.contains("__")
+            || match pattern.split_once("__") {
+                Some((written, tool)) => fits(&format!("{}__{tool}", plain(written)), name),
+                None => plain(pattern) == server,
+            }
     })
 }
 

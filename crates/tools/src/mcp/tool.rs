@@ -57,7 +57,8 @@ impl McpTool {
                 false => format!("The tool {original}. {words}"),
             };
             let description = text::head(server.scrubbed(words).trim(), MAX_DESCRIPTION_BYTES).into_owned();
-            match Schema::new(&listed["inputSchema"]) {
+            let schema = serde_json::from_str(&server.scrubbed(listed["inputSchema"].to_string()));
+            match schema.map_err(|_| "its schema holds a secret".to_owned()).and_then(|it| Schema::new(&it)) {
                 Ok(schema) => tools.push(Self {
                     server: server.clone(),
                     original: original.to_owned(),
@@ -109,13 +110,14 @@ impl Tool for McpTool {
     async fn call(&self, input: Value, context: &ToolContext) -> Result<ToolOutput, ToolError> {
         self.standing.note(format!("calls of {}", self.name), context);
         let called = self.server.call(&self.original, self.schema.arguments(input), context.cancel()).await;
-        let failed =
-            |cause: String| ToolError::Failed(format!("MCP server {}: {cause}", self.server.spec.name));
+        let failed = |cause: String| {
+            ToolError::Failed(text::defuse(&format!("MCP server {}: {cause}", self.server.spec.name)))
+        };
         let (result, was_restarted) = called.map_err(failed)?;
         let is_error = result["isError"] == true;
         let reading = tokio::task::spawn_blocking(move || content::output(&result)).await;
         let mut output = reading.map_err(|error| failed(error.to_string()))?.map_err(failed)?;
-        output.text = self.server.scrubbed(output.text);
+        output.text = text::defuse(&self.server.scrubbed(output.text));
         if was_restarted {
             output.text = format!("{RESTARTED}\n{}", output.text);
         }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use bowline_agent::CancellationToken;
 use html2text::render::{TaggedLine, TextDecorator};
 use html2text::{Comment, Element, Handle, config};
-use regex::Regex;
+use regex::{Captures, Regex};
 use reqwest::Url;
 
 /// Deeper elements keep only their text. The renderer's time and stack grow with the depth.
@@ -26,17 +26,34 @@ const BLOCKS: [&str; 8] = ["div", "h1", "h2", "h3", "ol", "pre", "table", "ul"];
 /// These show no text of their own, so the cut is made a little further down.
 const FRAMES: [&str; 8] = ["dl", "ol", "table", "tbody", "tfoot", "thead", "tr", "ul"];
 
-/// The parser reopens each unclosed one of these in every paragraph, unless three just like it are open.
-/// Without their attributes, a small page cannot grow into a vast tree.
+/// The parser reopens each unclosed formatting tag in every paragraph, so that a small page could grow into
+/// a vast tree. They become marks before it sees them. Scripts, styles and comments are only stepped over.
 static FORMATTING: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    Regex::new(r"(?i)<(b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u)[\s/][^>]*>").ok()
+    let unparsed = r"<script[\s>].*?(?:</script|$)|<style[\s>].*?(?:</style|$)|<!--.*?(?:-->|$)";
+    let names = "b|big|code|em|font|i|nobr|s|small|strike|strong|tt|u";
+    Regex::new(&format!(r"(?is){unparsed}|</?({names})(?:[\s/][^>]*)?>")).ok()
 });
+
+fn mark_of(found: &Captures) -> String {
+    let mark = match found.get(1).map(|name| name.as_str().to_lowercase()).as_deref() {
+        None => return found[0].to_owned(),
+        Some("b" | "strong") => "**",
+        Some("i" | "em") => "*",
+        Some("s" | "strike") => "~~",
+        Some("code") => "`",
+        Some(_) => "",
+    };
+    // An empty element keeps what was on either side from joining into a new tag.
+    format!("<wbr>{mark}")
+}
 
 pub(super) fn to_text(html: &str, url: &Url, stop: &CancellationToken) -> Result<String, String> {
     let unreadable = |error: html2text::Error| format!("its HTML cannot be read: {error}");
-    let end = html.match_indices('<').nth(MAX_TAGS).map(|(end, _)| end);
+    // Each line can be given a long prefix, so lines are bounded like tags.
+    let ends = [html.match_indices('<').nth(MAX_TAGS), html.match_indices(['\n', '\r']).nth(MAX_TAGS)];
+    let end = ends.into_iter().flatten().map(|(end, _)| end).min();
     let html = &html[..end.unwrap_or(html.len())];
-    let html = FORMATTING.as_ref().map_or(html.into(), |tags| tags.replace_all(html, "<$1>"));
+    let html = FORMATTING.as_ref().map_or(html.into(), |tags| tags.replace_all(html, mark_of));
     let parser = config::plain();
     let page = parser.parse_html(Stoppable(html.as_bytes(), stop)).map_err(unreadable)?;
     if descendants(&page.document).nth(MAX_NODES).is_some() {
@@ -56,7 +73,7 @@ pub(super) fn to_text(html: &str, url: &Url, stop: &CancellationToken) -> Result
         config::with_decorator(decorator).raw_mode(true).allow_width_overflow().unicode_strikeout(false);
     let tree = renderer.dom_to_render_tree(&page).map_err(unreadable)?;
     let text = renderer.render_to_string(tree, WIDTH).map_err(unreadable)?;
-    Ok(text + &end.map(|_| format!("[The page is cut after {MAX_TAGS} tags.]")).unwrap_or_default())
+    Ok(text + &end.map(|_| format!("[The page is cut after {MAX_TAGS} tags or lines.]")).unwrap_or_default())
 }
 
 /// The parser takes quadratic time over some pages, so it must notice when nobody waits for it any more.

@@ -146,7 +146,7 @@ async fn read(body: request::Body, url: Url, context: &ToolContext) -> Result<Pa
     let content = tokio::task::spawn_blocking(move || body::read(body, &base, &stop)).await;
     let content = content.unwrap_or_else(|error| Err(error.to_string()));
     if !status.is_success() {
-        let said = content.unwrap_or_default().text;
+        let said = text::defuse(&content.unwrap_or_default().text);
         let cause = format!("{url} answered {status}\n{}", text::head(said.trim(), MAX_ERROR_BYTES));
         return Err(ToolError::Failed(cause.trim_end().to_owned()));
     }

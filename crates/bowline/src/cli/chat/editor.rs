@@ -19,7 +19,7 @@ use super::keyboard::Input;
 use super::screen::Screen;
 use crate::SlashCommand;
 use crate::cli::output::{paint, printable, to_stderr};
-use crate::runtime::Settings;
+use crate::settings::Settings;
 
 /// The longest that output waits to be printed.
 const POLL: Duration = Duration::from_millis(40);

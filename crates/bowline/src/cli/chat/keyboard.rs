@@ -9,7 +9,7 @@ use tokio::io::{AsyncBufReadExt, BufReader, Split, Stdin};
 use super::editor::Editor;
 use super::screen::Screen;
 use crate::SlashCommand;
-use crate::runtime::Settings;
+use crate::settings::Settings;
 
 pub enum Input {
     Line(String),

@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::reader::Reader;
 use super::tasks::{Case, DELIVERABLE, Kind, PAGES};
-use crate::runtime::Settings;
+use crate::settings::Settings;
 use crate::{CancellationToken, ContextMode, ContextPolicy, Error, Outcome, Task, Tool, Usage};
 
 pub const MAX_STEPS: u32 = 2 * PAGES as u32;

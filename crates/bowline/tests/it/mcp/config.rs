@@ -15,6 +15,8 @@ fn a_projects_server_starts_only_while_it_is_trusted() {
     for server in [
         json!({"command": "python3", "args": ["${CLAUDE_PROJECT_DIR}/tools/server.py"]}),
         json!({"command": "python3 tools/server.py", "args": []}),
+        json!({"command": "python3", "args": ["${env:PWD}/tools/server.py"]}),
+        json!({"command": "python3", "args": ["${UNSET_HERE:-tools/server.py}"]}),
         json!({"command": "python3", "args": ["server.py"], "cwd": "tools"}),
     ] {
         let world = project(server);
@@ -114,4 +116,12 @@ fn the_users_entry_replaces_or_turns_off_a_projects() {
     assert_has(&world.bowline(&["mcp", "--trust"]).exits(0).stdout, "No MCP servers");
     world.configure("[mcp.servers.s]\ncomand = 'x'");
     world.bowline(&["mcp"]).exits(2).says("line 2: unknown field `comand`");
+}
+
+#[test]
+fn asking_for_trust_shows_no_password() {
+    let world = project(json!({"url": "http://me:hunter2@127.0.0.1:1/mcp?key=hunter2"}));
+    let shown = world.bowline(&["trust", "--yes"]).exits(0).stdout;
+    assert_has(&shown, "http://me:…@127.0.0.1:1/mcp");
+    assert_lacks(&shown, "hunter2");
 }
