@@ -1,8 +1,13 @@
 //! Charging what a turn logs to its budget, and a subagent's to its parent's turn.
 
+use std::time::Duration;
+
 use super::{Ending, Turn};
 use crate::Outcome;
 use crate::log::{OpenTurn, Record};
+use crate::store::StoreError;
+
+const OUTAGE_PAUSE: Duration = Duration::from_millis(100);
 
 impl Turn<'_> {
     /// Whether one more request may be sent.
@@ -13,7 +18,17 @@ impl Turn<'_> {
     /// Whether the token that owns the session, if one does, can pay for one more request.
     pub(super) async fn ensure_funds(&self) -> Result<(), Ending> {
         let Some(owner) = &self.session.info.owner else { return Ok(()) };
-        let token = self.session.gate().store().tokens().named(owner).await?;
+        let store = self.session.gate().store();
+        let token = loop {
+            match store.tokens().named(owner).await {
+                // Like a write, this waits out an outage for as long as the lease lasts.
+                Err(StoreError::Unavailable { .. }) if store.relay().is_some() => {
+                    self.ensure_running()?;
+                    tokio::time::sleep(OUTAGE_PAUSE).await;
+                }
+                read => break read?,
+            }
+        };
         let is_priced = self.state().cost_usd.is_some()
             && self.session.equipment.models().all(|model| model.info().prices.is_some());
         token.map_or(Ok(()), |token| token.ensure_funds(is_priced)).map_err(spent)

@@ -59,6 +59,10 @@ impl Turn<'_> {
                 Err(error) => (report.outcome, report.reason) = (Outcome::Failed, Some(error.to_string())),
             }
         }
+        if self.is_stored && self.session.gate().store().relay().is_some() {
+            // Its outcome is not stored, so the session is given up, for any node to try again.
+            self.log.lost().cancel();
+        }
         let goes_on_elsewhere = self.is_stored && self.log.lost().is_cancelled();
         if !goes_on_elsewhere {
             self.session.emit(EventKind::TurnFinished(Box::new(report.clone())));

@@ -88,7 +88,7 @@ impl View<'_> {
             _ if self.request.calls().iter().any(|call| call.name == "Write") => done(),
             Some((_, question)) => self
                 .answer(question)
-                .map_or_else(|recall| recall, |answer| write("answer.json", &json!(answer).to_string())),
+                .map_or_else(|recall| *recall, |answer| write("answer.json", &json!(answer).to_string())),
             None => {
                 let note = format!("{}\npage-{} plum oar fog", "Many items. ".repeat(50), results.len());
                 let note = prompt.contains("send a note").then_some(note);

@@ -120,7 +120,8 @@ fn a_budget_stops_turns_subagents_and_questions_and_outlives_its_sessions() {
     let consult =
         |question| ann.post(&format!("{session}/consult"), json!({"question": question, "allowCost": true}));
     assert_eq!(consult("First?").json(200)["text"], "Advice");
-    let report = ann.ask(&session, "Go");
+    let [report, repeat] = [(); 2].map(|()| ann.with("Idempotency-Key", "k").ask(&session, "Go"));
+    assert_eq!(report, repeat);
     assert_eq!(report["outcome"], "limit_reached");
     assert_has(report["reason"].as_str().unwrap(), "spent its budget of $3.5");
     assert_eq!(consult("Second?").json(200)["code"], "permission-required");

@@ -76,7 +76,14 @@ pub async fn submit_turn(
 
     let (store, slot) = (hub.host().store(), Slot { shelf: Shelf::Requests, session: &info.id, key: &id });
     let fingerprint = keyed.as_ref().map(|(_, fingerprint)| fingerprint.as_str());
-    let turn = match hub.submit(&info, task).await {
+    let submitted = hub.submit(&info, task).await;
+    let is_repeat = match &submitted {
+        Err(HubError::Refused(refusal)) => refusal.reason == Reason::Duplicate,
+        // The first request may be the one that spent the budget.
+        Err(HubError::NoFunds(_)) => keyed.is_some() && find(&hub, &info, &id).await.is_ok(),
+        _ => false,
+    };
+    let turn = match submitted {
         Ok(accepted) => {
             if fingerprint.is_some() {
                 // The turn is accepted either way. Without this, a reuse of its key merely goes unnoticed.
@@ -84,7 +91,7 @@ pub async fn submit_turn(
             }
             if waits { awaited(&hub, &info, &id, accepted).await } else { Turn::open(&id, TurnState::Queued) }
         }
-        Err(HubError::Refused(Refusal { reason: Reason::Duplicate, .. })) => {
+        Err(_) if is_repeat => {
             if !store.shelve_if(slot, None, None).await?
                 && !store.shelve_if(slot, fingerprint, fingerprint).await?
             {

@@ -65,6 +65,10 @@ impl FromStr for PostgresAddress {
         let rest = url.trim().split_once("://").filter(|_| Self::is_url(url.trim())).map(|(_, rest)| rest);
         let rest = rest.ok_or_else(|| AddressError("it must start with postgres://".into()))?;
         let (base, query) = rest.split_once('?').unwrap_or((rest, ""));
+        // The rest of such a password would be taken for a host or a parameter, and shown in errors.
+        if base.matches('@').count() > 1 || query.split('&').next().is_some_and(is_rest_of_password) {
+            return Err(AddressError("write an @ in the user or password as %40, and a ? as %3F".into()));
+        }
 
         // The driver knows nothing of certificates, so those parameters are taken out for it.
         let (mut tls, mut mode, mut others) = (Tls::default(), None, Vec::new());
@@ -112,6 +116,10 @@ impl FromStr for PostgresAddress {
     }
 }
 
+fn is_rest_of_password(pair: &str) -> bool {
+    pair.split('=').next().is_some_and(|name| name.contains('@'))
+}
+
 impl fmt::Display for PostgresAddress {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ports = self.config.get_ports();
@@ -156,9 +164,13 @@ mod tests {
         let address: PostgresAddress = "postgres://me:s%40cret@a:1,b:2/work".parse().unwrap();
         assert_eq!(address.to_string(), "postgres://a:1,b:2/work");
         assert_eq!(address.or_password(Some("other".into())).password().unwrap(), "s@cret");
-        for bad in
-            ["mysql://me:secret@a", "postgres://me:secret@a:x", "postgres://me:secret@a?sslmode=secret"]
-        {
+        for bad in [
+            "mysql://me:secret@a",
+            "postgres://me:a@secret@b",
+            "postgres://me:1?secret@b",
+            "postgres://me:secret@a:x",
+            "postgres://me:secret@a?sslmode=secret",
+        ] {
             let error = bad.parse::<PostgresAddress>().err().unwrap().to_string();
             assert!(!error.contains("secret"), "{error}");
         }

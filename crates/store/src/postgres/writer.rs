@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry as Place;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
@@ -26,6 +27,8 @@ pub(super) struct Claim {
     database: Database,
     id: String,
     pub fence: i64,
+    /// The row has its fence. Until then it is nobody's, and fences no write.
+    is_taken: AtomicBool,
     lease: Arc<Lease>,
     lost: CancellationToken,
 }
@@ -43,30 +46,39 @@ impl Claims {
     }
 
     pub fn on(&self, id: &str) -> Option<Arc<Claim>> {
-        self.all().get(id).cloned()
+        self.all().get(id).filter(|claim| claim.is_taken.load(Ordering::SeqCst)).cloned()
     }
 
     pub async fn take(&self, database: &Database, lease: Arc<Lease>, id: &str) -> Result<Writer, StoreError> {
-        // Of two rivals, the second waits for the row's lock and then finds the fence changed.
+        // Of two rivals, the second waits for the row's lock and then finds the fence changed. A repeat
+        // may find its own.
         let sql = format!(
             "WITH free AS MATERIALIZED (
                  SELECT key, fence FROM bowline_sessions s WHERE id = $1 AND (lease = $2 OR NOT {IS_HELD})),
              claimed AS (
                  UPDATE bowline_sessions s SET lease = $2, fence = $3 FROM free
-                 WHERE s.key = free.key AND s.fence = free.fence RETURNING 1)
+                 WHERE s.key = free.key AND s.fence IN (free.fence, $3) RETURNING 1)
              SELECT EXISTS (SELECT FROM claimed) FROM bowline_sessions WHERE id = $1"
         );
         let (database, lost) = (database.clone(), lease.lost.child_token());
-        let claim = Arc::new(Claim { database, id: id.to_owned(), fence: fastrand::i64(1..), lease, lost });
+        let claim = Arc::new(Claim {
+            database,
+            id: id.to_owned(),
+            fence: fastrand::i64(1..),
+            is_taken: false.into(),
+            lease,
+            lost,
+        });
         match self.all().entry(id.to_owned()) {
             Place::Occupied(_) => return Err(StoreError::Busy(id.to_owned())),
             Place::Vacant(place) => place.insert(claim.clone()),
         };
         // It exists from here on, so that a claim whose answer never comes is released all the same.
         let mut writer = Writer { claim: claim.clone(), claims: self.clone(), must_release: true };
-        let rows = claim.database.rows(&sql, &[&id.as_bytes(), &claim.lease.id, &claim.fence]).await?;
+        let rows = claim.insist(&sql, &[&id.as_bytes(), &claim.lease.id, &claim.fence]).await?;
         let is_claimed = rows.first().map(|row| row.get::<_, bool>(0));
         writer.must_release = is_claimed == Some(true);
+        claim.is_taken.store(writer.must_release, Ordering::SeqCst);
         match is_claimed {
             Some(true) => Ok(writer),
             Some(false) => Err(StoreError::Busy(id.to_owned())),

@@ -147,3 +147,17 @@ async fn tls_checks_what_sslmode_asks_for() {
         assert!(found.iter().zip(cause).all(|(found, cause)| found.contains(cause)), "{query}: {found:?}");
     }
 }
+
+#[tokio::test]
+async fn a_claim_that_fails_on_its_way_is_made_again() {
+    let Some((database, store, other)) = crate::support::postgres_pair().await else { return };
+    let id = add(&store, 0).await;
+    database.sql(
+        "CREATE SEQUENCE tries;
+         CREATE FUNCTION fail_once() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+             IF nextval('tries') = 1 THEN RAISE admin_shutdown; END IF; RETURN NEW; END $$;
+         CREATE TRIGGER fail_once BEFORE UPDATE ON bowline_sessions FOR EACH ROW EXECUTE FUNCTION fail_once()",
+    );
+    store.lock(&id).await.unwrap().release().await;
+    assert!(!other.is_locked(&id).await.unwrap());
+}

@@ -88,3 +88,40 @@ fn while_the_database_is_down_every_route_gives_503() {
     assert_eq!(fields(&nodes[1].transcript(&session), "turn_started", "prompt"), ["Before", "After"]);
     assert_eq!(nodes[0].metric("sessions_open"), 1.0);
 }
+
+#[test]
+fn prompts_that_meet_a_full_disk_reach_their_outcomes_in_order_once_there_is_room() {
+    let Some(cluster) = Cluster::new(STEADY, Script::always(done())) else { return };
+    let node = cluster.node(&[]);
+    cluster.sql(
+        "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+         CREATE TRIGGER no_room BEFORE INSERT ON bowline_entries EXECUTE FUNCTION refuse()",
+    );
+    let session = node.session(json!({}));
+    let turns = ["First", "Second"].map(|prompt| node.submit(&session, json!({"prompt": prompt})));
+    wait_until(|| node.metric("sessions_lost_total") > 0.0);
+    cluster.sql("DROP TRIGGER no_room ON bowline_entries");
+    assert_eq!(turns.map(|turn| node.finished(&turn)["outcome"].clone()), ["completed"; 2]);
+    assert_eq!(fields(&node.transcript(&session), "turn_started", "prompt"), ["First", "Second"]);
+}
+
+#[test]
+fn a_tokens_turn_waits_while_its_budget_cannot_be_read() {
+    let Some(cluster) = Cluster::new(STEADY, [done()]) else { return };
+    let made =
+        cluster.world.bowline(&["tokens", "create", "ann", "--root", "ann", "--store", &cluster.url()]);
+    let node = cluster.node(&[]);
+    let ann = node.with("Authorization", &format!("Bearer {}", made.exits(0).stdout.trim()));
+    // Reads fail three times once the turn has started.
+    cluster.sql(
+        "ALTER TABLE bowline_tokens RENAME TO real_tokens; CREATE SEQUENCE tries;
+         CREATE FUNCTION is_up() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+             IF EXISTS (SELECT FROM bowline_shelves WHERE shelf = 'facts') AND nextval('tries') < 4 THEN
+                 RAISE admin_shutdown;
+             END IF;
+             RETURN true; END $$;
+         CREATE VIEW bowline_tokens AS SELECT * FROM real_tokens WHERE is_up()",
+    );
+    assert_eq!(ann.ask(&ann.session(json!({})), "Go")["outcome"], "completed");
+    assert_eq!(cluster.sql("SELECT last_value >= 4 FROM tries"), "t");
+}
