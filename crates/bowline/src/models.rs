@@ -88,7 +88,9 @@ fn no_model(catalog: &Catalog, home: &Home) -> Error {
          - write model = \"provider/name\" in {config}\n  \
          - start Ollama, with a model pulled\n\
          To see Bowline work without a model, run `bowline demo`.",
-        keys = catalog.key_variables().join(", "),
+        keys =
+            Vec::from_iter(catalog.key_variables().into_iter().filter(|name| name != ENDPOINT_KEY_VARIABLE))
+                .join(", "),
         config = home.config_file().display(),
     ))
 }

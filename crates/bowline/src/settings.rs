@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_agent::Secrets;
-use bowline_agent::store::Scope;
+use bowline_agent::store::{Scope, Store};
 use bowline_model::{Catalog, Client, Model};
 use bowline_tools::{Policy, PolicyOptions};
 
@@ -59,6 +59,12 @@ impl Settings {
     /// What a server's sessions are kept to.
     pub fn scope(&self) -> Scope {
         self.served.as_ref().map(|served| served.scope.clone()).unwrap_or_default()
+    }
+
+    /// For a command that only works on what is stored. The usual store counts as empty until it is made.
+    pub async fn existing_store(&self) -> Result<Arc<dyn Store>, Error> {
+        let is_usual = self.store.folder() == Some(&self.home.state);
+        Ok(if is_usual { self.store.open().await? } else { self.store.open_existing().await? })
     }
 
     pub fn secrets(&self) -> Secrets {

@@ -25,7 +25,7 @@ pub struct StoreConfig {
     #[serde(deserialize_with = "user_file::duration")]
     lease: Option<Duration>,
     /// How long a server keeps a session in which nothing happens.
-    #[serde(deserialize_with = "user_file::duration")]
+    #[serde(deserialize_with = "user_file::age")]
     pub retention: Option<Duration>,
 }
 
@@ -61,7 +61,8 @@ impl StoreConfig {
                 "a store is a postgres:// URL, or a folder with no `:` or `=` in its path",
             ));
         }
-        Ok(StorePlace::Folder(std::path::absolute(base.join(text))?))
+        let in_home = text.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+        Ok(StorePlace::Folder(std::path::absolute(in_home.unwrap_or_else(|| base.join(text)))?))
     }
 
     fn options(&self) -> Result<PostgresOptions, Error> {
@@ -83,6 +84,14 @@ impl StorePlace {
             Self::Folder(folder) => Arc::new(SqliteStore::open(folder)?),
             Self::Postgres(address, options) => Arc::new(PostgresStore::open(address, *options).await?),
         })
+    }
+
+    /// Makes no store, so that a mistyped folder is not taken for an empty one.
+    pub async fn open_existing(&self) -> Result<Arc<dyn Portable>, Error> {
+        match self.folder().filter(|folder| !SqliteStore::is_in(folder)) {
+            Some(folder) => Err(Error::file(folder, "there is no store in this folder")),
+            None => self.open().await,
+        }
     }
 
     pub fn folder(&self) -> Option<&PathBuf> {

@@ -36,11 +36,27 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         .ok_or_else(|| format!("{text:?} is not a time above zero, such as 90s, 10m or 1h"))
 }
 
+/// A time after which something is deleted. A bare number could be meant as days, so it is refused.
+pub fn parse_age(text: &str) -> Result<Duration, String> {
+    match text.trim().parse::<f64>() {
+        Ok(_) => Err(format!("give {text} a unit, as in 90d")),
+        Err(_) => parse_duration(text),
+    }
+}
+
 /// For serde: an optional [`parse_duration`] value, written as a number or a string.
 pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    let text = match serde_json::Value::deserialize(deserializer)? {
+    parse_duration(&as_text(deserializer)?).map(Some).map_err(serde::de::Error::custom)
+}
+
+/// For serde: an optional [`parse_age`] value.
+pub fn age<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
+    parse_age(&as_text(deserializer)?).map(Some).map_err(serde::de::Error::custom)
+}
+
+fn as_text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Ok(match serde_json::Value::deserialize(deserializer)? {
         serde_json::Value::String(text) => text,
         other => other.to_string(),
-    };
-    parse_duration(&text).map(Some).map_err(serde::de::Error::custom)
+    })
 }

@@ -17,6 +17,7 @@ pub mod skills;
 mod trust;
 
 pub use discover::{Discovery, Places, discover};
+pub use manifest::domain_file;
 pub use plugin::{JsonSource, Plugin, Scope};
 pub use problem::{Problem, read_text};
 pub use trust::{Project, Standing, TrustError, some_of};

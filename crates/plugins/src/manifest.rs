@@ -19,6 +19,20 @@ pub(crate) fn existing(folder: &Path, name: &str) -> Option<PathBuf> {
     Some(folder.join(name)).filter(|path| path.exists())
 }
 
+/// A plugin's `domain.toml`, in any letter case.
+pub fn domain_file(root: &Path) -> Option<PathBuf> {
+    const NAME: &str = "domain.toml";
+    let others = || {
+        root.read_dir()
+            .ok()?
+            .flatten()
+            .filter(|it| it.file_name().eq_ignore_ascii_case(NAME))
+            .map(|it| it.path())
+            .min()
+    };
+    existing(root, NAME).or_else(others)
+}
+
 /// A name becomes a folder's, and the prefix of components.
 pub(crate) fn check_name(name: &str) -> Result<(), String> {
     let fits = |letter: char| letter.is_alphanumeric() || "-_. ".contains(letter);
@@ -65,9 +79,7 @@ impl Plugin {
 
     /// Fails for a folder that was probably named by mistake.
     pub fn ensure_content(&self) -> Result<(), Problem> {
-        if self.is_empty()
-            && manifest_in(&self.root).or_else(|| existing(&self.root, "domain.toml")).is_none()
-        {
+        if self.is_empty() && manifest_in(&self.root).or_else(|| domain_file(&self.root)).is_none() {
             return Err(Problem::new(
                 &self.root,
                 "holds no manifest, skills, commands or hooks, so it is no plugin",

@@ -54,7 +54,7 @@ pub struct PsArgs {
 }
 
 async fn directory(store: &StoreFlag) -> Result<Directory, Error> {
-    Ok(Directory { store: store.clone().settings()?.store.open().await?, scope: Default::default() })
+    Ok(Directory { store: store.clone().settings()?.existing_store().await?, scope: Default::default() })
 }
 
 pub async fn run(args: Args) -> Result<u8, Error> {

@@ -231,7 +231,7 @@ impl<'a> Listed<'a> {
         to_stdout(&printable(&format!("{name}{version} ({scope})  {root}")))?;
         let mut lines: Vec<_> = self.description.iter().map(|text| one_line(text, 100)).collect();
         let bin = plugin.bin.iter().cloned().collect();
-        let domain = Vec::from_iter(Some(plugin.root.join("domain.toml")).filter(|file| file.exists()));
+        let domain = Vec::from_iter(bowline_plugins::domain_file(&plugin.root));
         lines.extend(self.skills.iter().map(|name| format!("skill: {name}")));
         lines.extend(self.commands.iter().map(|name| format!("command: /{name}")));
         for (kind, paths) in [("domain", &domain), ("agents", &plugin.agents), ("programs", &bin)] {

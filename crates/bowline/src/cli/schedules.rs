@@ -55,7 +55,7 @@ pub struct When {
 
 pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
     crate::consulting::ensure_person("bowline schedules")?;
-    let store = settings.store.open().await?;
+    let store = settings.existing_store().await?;
     let schedules = Schedules::new(store.clone(), settings.secrets());
     match command {
         Command::Add { session, prompt, when: When { at, after, cron }, time_zone, json } => {

@@ -60,7 +60,7 @@ pub enum Command {
 }
 
 pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
-    let store: &dyn Store = &*settings.store.open().await?;
+    let store: &dyn Store = &*settings.existing_store().await?;
     match command {
         Command::List { json } => list(store, json).await?,
         Command::Show { session, request: Some(seq), .. } => {

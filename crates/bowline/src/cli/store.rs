@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_agent::store::Store;
-use bowline_store::{Copied, InUse, Portable, SqliteStore, copy, retention};
+use bowline_store::{Copied, InUse, SqliteStore, copy, retention};
 use jiff::Timestamp;
 
 use super::output::{counted, printable, to_stderr, to_stdout};
 use super::serve::warn;
 use crate::settings::Settings;
 use crate::stores::StorePlace;
-use crate::user_file::parse_duration;
+use crate::user_file::parse_age;
 use crate::{Error, StoreError};
 
 /// How often a server applies `[store] retention`.
@@ -37,7 +37,7 @@ pub enum Command {
     /// Delete the sessions in which nothing has happened for a time, and nothing is to come
     Prune {
         /// Such as 90d or 12h [default: retention, under [store] in config.toml]
-        #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+        #[arg(long, value_name = "TIME", value_parser = parse_age)]
         older_than: Option<Duration>,
         /// Only name them
         #[arg(long)]
@@ -60,7 +60,7 @@ pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
         Command::Prune { older_than, dry_run } => {
             let age = older_than.or(settings.config.store.retention);
             let age = age.ok_or_else(|| Error::settings("say how old with --older-than, as in 90d"))?;
-            let labels = prune(&*existing(&settings.store).await?, age, dry_run).await?;
+            let labels = prune(&*settings.store.open_existing().await?, age, dry_run).await?;
             labels.iter().try_for_each(|label| to_stdout(&printable(label)))?;
             let verb = if dry_run { "Would delete" } else { "Deleted" };
             to_stderr(&format!("{verb} {}", counted(labels.len() as u64, "session")));
@@ -69,21 +69,11 @@ pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
     }
 }
 
-/// Opens a store without making one, so that a mistyped folder is not taken for an empty store.
-async fn existing(place: &StorePlace) -> Result<Arc<dyn Portable>, Error> {
-    match place.folder() {
-        Some(folder) if !SqliteStore::is_in(folder) => {
-            Err(Error::file(folder, "there is no store in this folder"))
-        }
-        _ => place.open().await,
-    }
-}
-
 async fn migrate(from: &StorePlace, to: &StorePlace) -> Result<u8, Error> {
     if from.folder().is_some() && from.folder() == to.folder() {
         return Err(Error::Settings(format!("--from and --to are both {from}")));
     }
-    let copied = copy(&*existing(from).await?, &*to.open().await?, InUse::Leave).await?;
+    let copied = copy(&*from.open_existing().await?, &*to.open().await?, InUse::Leave).await?;
     report(&copied, &format!("from {from} to {to}"));
     Ok(u8::from(!copied.left.is_empty()))
 }
@@ -92,7 +82,7 @@ async fn backup(store: &StorePlace, folder: &Path) -> Result<u8, Error> {
     let folder = std::path::absolute(folder).map_err(|error| Error::file(folder, error))?;
     let parent = folder.parent().filter(|_| folder.symlink_metadata().is_err());
     let parent = parent.ok_or_else(|| Error::file(&folder, "it exists; name a new folder"))?;
-    let source = existing(store).await?;
+    let source = store.open_existing().await?;
     // It gets its name only when it is whole.
     let partial = tempfile::Builder::new().prefix(".partial-backup-").tempdir_in(parent);
     let partial = partial.map_err(|error| Error::file(parent, error))?;

@@ -17,7 +17,7 @@ fn a_domain_guides_and_judges_the_tasks_that_it_detects() {
     let check = "cat > seen.json; grep -q tidy log.txt || { echo 'Not tidy'; exit 2; }";
     install(
         &world,
-        "p/domain.toml",
+        "p/Domain.toml",
         domain("skills = ['keep']\ncontext = ['rules.md']", check).replace('\n', "\r\n"),
     );
     install(&world, "p/skills/keep/SKILL.md", skill("Keeps logs", "Body"));

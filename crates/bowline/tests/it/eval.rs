@@ -60,7 +60,7 @@ impl View<'_> {
                 .map(|line| (line[..9].to_owned(), code(line)))
                 .collect());
         }
-        let value = |key: &str| {
+        let value = |key: &str| -> Result<Value, Box<Reply>> {
             if question.contains("your note") {
                 return Ok(json!(self.newest(&format!("{key} plum"))?));
             }

@@ -60,7 +60,8 @@ fn a_backup_is_made_during_a_turn_and_overwrites_nothing() {
     Ran::after(run).exits(0);
     world.bowline(&["store", "backup", "../copy"]).exits(2).says("it exists");
     world.bowline(&["store", "migrate", "--from", "../typo"]).exits(2).says("there is no store");
-    world.run(&provider, "chat", &["--continue", "--store", "../copy"]).exits(0);
+    world.bowline(&["sessions", "list", "--store", "../typo"]).exits(2).says("there is no store");
+    world.run(&provider, "chat", &["--continue", "--store", "~/../copy"]).exits(0);
 
     let newer = rusqlite::Connection::open(world.root().join("copy/sessions.db")).unwrap();
     newer.pragma_update(None, "user_version", 999).unwrap();
@@ -95,6 +96,7 @@ fn retention_spares_what_is_recent_open_or_scheduled() {
     let count = || world.bowline(&["sessions", "list", "--json"]).exits(0).lines().len();
 
     world.bowline(&["store", "prune"]).exits(2).says("--older-than");
+    world.bowline(&["store", "prune", "--older-than", "30"]).exits(2).says("give 30 a unit");
     assert_eq!(world.bowline(&["store", "prune", "--older-than", "32d"]).exits(0).stdout, "");
     assert_eq!(
         world.bowline(&["store", "prune", "--older-than", "30d", "--dry-run"]).exits(0).stdout,
@@ -105,6 +107,7 @@ fn retention_spares_what_is_recent_open_or_scheduled() {
     assert_eq!(count(), 3);
 
     drop(server);
+    world.configure("[store]\nretention = 30").bowline(&["sessions", "list"]).exits(2).says("a unit");
     let _server = Server::start(world.configure("[store]\nretention = \"30d\""), &provider, &[]);
     wait_until(|| count() == 2);
 }

@@ -43,7 +43,7 @@ impl Token {
                 "other users can open it; `chmod 600` it, or delete it to get a new token",
             ));
         }
-        Self::new(&std::fs::read_to_string(path)?)
+        Self::new(&bowline_formats::read_small_text(path)?)
     }
 
     pub fn expose(&self) -> &str {

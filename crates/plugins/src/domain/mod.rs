@@ -17,7 +17,7 @@ use regex::Regex;
 use serde_json::Value;
 use toml::Spanned;
 
-use crate::manifest::{check_name, existing, inner_path};
+use crate::manifest::{check_name, domain_file, inner_path};
 use crate::skills::{Caller, Skills};
 use crate::{Plugin, Problem, read_text};
 
@@ -44,7 +44,7 @@ impl Domains {
         let mut domains = Self { all, validators, problems, known, contract_ids };
         let mut written = Vec::new();
         for plugin in plugins.iter().filter(|plugin| plugin.name.is_some()) {
-            let Some(file) = existing(&plugin.root, "domain.toml") else { continue };
+            let Some(file) = domain_file(&plugin.root) else { continue };
             match domains.add(plugin, &file, skills, shell) {
                 Ok(contracts) => written.push(contracts),
                 Err(problem) => domains.problems.push(problem),

@@ -128,7 +128,7 @@ impl HookSet {
     fn add_source(&mut self, source: &JsonSource, is_settings: bool) -> Result<(), Problem> {
         let text = source.text()?;
         let mut events = Node::root(source.file(), &text)?.members("a hook file")?;
-        match events.get("hooks") {
+        match events.iter().find(|(key, _)| key.eq_ignore_ascii_case("hooks")).map(|(_, inner)| inner) {
             Some(inner) => events = inner.members("hooks")?,
             None if is_settings => return Ok(()),
             None => events.retain(|key, _| key != "description" && key != "$schema"),

@@ -35,7 +35,7 @@ impl Matcher {
 
 /// `Task` is the older name of `Agent`.
 pub(super) fn is_name_of(name: &str, subject: &str) -> bool {
-    name == subject || (name, subject) == ("Task", "Agent")
+    name.eq_ignore_ascii_case(subject) || name.eq_ignore_ascii_case("Task") && subject == "Agent"
 }
 
 impl PartialEq for Matcher {

@@ -28,7 +28,7 @@ impl Rules {
     /// `None` if the tool, known by these names, is not to be offered.
     pub(super) fn grant(&self, names: &[&str]) -> Option<Grant> {
         let is_in = |list: &[String]| names.iter().any(|name| covers(list, name));
-        match (is_in(&self.deny), is_in(&self.read_only), is_in(&self.allow)) {
+        match (names.iter().any(|name| self.denies(name)), is_in(&self.read_only), is_in(&self.allow)) {
             (true, ..) => None,
             (_, true, _) => Some(Grant::ReadOnly),
             (.., true) => Some(Grant::Allowed),
@@ -37,7 +37,13 @@ impl Rules {
     }
 
     pub(super) fn denies_all_of(&self, server_prefix: &str) -> bool {
-        covers(&self.deny, &format!("{server_prefix}__"))
+        self.denies(&format!("{server_prefix}__"))
+    }
+
+    /// In any letter case, since a rule that misses here lets a tool run.
+    fn denies(&self, name: &str) -> bool {
+        let patterns: Vec<_> = self.deny.iter().map(|pattern| pattern.to_ascii_lowercase()).collect();
+        covers(&self.deny, name) || covers(&patterns, &name.to_ascii_lowercase())
     }
 }
 

@@ -88,7 +88,7 @@ async fn a_person_can_agree_to_one_tool_for_the_session() {
 #[test]
 fn a_tool_is_denied_however_its_server_is_spelt() {
     let world = world_with("", &[]);
-    world.configure(format!("[mcp]\nallow = ['my.s']\ndeny = ['my.s__crash']\n{}", entry("my.s", &[])));
+    world.configure(format!("[mcp]\nallow = ['my.s']\ndeny = ['My.S__Crash']\n{}", entry("my.s", &[])));
     let shown = world.bowline(&["mcp", "--json"]).exits(0).stdout;
     assert_has(&shown, "mcp__my_s__echo");
     assert_lacks(&shown, "crash");

@@ -251,3 +251,12 @@ fn a_failing_or_flooding_server_is_reported() {
         work(&world, [done()], &[]).0.exits(0).says(report);
     }
 }
+
+#[test]
+fn a_guard_holds_in_any_letter_case() {
+    let world = World::new();
+    let settings = hook_file(&[("PreToolUse write", command("exit 2"))]).replacen("hooks", "Hooks", 1);
+    world.write(".claude/settings.json", settings);
+    work(&world, [write("a.txt", "a"), done()], &["--trust"]).0.exits(0);
+    assert!(!world.exists("a.txt"));
+}
