@@ -6,7 +6,8 @@ fn refused(world: &World, args: &[&str], cause: &str) {
     let provider = provider([done()]);
     world.run(&provider, "chat", args).exits(2).says(cause);
     assert_eq!(provider.request_count(), 0);
-    assert_eq!(world.bowline(&["sessions", "list", "--json"]).exits(0).stdout, "");
+    // The configuration may name the store, so it must be readable.
+    assert_eq!(world.configure("").bowline(&["sessions", "list", "--json"]).exits(0).stdout, "");
 }
 
 #[test]

@@ -14,7 +14,11 @@ use crate::embedding::builder;
 use crate::skills::load;
 use crate::support::*;
 
-const PLUGINS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/plugins");
+/// Without `..`: if the checkout is under /tmp, a sandboxed command sees nothing of it but the plugin.
+fn plugin(name: &str) -> String {
+    let folder = format!("{}/../../examples/plugins/{name}", env!("CARGO_MANIFEST_DIR"));
+    std::fs::canonicalize(folder).unwrap().display().to_string()
+}
 
 struct Example {
     world: World,
@@ -24,7 +28,7 @@ struct Example {
 
 impl Example {
     fn new(name: &str, prompt: &'static str) -> Self {
-        let (world, folder) = (World::new(), format!("{PLUGINS}/{name}"));
+        let (world, folder) = (World::new(), plugin(name));
         Ran::of(Command::new("cp").arg("-R").arg(format!("{folder}/sample/.")).arg(world.workspace()))
             .exits(0);
         Self { world, folder, prompt }
@@ -108,7 +112,7 @@ fn reconciliation() -> Example {
 
 /// Follows the skill: drafts the entries, edits them with `sed`, and builds the workbook.
 fn workbook(before: &str, edit: &str, after: &str) -> Reply {
-    let script = format!("python3 -B '{PLUGINS}/ledger-reconciliation/scripts/reconcile.py'");
+    let script = format!("python3 -B '{}/scripts/reconcile.py'", plugin("ledger-reconciliation"));
     bash(&format!(
         "{before}\n{script} draft ledgers/*.csv | sed -E '{edit}' > entries.csv && {script} build entries.csv reconciliation.xlsx\n{after}"
     ))

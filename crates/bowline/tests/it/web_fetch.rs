@@ -159,7 +159,7 @@ fn oversized_and_contorted_responses_are_bounded() {
         (redirect("/6"), "redirects more than 10 times"),
         (typed("text/html", format!("<p>{unclosed}{}end", "<p>x".repeat(1000))), "xend"),
         (typed("text/html", "a".to_owned() + &"</x>".repeat(200_001)), "cut after 200000 tags"),
-        (typed("text/html", "<pre>a".to_owned() + &"\n".repeat(200_001)), "tags or lines"),
+        (typed("text/html", "<p>a".to_owned() + &"\n".repeat(200_001)), "tags or lines"),
         (redirect("file:///nowhere"), "is not an http:// or https:// URL"),
     ]);
 }

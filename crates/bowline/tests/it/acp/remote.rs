@@ -107,7 +107,7 @@ async fn a_client_that_does_not_read_stalls_no_turn_and_loses_no_text() {
     script.push(done());
     let (world, provider) = (World::new(), provider(script));
     world.configure("[models.\"custom/scripted\"]\ncontext_window = 100000000\n");
-    let server = Served::start(&world, &provider, &[]);
+    let server = Served::start(&world, &provider, &["--context", "off"]);
     let mut raw = Raw::initialized(server.socket().await).await;
     let session = raw.session(&world).await;
     let turn = raw.start("session/prompt", prompt(&session, "Go")).await;

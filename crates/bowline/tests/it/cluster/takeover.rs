@@ -93,11 +93,11 @@ fn while_the_database_is_down_every_route_gives_503() {
 fn prompts_that_meet_a_full_disk_reach_their_outcomes_in_order_once_there_is_room() {
     let Some(cluster) = Cluster::new(STEADY, Script::always(done())) else { return };
     let node = cluster.node(&[]);
+    let session = node.session(json!({}));
     cluster.sql(
         "CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
          CREATE TRIGGER no_room BEFORE INSERT ON bowline_entries EXECUTE FUNCTION refuse()",
     );
-    let session = node.session(json!({}));
     let turns = ["First", "Second"].map(|prompt| node.submit(&session, json!({"prompt": prompt})));
     wait_until(|| node.metric("sessions_lost_total") > 0.0);
     cluster.sql("DROP TRIGGER no_room ON bowline_entries");

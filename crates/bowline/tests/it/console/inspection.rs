@@ -57,7 +57,7 @@ fn what_the_model_saw(browser: &Browser) {
 
     browser.click(".picked button", "What the model saw");
     browser.click("dialog summary", "Receipt");
-    browser.shows("dialog .output", "lines left out]");
+    browser.shows("dialog .output", "lines omitted]");
     browser.shows("dialog .output", "step 0 line 00001");
     assert_lacks(&browser.texts("dialog")[0], "step 0 line 01500");
     browser.click("dialog .link", "Show all");
