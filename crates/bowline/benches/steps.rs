@@ -59,9 +59,9 @@ fn measure(home: &Path, workspace: &Path) -> Outcome {
         let mut command = bowline(home, workspace);
         command.args(["run", "Read on", "--session", "long", "--max-steps", "9999", "--json"]);
         let started = Instant::now();
-        let status =
-            command.args(["--base-url", &url, "--model", "scripted"]).stdout(Stdio::null()).status()?;
-        if status.success() { Ok(started) } else { Err("the run failed".into()) }
+        let ran = command.args(["--base-url", &url, "--model", "scripted"]).stdout(Stdio::null()).output()?;
+        let said = String::from_utf8_lossy(&ran.stderr);
+        if ran.status.success() { Ok(started) } else { Err(said.lines().last().unwrap_or_default().into()) }
     };
 
     run()?;
