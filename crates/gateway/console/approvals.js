@@ -64,7 +64,9 @@ export class Approvals {
       }
     };
     const choices = [
-      standing ? button("", answer({ approve: true, forSession: true }), `Allow for this session: ${visible(standing)}`) : null,
+      standing
+        ? button("", answer({ approve: true, forSession: true }), `Allow for this session: ${visible(standing)}`)
+        : null,
       button("deny", answer({ approve: false }), "Deny"),
       button("primary allow", answer({ approve: true }), "Allow"),
     ];
