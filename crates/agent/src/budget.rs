@@ -1,8 +1,9 @@
 //! What a turn has left. Its subagents draw on the same, so that no number of them can pass its limits.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::Limits;
@@ -34,7 +35,7 @@ impl Budget {
 
     /// The same budget for one more subagent, unless it is spent or `most` have had it.
     pub fn share(&self, most: u32) -> Result<Self, String> {
-        let (shared, mut used) = (Self { ancestors: self.ancestors + 1, ..self.clone() }, self.used());
+        let (shared, mut used) = (Self { ancestors: self.ancestors + 1, ..self.clone() }, self.used.lock());
         shared.vet(&used)?;
         if used.subagents >= most {
             return Err(format!("this turn has started {most} subagents, which is the limit"));
@@ -51,17 +52,17 @@ impl Budget {
 
     /// Whether one more request may be sent, or why not.
     pub fn check(&self) -> Result<(), String> {
-        self.vet(&self.used())
+        self.vet(&self.used.lock())
     }
 
     /// A step counts before its request is sent, so that two turns cannot both take the last.
     pub fn take_step(&self) -> Result<(), String> {
-        let mut used = self.used();
+        let mut used = self.used.lock();
         self.vet(&used).map(|()| used.steps += 1)
     }
 
     pub fn charge(&self, cost_usd: Option<f64>) {
-        let mut used = self.used();
+        let mut used = self.used.lock();
         used.cost_usd = used.cost_usd.zip(cost_usd).map(|(before, more)| before + more);
     }
 
@@ -77,9 +78,5 @@ impl Budget {
             }
             _ => return Ok(()),
         })
-    }
-
-    fn used(&self) -> MutexGuard<'_, Used> {
-        self.used.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,8 +1,9 @@
 //! Tokens that a session's tools spend on models of their own.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bowline_wire::Usage;
+use parking_lot::Mutex;
 
 use crate::log::{OpenTurn, Record};
 
@@ -13,11 +14,7 @@ pub struct Spending(Arc<Mutex<Vec<Record>>>);
 
 impl Spending {
     pub fn add(&self, model: &str, usage: Usage, cost_usd: Option<f64>) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(Record::Spend {
-            model: model.to_owned(),
-            usage,
-            cost_usd,
-        });
+        self.0.lock().push(Record::Spend { model: model.to_owned(), usage, cost_usd });
     }
 
     /// Adds what a subagent has just used.
@@ -25,14 +22,14 @@ impl Spending {
         let OpenTurn { steps, usage, cost_usd, .. } = *used;
         if steps > 0 || usage != Usage::default() || cost_usd != Some(0.0) {
             let record = Record::Delegated { session: session.to_owned(), steps, usage, cost_usd };
-            self.0.lock().unwrap_or_else(PoisonError::into_inner).push(record);
+            self.0.lock().push(record);
         }
     }
 
     /// Puts what has been collected before the records. What subagents used between turns goes after the
     /// next turn's start, so that a report has it.
     pub(crate) fn drain_into(&self, records: &mut Vec<Record>) {
-        let collected = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let collected = std::mem::take(&mut *self.0.lock());
         let (delegated, own): (Vec<_>, Vec<_>) =
             collected.into_iter().partition(|record| matches!(record, Record::Delegated { .. }));
         let start = records.iter().position(|record| matches!(record, Record::TurnStarted { .. }));

@@ -1,13 +1,14 @@
 //! Wiring for MCP: `[mcp]` in `config.toml`, and which servers a session gets.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_plugins::Plugin;
 use bowline_plugins::mcp::{Described, Entry, Origin};
 use bowline_tools::Policy;
 use bowline_tools::mcp::{Rules, ServerSpec, Servers, server_prefix};
+use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -37,19 +38,15 @@ pub struct McpConfig {
 pub(crate) struct EditorServers(Mutex<HashMap<String, Vec<(String, Value)>>>);
 
 impl EditorServers {
-    fn sessions(&self) -> MutexGuard<'_, HashMap<String, Vec<(String, Value)>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn set(&self, session: &str, servers: Vec<(String, Value)>) {
         match servers.is_empty() {
-            true => self.sessions().remove(session),
-            false => self.sessions().insert(session.to_owned(), servers),
+            true => self.0.lock().remove(session),
+            false => self.0.lock().insert(session.to_owned(), servers),
         };
     }
 
     pub fn of(&self, session: &str) -> Vec<(String, Value)> {
-        self.sessions().get(session).cloned().unwrap_or_default()
+        self.0.lock().get(session).cloned().unwrap_or_default()
     }
 }
 

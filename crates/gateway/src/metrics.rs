@@ -2,12 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::sync::Mutex;
 
 use bowline_agent::{Event, EventKind};
+use parking_lot::Mutex;
 use serde_json::json;
-
-use crate::hub::locked;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Counter {
@@ -47,7 +45,7 @@ pub struct Metrics(Mutex<BTreeMap<(Counter, String), f64>>);
 impl Metrics {
     /// `labels` is empty, or as in `{status="200"}`.
     pub fn add(&self, counter: Counter, labels: impl Into<String>, amount: f64) {
-        *locked(&self.0).entry((counter, labels.into())).or_default() += amount;
+        *self.0.lock().entry((counter, labels.into())).or_default() += amount;
     }
 
     pub fn observe(&self, event: &Event) {
@@ -77,7 +75,7 @@ impl Metrics {
             let name = format!("bowline_{name}");
             let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} gauge\n{name} {value}");
         }
-        let series = locked(&self.0);
+        let series = self.0.lock();
         for (counter, name, help) in COUNTERS {
             let name = format!("bowline_{name}_total");
             let _ = writeln!(text, "# HELP {name} {help}\n# TYPE {name} counter");

@@ -1,10 +1,6 @@
 //! Takes a request through the rules and the script to a response.
 
-use std::{
-    borrow::Cow,
-    io::Read,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
-};
+use std::{borrow::Cow, io::Read, sync::Arc};
 
 use axum::{
     Router,
@@ -13,6 +9,7 @@ use axum::{
     response::Response,
     serve::ListenerExt,
 };
+use parking_lot::{Mutex, MutexGuard};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
@@ -69,7 +66,7 @@ impl Server {
     }
 
     pub fn record(&self) -> MutexGuard<'_, Record> {
-        self.record.lock().unwrap_or_else(PoisonError::into_inner)
+        self.record.lock()
     }
 
     pub async fn listen(self: Arc<Self>, listener: TcpListener) -> std::io::Result<()> {

@@ -1,11 +1,12 @@
 //! The helper: one bounded model run over one snapshot, with no tools, history, hooks, retry or failover.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_model::{Client, Model, ModelError, Progress};
 use bowline_wire::{Item, Part, Reply, Request, StopReason, Usage};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -234,14 +235,14 @@ impl Helper {
     }
 
     fn cached(&self, input: &str) -> Option<Advice> {
-        let cache = self.caller.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let cache = self.caller.cache.lock();
         let is_same =
             |(asked, advice): &&(String, Advice)| asked == input && advice.requested_model == self.model.id();
         cache.iter().find(is_same).map(|(_, advice)| advice.clone())
     }
 
     fn remember(&self, input: String, advice: Advice) {
-        let mut cache = self.caller.cache.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = self.caller.cache.lock();
         cache.truncate(MAX_CACHED - 1);
         cache.push_front((input, advice));
     }

@@ -5,10 +5,11 @@
 //! the gate refuses.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use super::{Author, Schedule, timing};
 use crate::store::{Shelf, Store, StoreError};
@@ -31,19 +32,15 @@ impl Scheduler {
 
     /// Fires an open session's schedules until it closes.
     pub fn attend(&self, waker: &Waker) {
-        let mut open = self.open();
+        let mut open = self.open.lock();
         if open.is_empty() {
             tokio::spawn(self.clone().run());
         }
         open.insert(waker.session().to_owned(), waker.clone());
     }
 
-    fn open(&self) -> MutexGuard<'_, HashMap<String, Waker>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn has_sessions(&self) -> bool {
-        let mut open = self.open();
+        let mut open = self.open.lock();
         open.retain(|_, waker| !waker.0.is_closing());
         !open.is_empty()
     }
@@ -52,7 +49,7 @@ impl Scheduler {
     async fn run(self) {
         while self.has_sessions() {
             for session in due_sessions(&*self.store).await.unwrap_or_default() {
-                let waker = self.open().get(&session).cloned();
+                let waker = self.open.lock().get(&session).cloned();
                 if let Some(waker) = waker {
                     _ = fire_due(&waker).await;
                 }

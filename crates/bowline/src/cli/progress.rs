@@ -2,11 +2,12 @@
 //! for what is happening now.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_agent::text;
 use indicatif::{ProgressBar, ProgressStyle};
+use parking_lot::Mutex;
 
 use super::output::{elapsed, one_line, paint, printable, to_stderr};
 use super::summary;
@@ -92,7 +93,7 @@ impl Progress {
     }
 
     pub fn show(&self, event: &Event) {
-        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock();
         match &event.kind {
             EventKind::TurnResumed { .. } => {
                 self.line(&paint("↻ Resuming the interrupted turn").cyan().to_string())

@@ -1,13 +1,14 @@
 //! Carries the exporter's requests over Bowline's own transport, and remembers whether they arrive.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bowline_model::Transport;
 use http::header::{CONTENT_ENCODING, CONTENT_TYPE, RETRY_AFTER, USER_AGENT};
 use http::{HeaderMap, Method, StatusCode};
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
+use parking_lot::Mutex;
 use url::Url;
 
 use super::FLUSH_TIME;
@@ -46,7 +47,7 @@ impl Health {
     }
 
     pub fn verdict(&self, is_flushed: bool) -> Result<(), String> {
-        match self.failure.lock().unwrap_or_else(PoisonError::into_inner).clone() {
+        match self.failure.lock().clone() {
             Some(failure) => Err(failure),
             None if is_flushed => Ok(()),
             None => Err(self.complaint(&format!("no answer within {FLUSH_TIME:?}"))),
@@ -59,10 +60,7 @@ impl Health {
 
     fn note(&self, cause: Option<String>) {
         let failure = cause.map(|cause| self.complaint(&cause));
-        let before = std::mem::replace(
-            &mut *self.failure.lock().unwrap_or_else(PoisonError::into_inner),
-            failure.clone(),
-        );
+        let before = std::mem::replace(&mut *self.failure.lock(), failure.clone());
         if let (None, Some(failure), Some(listener)) = (before, failure, self.listener.get())
             && !self.is_closing.load(Ordering::Relaxed)
         {

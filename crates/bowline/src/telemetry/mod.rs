@@ -5,7 +5,7 @@ mod courier;
 mod recorder;
 mod settings;
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_agent::Witness;
@@ -14,6 +14,7 @@ use opentelemetry::{InstrumentationScope, Key, KeyValue};
 use opentelemetry_otlp::{SpanExporter, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{BatchConfigBuilder, BatchSpanProcessor, SdkTracerProvider};
+use parking_lot::Mutex;
 
 use self::attributes::Content;
 use self::courier::{Courier, Health};
@@ -54,7 +55,7 @@ impl Traces {
         }
         match Pipeline::new(settings).map(Arc::new) {
             Ok(pipeline) => {
-                if let Some(started) = &mut *STARTED.lock().unwrap_or_else(PoisonError::into_inner) {
+                if let Some(started) = &mut *STARTED.lock() {
                     started.push(pipeline.clone());
                 }
                 Self::On(pipeline)
@@ -133,7 +134,7 @@ fn resource() -> Resource {
 
 /// Runs a command, and then sends the spans that it left, whoever still holds its runtime.
 pub fn flushing<T>(command: impl FnOnce() -> T, warn: fn(&str)) -> T {
-    let started = || STARTED.lock().unwrap_or_else(PoisonError::into_inner);
+    let started = || STARTED.lock();
     *started() = Some(Vec::new());
     let result = command();
     let pipelines = started().take().unwrap_or_default();

@@ -1,7 +1,7 @@
 //! Turns what happens in one session into spans.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Instant, SystemTime};
 
 use bowline_agent::log::{Entry, Record, ReplyRecord, ResultRecord};
@@ -9,6 +9,7 @@ use bowline_agent::{Verification, Witness};
 use opentelemetry::trace::{Span as _, SpanContext, SpanKind, Status, TraceContextExt, Tracer};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::{SdkTracer, Span};
+use parking_lot::Mutex;
 
 use super::attributes::{self, Content, count, name, word};
 use crate::{ArtifactReport, CallStatus, CheckReport, EventKind, Origin, Outcome, TurnReport, Usage};
@@ -88,10 +89,6 @@ impl Recorder {
         Self { scribe, agent: name(agent), parent, turn: Mutex::default() }
     }
 
-    fn turn(&self) -> MutexGuard<'_, Option<Turn>> {
-        self.turn.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn begin(&self, attributes: impl IntoIterator<Item = KeyValue>) -> Turn {
         let (scribe, mark) = (self.scribe.clone(), SystemTime::now());
         let title = format!("invoke_agent {}", self.agent);
@@ -105,7 +102,7 @@ impl Recorder {
 
 impl Witness for Recorder {
     fn stored(&self, entries: &[Entry]) {
-        let (mut open, content) = (self.turn(), &self.scribe.pen.content);
+        let (mut open, content) = (self.turn.lock(), &self.scribe.pen.content);
         for Entry { record, .. } in entries {
             match record {
                 Record::TurnStarted { origin, source, prompt, .. } => {
@@ -133,7 +130,7 @@ impl Witness for Recorder {
     }
 
     fn passing(&self, event: &EventKind) {
-        let mut open = self.turn();
+        let mut open = self.turn.lock();
         match event {
             // The store has failed, so no entry will say it.
             EventKind::TurnFinished(report) => open.take().into_iter().for_each(|turn| turn.finish(report)),
@@ -143,7 +140,7 @@ impl Witness for Recorder {
 
     fn child(&self, call_id: &str, session: &str, kind: &str) -> Arc<dyn Witness> {
         let caller = |turn: &Turn| turn.tools.get(call_id).unwrap_or(&turn.span).span_context().clone();
-        Arc::new(Self::new(self.scribe.pen.clone(), session, kind, self.turn().as_ref().map(caller)))
+        Arc::new(Self::new(self.scribe.pen.clone(), session, kind, self.turn.lock().as_ref().map(caller)))
     }
 }
 

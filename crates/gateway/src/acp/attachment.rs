@@ -1,7 +1,7 @@
 //! A client's hold on one session: its prompts that await a response, and the questions put to it.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use agent_client_protocol_schema::v1::{
     Error, ErrorCode, PermissionOption, PermissionOptionKind, PromptResponse, RequestId,
@@ -10,12 +10,12 @@ use agent_client_protocol_schema::v1::{
 };
 use bowline_agent::store::{SessionInfo, fresh_id};
 use bowline_agent::{DispatchStatus, Task, TurnReport};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::rpc::{self, refusal};
 use super::{Outbox, outcome};
-use crate::hub::locked;
 use crate::{Accepted, ApprovalEnd, Attended, Hub, HubError, PendingApproval, Reason, Refusal};
 
 const ALLOW: &str = "allow";
@@ -63,13 +63,13 @@ impl Attachment {
         room: OwnedSemaphorePermit,
     ) -> Result<(), Error> {
         let turn = format!("{}-{}", self.mark, fresh_id());
-        locked(&self.prompts).insert(turn.clone(), Waiter { request, is_cancelled: false, _room: room });
+        self.prompts.lock().insert(turn.clone(), Waiter { request, is_cancelled: false, _room: room });
         let submission = match self.hub.submit(&self.info, task.id(&turn)).await {
             Ok(Accepted { submission: Some(submission), .. }) => submission,
             // Another node has it, perhaps from a first try whose answer was lost.
             Ok(_) | Err(HubError::Refused(Refusal { reason: Reason::Duplicate, .. })) => return Ok(()),
             Err(error) => {
-                locked(&self.prompts).remove(&turn);
+                self.prompts.lock().remove(&turn);
                 return Err(refusal(error));
             }
         };
@@ -98,7 +98,7 @@ impl Attachment {
     }
 
     pub async fn settle_all(&self, cause: &str) {
-        let turns: Vec<String> = locked(&self.prompts).keys().cloned().collect();
+        let turns: Vec<String> = self.prompts.lock().keys().cloned().collect();
         for turn in turns {
             self.respond(&turn, |is_cancelled| without_report(is_cancelled, cause)).await;
         }
@@ -107,7 +107,7 @@ impl Attachment {
     /// Takes its place in the outbox first, so that a task that is aborted here loses no response.
     async fn respond(&self, turn: &str, response: impl FnOnce(bool) -> Result<PromptResponse, Error>) {
         let Ok(place) = self.outbox.0.reserve().await else { return };
-        if let Some(waiter) = locked(&self.prompts).remove(turn) {
+        if let Some(waiter) = self.prompts.lock().remove(turn) {
             place.send(match response(waiter.is_cancelled) {
                 Ok(response) => rpc::success(&waiter.request, response),
                 Err(error) => rpc::failure(&waiter.request, &error),
@@ -120,7 +120,7 @@ impl Attachment {
         let running =
             self.hub.status(&self.info).await.ok().flatten().and_then(|status| status.activity.running);
         let mut turns = Vec::new();
-        for (turn, waiter) in locked(&self.prompts).iter_mut() {
+        for (turn, waiter) in self.prompts.lock().iter_mut() {
             waiter.is_cancelled = true;
             turns.extend(Some(turn.clone()).filter(|turn| Some(turn) != running.as_ref()));
         }
@@ -134,7 +134,7 @@ impl Attachment {
     pub async fn ask(&self, pending: &PendingApproval, call: ToolCallUpdate) {
         let approval = pending.id.as_str();
         let Ok(place) = self.outbox.0.reserve().await else { return };
-        if locked(&self.questions).insert(approval.to_owned()) {
+        if self.questions.lock().insert(approval.to_owned()) {
             let mut options = vec![
                 PermissionOption::new(ALLOW, "Allow", PermissionOptionKind::AllowOnce),
                 PermissionOption::new("reject", "Reject", PermissionOptionKind::RejectOnce),
@@ -149,13 +149,13 @@ impl Attachment {
     }
 
     pub fn has_asked(&self, request: &RequestId) -> bool {
-        matches!(request, RequestId::Str(id) if locked(&self.questions).contains(id))
+        matches!(request, RequestId::Str(id) if self.questions.lock().contains(id))
     }
 
     /// Anything but a clear yes is a no.
     pub async fn answer(&self, request: &RequestId, result: Option<Value>) {
         let RequestId::Str(approval) = request else { return };
-        locked(&self.questions).remove(approval);
+        self.questions.lock().remove(approval);
         let response = result.and_then(|result| rpc::params::<RequestPermissionResponse>(result).ok());
         let end = match response.map(|response| response.outcome) {
             Some(RequestPermissionOutcome::Selected(selected)) => match &*selected.option_id.0 {
@@ -186,7 +186,7 @@ impl Attachment {
 
     /// Takes back the questions that somebody else has answered, or whose turn has ended.
     pub async fn withdraw_questions(&self) {
-        let settled: Vec<String> = locked(&self.questions).extract_if(|id| !self.is_pending(id)).collect();
+        let settled: Vec<String> = self.questions.lock().extract_if(|id| !self.is_pending(id)).collect();
         for id in settled {
             self.outbox.send(rpc::notification("$/cancel_request", json!({"requestId": id}))).await;
         }

@@ -5,13 +5,12 @@
 //! cookie, which other ports of the same host would be sent and other sites could have sent.
 
 use std::io;
-use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
 
 use crate::http::Token;
-use crate::hub::locked;
 
 const PREFIX: &str = "pass.";
 const PASS_SECONDS: i64 = 24 * 60 * 60;
@@ -45,13 +44,13 @@ impl Invitation {
     /// Makes a code, which replaces any earlier one, and gives the path and fragment that use it.
     pub fn link(&self) -> io::Result<String> {
         let code = Token::random()?;
-        *locked(&self.0) = Some((blake3::hash(code.expose().as_bytes()), Instant::now() + Self::LIFETIME));
+        *self.0.lock() = Some((blake3::hash(code.expose().as_bytes()), Instant::now() + Self::LIFETIME));
         Ok(format!("/#code={}", code.expose()))
     }
 
     pub(crate) fn redeem(&self, offered: &str, now: Instant) -> bool {
         let offered = blake3::hash(offered.as_bytes());
-        locked(&self.0).take_if(|(code, expiry)| *code == offered && now < *expiry).is_some()
+        self.0.lock().take_if(|(code, expiry)| *code == offered && now < *expiry).is_some()
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use bowline_agent::consult::{Caller, Directory};
 use bowline_agent::store::{ApiToken, Scope, SessionInfo};
 
-use super::{Hub, locked};
+use super::Hub;
 use crate::HubError;
 
 /// How soon an open stream notices that its token has been revoked or replaced.
@@ -83,6 +83,6 @@ impl Hub {
 
     /// The client's own lease on the helper, and cache of its answers.
     pub(crate) fn caller(&self, client: &Client) -> Caller {
-        locked(&self.0.callers).entry(client.scope.owner.clone()).or_insert_with(|| Caller::new(None)).clone()
+        self.0.callers.lock().entry(client.scope.owner.clone()).or_insert_with(|| Caller::new(None)).clone()
     }
 }

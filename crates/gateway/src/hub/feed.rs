@@ -1,17 +1,18 @@
 //! From a session to its subscribers, on this node and on others. Stored events are not carried, since
 //! subscribers read them from the log at their own pace.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Instant;
 
 use bowline_agent::Event;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::inbox::{Inbox, Letter};
 use super::peers::{Message, Peers, WATCH_TIME};
-use super::{Answered, ApprovalEnd, PendingApproval, locked};
+use super::{Answered, ApprovalEnd, PendingApproval};
 use crate::metrics::{Counter, Metrics};
 
 /// What a subscriber hears. Its JSON has a `type`.
@@ -93,7 +94,7 @@ impl Feed {
     /// Takes an event from the session's writer in this process.
     pub fn observe(&self, event: &Event) {
         self.metrics.observe(event);
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         if let Some(seq) = event.seq {
             state.last_used = Instant::now();
             state.advance(seq);
@@ -132,13 +133,13 @@ impl Feed {
 
     /// Tells every subscriber that passing events may have been lost on their way here.
     pub fn lag(&self) {
-        let state = locked(&self.state);
+        let state = self.state.lock();
         state.inboxes.iter().for_each(|inbox| self.report_lag(&state, inbox));
     }
 
     /// Tells the nodes that follow the session where it stands. That keeps it open, as a subscriber here would.
     pub fn tell_standing(&self) {
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         state.last_used = Instant::now();
         let (session, head) = (self.session.clone(), state.head);
         self.peers.send(&Message::Standing { session, head, approvals: state.pending() });
@@ -146,7 +147,7 @@ impl Feed {
 
     /// Takes news from the session's writer on another node.
     pub fn hear(&self, head: u64, update: Option<Update>) {
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         state.last_heard = Some(Instant::now());
         state.advance(head);
         match update {
@@ -158,12 +159,12 @@ impl Feed {
     }
 
     pub fn hears_writer(&self) -> bool {
-        locked(&self.state).last_heard.is_some_and(|at| at.elapsed() < WATCH_TIME)
+        self.state.lock().last_heard.is_some_and(|at| at.elapsed() < WATCH_TIME)
     }
 
     /// Makes these the approvals that are pending on another node.
     pub fn mirror(&self, approvals: Vec<Arc<PendingApproval>>) {
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         for gone in state.pending().iter().filter(|known| !approvals.contains(known)) {
             self.hide(&mut state, &gone.id, ApprovalEnd::Withdrawn);
         }
@@ -185,18 +186,18 @@ impl Feed {
     }
 
     pub fn join(&self) -> Arc<Inbox> {
-        let (mut state, inbox) = (locked(&self.state), Arc::new(Inbox::default()));
+        let (mut state, inbox) = (self.state.lock(), Arc::new(Inbox::default()));
         state.announce_approvals(&inbox);
         state.inboxes.push(inbox.clone());
         inbox
     }
 
     pub fn leave(&self, inbox: &Arc<Inbox>) {
-        locked(&self.state).inboxes.retain(|other| !Arc::ptr_eq(other, inbox));
+        self.state.lock().inboxes.retain(|other| !Arc::ptr_eq(other, inbox));
     }
 
     pub fn ask(&self, approval: PendingApproval) -> oneshot::Receiver<ApprovalEnd> {
-        let (mut state, approval) = (locked(&self.state), Arc::new(approval));
+        let (mut state, approval) = (self.state.lock(), Arc::new(approval));
         let (sender, answer) = oneshot::channel();
         self.publish(&state, Update::Hub(Tidings::ApprovalRequested(approval.clone())));
         state.approvals.push((approval, Some(sender)));
@@ -205,7 +206,7 @@ impl Feed {
 
     /// Ends an approval that was asked for in this process.
     pub fn resolve(&self, id: &str, result: ApprovalEnd) -> Answered {
-        let mut state = locked(&self.state);
+        let mut state = self.state.lock();
         let Some(position) = state.position(id) else { return Answered::NotPending };
         if result == ApprovalEnd::GrantedForSession && state.approvals[position].0.standing.is_none() {
             return Answered::HasNoStanding;
@@ -220,22 +221,22 @@ impl Feed {
     }
 
     pub fn approvals(&self) -> Vec<Arc<PendingApproval>> {
-        locked(&self.state).pending()
+        self.state.lock().pending()
     }
 
     pub fn subscribers(&self) -> usize {
-        locked(&self.state).inboxes.len()
+        self.state.lock().inboxes.len()
     }
 
     pub fn head(&self) -> u64 {
-        locked(&self.state).head
+        self.state.lock().head
     }
 
     pub fn touch(&self) {
-        locked(&self.state).last_used = Instant::now();
+        self.state.lock().last_used = Instant::now();
     }
 
     pub fn last_used(&self) -> Instant {
-        locked(&self.state).last_used
+        self.state.lock().last_used
     }
 }

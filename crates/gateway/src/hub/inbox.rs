@@ -1,12 +1,12 @@
 //! The passing events that wait for one subscriber.
 
 use std::collections::VecDeque;
-use std::sync::Mutex;
 
 use bowline_agent::EventKind;
+use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Update, locked};
+use super::Update;
 
 /// Beyond this, the subscriber loses them.
 const MAX_INBOX_BYTES: usize = 1 << 20;
@@ -48,7 +48,7 @@ impl Letter {
 
 impl Inbox {
     pub fn push(&self, letter: Letter) {
-        let mut waiting = locked(&self.waiting);
+        let mut waiting = self.waiting.lock();
         waiting.bytes += letter.bytes();
         waiting.letters.push_back(letter);
         self.changed.notify_one();
@@ -56,7 +56,7 @@ impl Inbox {
 
     /// The next letter, unless a stored event beyond `cursor` comes before it.
     pub fn pop(&self, cursor: u64) -> Option<Letter> {
-        let mut waiting = locked(&self.waiting);
+        let mut waiting = self.waiting.lock();
         let letter = waiting.letters.pop_front_if(|letter| letter.after <= cursor)?;
         waiting.bytes -= letter.bytes();
         Some(letter)
@@ -64,7 +64,7 @@ impl Inbox {
 
     /// Empties it if it is full, and says whether it was.
     pub fn overflows(&self) -> bool {
-        let mut waiting = locked(&self.waiting);
+        let mut waiting = self.waiting.lock();
         let is_full = waiting.bytes > MAX_INBOX_BYTES;
         if is_full {
             *waiting = Waiting::default();

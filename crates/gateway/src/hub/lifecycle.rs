@@ -9,7 +9,7 @@ use futures_util::future::join_all;
 use tokio::sync::OwnedSemaphorePermit;
 
 use super::approvals::Asker;
-use super::{Channel, Hub, locked};
+use super::{Channel, Hub};
 use crate::metrics::Counter;
 use crate::{Attendance, HubError};
 
@@ -38,8 +38,8 @@ impl Hub {
             observer: Arc::new(move |event| feed.observe(event)),
         };
         let (session, introduction) = self.0.host.open(info, attendance).await?;
-        *locked(&channel.introduction) = Arc::new(introduction);
-        *locked(&channel.open) = Some((session.clone(), permit));
+        *channel.introduction.lock() = Arc::new(introduction);
+        *channel.open.lock() = Some((session.clone(), permit));
         channel.feed.mirror(Vec::new());
         Ok(session)
     }
@@ -109,7 +109,7 @@ impl Hub {
             .await;
             stale.retain(|channel| channel.feed.last_used().elapsed() >= self.0.options.idle_time);
             join_all(stale.iter().map(|channel| channel.close_if_idle())).await;
-            locked(&self.0.channels).retain(|_, channel| channel.is_held() || channel.unclosed().is_some());
+            self.0.channels.lock().retain(|_, channel| channel.is_held() || channel.unclosed().is_some());
         }
     }
 
@@ -138,7 +138,7 @@ impl Hub {
 impl Channel {
     async fn close(&self, grace: Duration) -> Option<OwnedSemaphorePermit> {
         self.unclosed()?.close(grace).await;
-        locked(&self.open).take().map(|(_, permit)| permit)
+        self.open.lock().take().map(|(_, permit)| permit)
     }
 
     async fn close_if_idle(&self) -> Option<OwnedSemaphorePermit> {

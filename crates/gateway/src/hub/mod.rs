@@ -16,13 +16,14 @@ mod timetable;
 use std::collections::HashMap;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bowline_agent::consult::Caller;
 use bowline_agent::store::SessionInfo;
 use bowline_agent::{Activity, Session};
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
@@ -99,7 +100,7 @@ impl Channel {
     }
 
     fn unclosed(&self) -> Option<Session> {
-        locked(&self.open).as_ref().map(|(session, _)| session.clone())
+        self.open.lock().as_ref().map(|(session, _)| session.clone())
     }
 
     fn is_held(&self) -> bool {
@@ -125,7 +126,7 @@ struct Opened {
 
 impl Opened {
     fn introduction(&self) -> Arc<Introduction> {
-        locked(&self.hold.0.introduction).clone()
+        self.hold.0.introduction.lock().clone()
     }
 }
 
@@ -230,15 +231,15 @@ impl Hub {
     }
 
     fn channel(&self, id: &str) -> Option<Arc<Channel>> {
-        locked(&self.0.channels).get(id).cloned()
+        self.0.channels.lock().get(id).cloned()
     }
 
     fn channels(&self) -> Vec<Arc<Channel>> {
-        locked(&self.0.channels).values().cloned().collect()
+        self.0.channels.lock().values().cloned().collect()
     }
 
     fn hold(&self, id: &str) -> Hold {
-        let mut channels = locked(&self.0.channels);
+        let mut channels = self.0.channels.lock();
         let channel = channels.entry(id.to_owned()).or_insert_with(|| {
             Arc::new(Channel {
                 id: id.to_owned(),
@@ -252,9 +253,4 @@ impl Hub {
         channel.holds.fetch_add(1, Ordering::SeqCst);
         Hold(channel.clone())
     }
-}
-
-/// No critical section here can leave its data half changed, so a poisoned lock is still good.
-pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,15 +1,16 @@
 //! The hub as one of several nodes: it hears the others, and does their errands.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bowline_agent::store::{Relay, StoreError};
+use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc};
 
+use super::Hub;
 use super::errand::{Done, Errand};
 use super::peers::{Batch, Message, WATCH_INTERVAL};
-use super::{Hub, locked};
 use crate::metrics::Counter;
 use crate::{HubError, Reason, Refusal};
 
@@ -112,7 +113,7 @@ impl Listener {
 
     fn take_on(&self, id: String, session: &str, errand: Errand) {
         let hub = self.hub.clone();
-        let mut remembered = locked(&self.remembered);
+        let mut remembered = self.remembered.lock();
         if let Some(answer) = remembered.answers.get(&id) {
             return answer
                 .iter()
@@ -128,7 +129,7 @@ impl Listener {
         tokio::spawn(async move {
             hub.metrics().add(Counter::Errands, "", 1.0);
             let result = hub.perform(&info, errand).await.map_err(for_asker);
-            let mut remembered = locked(&remembered);
+            let mut remembered = remembered.lock();
             match &result {
                 Err(Refusal { reason: Reason::Closed, .. }) => drop(remembered.answers.remove(&id)),
                 result => {

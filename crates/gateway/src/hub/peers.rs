@@ -1,16 +1,17 @@
 //! The way to the other nodes: what is sent to them, and what is awaited from them.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use bowline_agent::store::{Relay, fresh_id};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::{Notify, mpsc};
 
 use super::errand::{Done, Errand};
-use super::{PendingApproval, Update, locked};
+use super::{PendingApproval, Update};
 use crate::Refusal;
 
 /// What may wait to be sent. Beyond it messages are lost, which their readers notice or outlast.
@@ -104,7 +105,7 @@ impl Peers {
 
     pub fn send(&self, message: &Message) {
         let Some(message) = self.relay().and_then(|_| to_raw_value(message).ok()) else { return };
-        let mut unsent = locked(&self.unsent);
+        let mut unsent = self.unsent.lock();
         if unsent.bytes > MAX_UNSENT_BYTES {
             unsent.has_overflowed = true;
         } else {
@@ -119,7 +120,7 @@ impl Peers {
         let mut number = 0;
         loop {
             self.has_unsent.notified().await;
-            let Unsent { messages, has_overflowed, .. } = std::mem::take(&mut *locked(&self.unsent));
+            let Unsent { messages, has_overflowed, .. } = std::mem::take(&mut *self.unsent.lock());
             if messages.is_empty() {
                 continue;
             }
@@ -134,26 +135,26 @@ impl Peers {
 
     pub fn question<'a>(&'a self, session: &'a str, errand: &'a Errand) -> Question<'a> {
         let (id, (sender, answers)) = (fresh_id(), mpsc::channel(1));
-        locked(&self.asked).insert(id.clone(), sender);
+        self.asked.lock().insert(id.clone(), sender);
         Question { peers: self, id, session, errand, answers }
     }
 
     pub fn answered(&self, id: &str, result: Result<Done, Refusal>) {
-        if let Some(asker) = locked(&self.asked).get(id) {
+        if let Some(asker) = self.asked.lock().get(id) {
             let _ = asker.try_send(result);
         }
     }
 
     pub fn note_watched(&self, sessions: &[String]) {
-        locked(&self.watched).extend(sessions.iter().map(|id| (id.clone(), Instant::now())));
+        self.watched.lock().extend(sessions.iter().map(|id| (id.clone(), Instant::now())));
     }
 
     pub fn forget_unwatched(&self) {
-        locked(&self.watched).retain(|_, since| since.elapsed() < WATCH_TIME);
+        self.watched.lock().retain(|_, since| since.elapsed() < WATCH_TIME);
     }
 
     pub fn is_watched(&self, session: &str) -> bool {
-        self.relay().is_some() && locked(&self.watched).contains_key(session)
+        self.relay().is_some() && self.watched.lock().contains_key(session)
     }
 }
 
@@ -170,6 +171,6 @@ impl Question<'_> {
 
 impl Drop for Question<'_> {
     fn drop(&mut self) {
-        locked(&self.peers.asked).remove(&self.id);
+        self.peers.asked.lock().remove(&self.id);
     }
 }

@@ -1,11 +1,12 @@
 //! Handlers that the turn does not wait for: `async` and `asyncRewake`.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bowline_agent::{
     ContextEntry, Hook, HookContext, HookError, HookEvent, HookOutput, InternalPrompt, Lifetime,
 };
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::config::Timing;
@@ -29,17 +30,13 @@ impl Mailbox {
         Self { name, running: Arc::new(Semaphore::new(MAX_RUNNING)), waiting: Mutex::default() }
     }
 
-    fn waiting(&self) -> MutexGuard<'_, HookOutput> {
-        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// The moment for decisions has passed, so only text is kept.
     fn post(&self, answer: HookOutput) {
         let entry = |text: String| {
             let id = format!("async-{}", &blake3::hash(text.as_bytes()).to_hex()[..8]);
             ContextEntry::new(id, text).with_lifetime(Lifetime::Turn)
         };
-        let waiting = &mut *self.waiting();
+        let waiting = &mut *self.waiting.lock();
         waiting.messages.extend(answer.messages.into_iter().chain(answer.block));
         waiting.context.extend(answer.context.into_iter().chain(answer.additional_context.map(entry)));
         waiting.messages.drain(..waiting.messages.len().saturating_sub(MAX_WAITING));
@@ -55,11 +52,11 @@ impl Hook for Mailbox {
 
     fn handles(&self, event: &HookEvent) -> bool {
         matches!(event, HookEvent::PreModelRequest { .. } | HookEvent::SessionEnd { .. })
-            && *self.waiting() != HookOutput::default()
+            && *self.waiting.lock() != HookOutput::default()
     }
 
     async fn run(&self, _: &HookEvent, _: &HookContext<'_>) -> Result<HookOutput, HookError> {
-        Ok(std::mem::take(&mut *self.waiting()))
+        Ok(std::mem::take(&mut *self.waiting.lock()))
     }
 }
 

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use bowline_agent::{HookContext, HookError, HookEvent, Waker};
 use bowline_model::Transport;
 use bowline_tools::{Policy, Program, interpreter};
+use parking_lot::Mutex;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
 use super::answer::Ended;
@@ -49,7 +50,7 @@ impl Host {
 
     pub(super) fn prepare(&self, event: &HookEvent, context: &HookContext) -> Result<Call, HookError> {
         let failed = |error: io::Error| HookError::new(format!("{}: {error}", self.scratch.display()));
-        let mut slot = self.files.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut slot = self.files.lock();
         let files = slot.take().map_or_else(|| SessionFiles::create(&self.scratch), Ok).map_err(failed)?;
         let files = slot.insert(files);
         let transcript = files.transcript(context).map_err(failed)?;

@@ -5,8 +5,9 @@ use std::fs::{File, Metadata};
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
+
+use parking_lot::Mutex;
 
 use super::{Files, TrustError, differences};
 use crate::Places;
@@ -39,7 +40,7 @@ impl Seal {
     }
 
     pub fn verify(&self) -> Result<(), TrustError> {
-        let mut digests = self.digests.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut digests = self.digests.lock();
         let walk = Walk::over(&self.paths, &self.places, &mut digests)?;
         let changed = differences(&self.files, &walk.files);
         if !changed.is_empty() {

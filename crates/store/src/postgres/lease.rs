@@ -4,9 +4,10 @@
 //! by its own clock, so that its commands are dead before another node takes over.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 
 use super::database::Database;
@@ -37,8 +38,8 @@ impl Lease {
         self.lost.is_cancelled()
     }
 
-    fn deadline(&self) -> std::sync::MutexGuard<'_, Instant> {
-        self.deadline.lock().unwrap_or_else(PoisonError::into_inner)
+    fn deadline(&self) -> MutexGuard<'_, Instant> {
+        self.deadline.lock()
     }
 }
 

@@ -5,12 +5,13 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry as Place;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use bowline_agent::log::{Entry, own_cost};
 use bowline_agent::store::{LogWriter, StoreError};
+use parking_lot::{Mutex, MutexGuard};
 use tokio_postgres::Row;
 use tokio_util::sync::CancellationToken;
 
@@ -42,7 +43,7 @@ pub(super) struct Writer {
 
 impl Claims {
     fn all(&self) -> MutexGuard<'_, HashMap<String, Arc<Claim>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub fn on(&self, id: &str) -> Option<Arc<Claim>> {

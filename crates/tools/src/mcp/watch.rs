@@ -1,10 +1,10 @@
 //! What is known of a running server besides its answers: what it printed, and why it ended.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use bowline_agent::CancellationToken;
+use parking_lot::Mutex;
 
 /// One message from a server.
 pub(super) const MAX_MESSAGE_BYTES: usize = 16 << 20;
@@ -34,33 +34,29 @@ struct State {
 }
 
 impl Watch {
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn printed(&self, bytes: &[u8]) {
-        let output = &mut self.state().output;
+        let output = &mut self.state.lock().output;
         output.extend(&bytes[bytes.len().saturating_sub(KEPT_OUTPUT_BYTES)..]);
         output.drain(..output.len().saturating_sub(KEPT_OUTPUT_BYTES));
     }
 
     pub fn output(&self) -> String {
-        String::from_utf8_lossy(self.state().output.make_contiguous()).into_owned()
+        String::from_utf8_lossy(self.state.lock().output.make_contiguous()).into_owned()
     }
 
     /// The first cause is the one that counts.
     pub fn end(&self, cause: String) {
-        self.state().end.get_or_insert(cause);
+        self.state.lock().end.get_or_insert(cause);
         self.stop.cancel();
     }
 
     pub fn cause_of_end(&self) -> Option<String> {
-        self.state().end.clone()
+        self.state.lock().end.clone()
     }
 
     /// Counts one message. False if it is one too many, which ends the server.
     pub fn admit(&self, bytes: usize) -> bool {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if state.window_start.is_none_or(|start| start.elapsed() > FLOOD_WINDOW) {
             (state.window_start, state.messages, state.bytes) = (Some(Instant::now()), 0, 0);
         }

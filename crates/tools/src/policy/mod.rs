@@ -8,10 +8,10 @@ mod standing;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use mode::{Mode, UnknownMode};
 pub use options::{PolicyError, PolicyOptions};
+use parking_lot::{Mutex, MutexGuard};
 use paths::{follow_links, innermost, same_name, within};
 pub(crate) use standing::Standing;
 
@@ -86,7 +86,7 @@ impl Policy {
 
     /// Variables that later commands get besides the usual ones.
     pub fn exports(&self) -> MutexGuard<'_, Vec<(String, String)>> {
-        self.exports.lock().unwrap_or_else(PoisonError::into_inner)
+        self.exports.lock()
     }
 
     /// A variable of this process, unless children are denied it.

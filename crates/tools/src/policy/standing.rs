@@ -1,9 +1,9 @@
 //! What a person has agreed to for the rest of a session.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use bowline_agent::{ApprovalRequest, Permission, ToolContext};
+use parking_lot::Mutex;
 
 use super::{Access, ROUTINE_CHANGE};
 
@@ -12,12 +12,8 @@ use super::{Access, ROUTINE_CHANGE};
 pub(crate) struct Standing(Mutex<HashSet<String>>);
 
 impl Standing {
-    fn scopes(&self) -> MutexGuard<'_, HashSet<String>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn covers(&self, scope: &str) -> bool {
-        self.scopes().contains(scope)
+        self.0.lock().contains(scope)
     }
 
     /// Asks unless the person has agreed to all of `scope`, and offers them to.
@@ -37,7 +33,7 @@ impl Standing {
     /// Keeps the answer that let this call run, if it was for the session.
     pub fn note(&self, scope: String, context: &ToolContext) {
         if context.is_approved_for_session() {
-            self.scopes().insert(scope);
+            self.0.lock().insert(scope);
         }
     }
 }

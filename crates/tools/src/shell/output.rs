@@ -3,8 +3,9 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, PipeReader, Read};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::io::AsyncReadExt;
 use tokio::net::unix::pipe;
 
@@ -54,7 +55,7 @@ pub(super) struct Unread(Arc<Mutex<HeadAndTail>>);
 
 impl Unread {
     fn lock(&self) -> MutexGuard<'_, HeadAndTail> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.lock()
     }
 
     pub(super) fn peek(&self) -> String {

@@ -1,8 +1,9 @@
 //! What Tab offers: commands at the start of a line, and paths anywhere else.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
 use reedline::{Completer, CompletionResult, Span, Suggestion};
 
 use super::commands::BUILT_IN;
@@ -17,12 +18,12 @@ pub struct Completions(Arc<Mutex<Vec<SlashCommand>>>);
 
 impl Completions {
     pub fn offer(&self, commands: &[SlashCommand]) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = commands.to_vec();
+        *self.0.lock() = commands.to_vec();
     }
 
     /// A plugin's command is also found by the last parts of its name.
     fn commands(&self, typed: &str, span: Span) -> Vec<Suggestion> {
-        let (typed, plugins) = (typed.to_lowercase(), self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let (typed, plugins) = (typed.to_lowercase(), self.0.lock());
         let built_in = BUILT_IN.iter().map(|entry| (entry.names[0], entry.description));
         let all = built_in.chain(plugins.iter().map(|command| (&*command.name, &*command.description)));
         all.filter(|(name, _)| format!(":{}", name.to_lowercase()).contains(&format!(":{typed}")))

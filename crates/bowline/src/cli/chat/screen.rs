@@ -2,10 +2,10 @@
 //! the prompt. Without, it is written at once.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use console::{Term, truncate_str};
+use parking_lot::Mutex;
 use reedline::RepaintSignal;
 
 use super::prose::folded;
@@ -64,12 +64,8 @@ impl Screen {
         Self(Mutex::new(State { has_editor, ..State::default() }))
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn has_editor(&self) -> bool {
-        self.state().has_editor
+        self.0.lock().has_editor
     }
 
     /// Nobody can agree to what they are not shown.
@@ -79,7 +75,8 @@ impl Screen {
 
     /// The columns that a line has, after its margin.
     pub fn width(&self) -> usize {
-        usize::from(Term::stderr().size().1).saturating_sub(console::measure_text_width(&self.state().margin))
+        usize::from(Term::stderr().size().1)
+            .saturating_sub(console::measure_text_width(&self.0.lock().margin))
     }
 
     /// Adds lines that are safe already, folded to the window.
@@ -90,7 +87,7 @@ impl Screen {
 
     /// For text in which a line's end has a meaning, such as code.
     pub fn print_exactly(&self, text: &str) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         for line in text.split('\n') {
             let line = format!("{}{line}", state.margin);
             if state.has_editor {
@@ -116,13 +113,13 @@ impl Screen {
 
     /// Without the editor: more of a reply. The log keeps what standard output cannot take.
     pub fn stream(&self, text: &str) {
-        self.state().end_prompt();
+        self.0.lock().end_prompt();
         let _ = io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
     }
 
     /// Without the editor: asks for a line.
     pub fn prompt(&self, text: &str) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         state.end_prompt();
         state.is_prompting = true;
         let _ = write!(io::stderr(), "{text}");
@@ -130,20 +127,20 @@ impl Screen {
 
     /// Without the editor: the person's Enter has ended the prompt's row.
     pub fn line_was_entered(&self) {
-        self.state().is_prompting = false;
+        self.0.lock().is_prompting = false;
     }
 
     pub fn set_margin(&self, margin: String) {
-        self.state().margin = margin;
+        self.0.lock().margin = margin;
     }
 
     pub fn set_open_row(&self, row: String) {
-        self.state().open_row = row;
+        self.0.lock().open_row = row;
     }
 
     /// Brings the live rows, or the plain prompt, up to date.
     pub fn refresh(&self, is_idle: bool, terms: String) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         state.terms = terms;
         if state.has_editor {
             let live = (state.open_row.clone(), state.status());
@@ -158,22 +155,22 @@ impl Screen {
     }
 
     pub fn attach(&self, repaint: RepaintSignal) {
-        self.state().repaint = Some(repaint);
+        self.0.lock().repaint = Some(repaint);
     }
 
     /// Writes at once from now on, since the editor has gone.
     pub fn release(&self) {
         self.take_lines().iter().for_each(|line| to_stderr(line));
-        self.state().has_editor = false;
+        self.0.lock().has_editor = false;
     }
 
     pub fn take_lines(&self) -> Vec<String> {
-        std::mem::take(&mut self.state().lines)
+        std::mem::take(&mut self.0.lock().lines)
     }
 
     /// The row above the prompt with its line end, if there is one.
     pub fn open_row(&self) -> String {
-        let (width, state) = (self.width().saturating_sub(1), self.state());
+        let (width, state) = (self.width().saturating_sub(1), self.0.lock());
         if state.open_row.is_empty() {
             return String::new();
         }
@@ -182,21 +179,21 @@ impl Screen {
 
     /// The row below the prompt.
     pub fn status(&self, width: usize) -> String {
-        match self.state().status() {
+        match self.0.lock().status() {
             status if status.is_empty() => status,
             status => paint(truncate_str(&status, width.saturating_sub(1), "…")).dim().to_string(),
         }
     }
 
     pub fn note_draft(&self, draft: &str) {
-        let typed = &mut self.state().typed;
+        let typed = &mut self.0.lock().typed;
         if typed.is_none_or(|(length, _)| length != draft.len()) {
             *typed = (!draft.is_empty()).then(|| (draft.len(), Instant::now()));
         }
     }
 
     pub fn is_typing(&self) -> bool {
-        self.state().typed.is_some_and(|(_, at)| at.elapsed() < TYPING_PAUSE)
+        self.0.lock().typed.is_some_and(|(_, at)| at.elapsed() < TYPING_PAUSE)
     }
 }
 
@@ -206,12 +203,12 @@ impl Surface for Screen {
     }
 
     fn now(&self, doing: String) {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         let since = state.doing.as_ref().map_or_else(Instant::now, |(_, since)| *since);
         state.doing = Some((doing, since));
     }
 
     fn pause(&self) {
-        self.state().doing = None;
+        self.0.lock().doing = None;
     }
 }

@@ -1,7 +1,6 @@
 //! The tool that hands out a task's pages, and the judge of the answer. The task exists only in here.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
 use super::tasks::{Case, DELIVERABLE, Expected, MIN_NOTE_BYTES};
@@ -22,12 +21,8 @@ impl Reader {
         &self.case.prompt
     }
 
-    fn served(&self) -> MutexGuard<'_, Vec<String>> {
-        self.served.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn next_page(&self, ticket: &str, note: &str) -> Result<&str, String> {
-        let mut served = self.served();
+        let mut served = self.served.lock();
         let at = served.len();
         let wanted = self.case.tickets.get(at).ok_or("There are no more pages.")?;
         if ticket.trim() != wanted {
@@ -56,7 +51,7 @@ impl Reader {
         let text = bowline_formats::text_of(deliverable).unwrap_or_default();
         let given: Map<String, Value> =
             serde_json::from_str(&text).map_err(|_| format!("{DELIVERABLE} is not a JSON object"))?;
-        let (served, expected) = (self.served(), &self.case.expected);
+        let (served, expected) = (self.served.lock(), &self.case.expected);
         let is_right = |(key, expected): &(&String, &Expected)| {
             let wanted = match expected {
                 Expected::Text(text) => Some(text),

@@ -4,9 +4,10 @@
 //! for a person's: not the next command's layout, not a file tool and not a hook.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use bowline_agent::CancellationToken;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::git::Survey;
 
@@ -40,7 +41,7 @@ impl Watch {
 }
 
 fn live() -> MutexGuard<'static, Vec<Arc<Watch>>> {
-    LIVE.lock().unwrap_or_else(PoisonError::into_inner)
+    LIVE.lock()
 }
 
 /// Those that can write in or around `folder`.

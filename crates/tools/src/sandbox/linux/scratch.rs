@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{fs, io};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::create_folder;
@@ -49,7 +49,7 @@ impl Scratch {
     }
 
     pub(super) fn redirect(&self, path: &Path) -> Option<PathBuf> {
-        let entry = top_entry(path).filter(|entry| !self.host_entries().contains(entry))?;
+        let entry = top_entry(path).filter(|entry| !self.from_host.lock().contains(entry))?;
         self.inside(&entry)?.symlink_metadata().ok()?;
         self.inside(path)
     }
@@ -60,7 +60,7 @@ impl Scratch {
         if policy.shares_tmp() {
             return &self.path;
         }
-        let mut from_host = self.host_entries();
+        let mut from_host = self.from_host.lock();
         from_host.extend(layout.layers.iter().filter_map(|(path, _)| top_entry(path)));
         for entry in named_entries(script).filter(|entry| policy.unreadable(entry).is_none()) {
             let Some(own) = self.inside(&entry).filter(|own| own.symlink_metadata().is_err()) else {
@@ -93,10 +93,6 @@ impl Scratch {
 
     fn inside(&self, path: &Path) -> Option<PathBuf> {
         Some(self.path.join(path.strip_prefix(TMP).ok()?))
-    }
-
-    fn host_entries(&self) -> MutexGuard<'_, BTreeSet<PathBuf>> {
-        self.from_host.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
