@@ -27,56 +27,144 @@ pub struct Event {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "docs/cli.md lists the fields")]
 pub enum EventKind {
     /// A prompt was accepted.
     #[non_exhaustive]
-    TurnStarted { turn: String, origin: Origin, source: Option<String>, prompt: String },
+    TurnStarted {
+        /// The turn's id.
+        turn: String,
+        /// Who started it.
+        origin: Origin,
+        /// What woke the session, for an internal prompt.
+        source: Option<String>,
+        /// Its words.
+        prompt: String,
+    },
     /// The running turn took in an internal prompt.
     #[non_exhaustive]
-    Woken { source: String, text: String },
+    Woken {
+        /// What sent it.
+        source: String,
+        /// Its words.
+        text: String,
+    },
     /// The turn waits for its background work.
     #[non_exhaustive]
-    Waiting { work: Vec<String> },
+    Waiting {
+        /// A label for each job or subagent.
+        work: Vec<String>,
+    },
     /// A turn that a crash interrupted goes on.
     #[non_exhaustive]
-    TurnResumed { prompt: Option<String> },
+    TurnResumed {
+        /// What a person added, if anything.
+        prompt: Option<String>,
+    },
     /// The turn is held to these as well.
     #[non_exhaustive]
-    ContractsAdded { contracts: Vec<Contract>, checks: Vec<String> },
+    ContractsAdded {
+        /// The new contracts.
+        contracts: Vec<Contract>,
+        /// The names of the new checks.
+        checks: Vec<String>,
+    },
     /// A model is being asked. Any text streamed since the last `Reply` is void.
     #[non_exhaustive]
-    RequestStarted { model: String, step: u32 },
+    RequestStarted {
+        /// As `provider/name`.
+        model: String,
+        /// Counts from 1 in each turn.
+        step: u32,
+    },
     /// More of the reply that is being written.
     #[non_exhaustive]
-    TextDelta { text: String },
+    TextDelta {
+        /// What follows the text so far.
+        text: String,
+    },
     /// More of the model's reasoning.
     #[non_exhaustive]
-    ReasoningDelta { text: String },
+    ReasoningDelta {
+        /// What follows the reasoning so far.
+        text: String,
+    },
     /// The request failed and will be sent again. Its text so far is void.
     #[non_exhaustive]
-    Retrying { attempt: u32, wait_ms: u64, error: String },
+    Retrying {
+        /// The one that failed, counting from 1.
+        attempt: u32,
+        /// The pause before the next.
+        wait_ms: u64,
+        /// Why it failed.
+        error: String,
+    },
     /// A whole reply.
     #[non_exhaustive]
-    Reply { text: String, calls: Vec<Call>, model: String, usage: Option<Usage>, cost_usd: Option<f64> },
+    Reply {
+        /// All its text.
+        text: String,
+        /// The tools that it calls, in order.
+        calls: Vec<Call>,
+        /// As `provider/name`.
+        model: String,
+        /// `None` if the provider reported none.
+        usage: Option<Usage>,
+        /// `None` if the price or the usage is unknown.
+        cost_usd: Option<f64>,
+    },
     /// A call is about to be permitted and run.
     #[non_exhaustive]
-    ToolStarted { call_id: String, tool: String, summary: String },
+    ToolStarted {
+        /// As in the reply that made the call.
+        call_id: String,
+        /// The tool's name.
+        tool: String,
+        /// One line on what the call does.
+        summary: String,
+    },
     /// A call has its result.
     #[non_exhaustive]
-    ToolFinished { call_id: String, tool: String, status: CallStatus, text: String, duration_ms: u64 },
+    ToolFinished {
+        /// As in the reply that made the call.
+        call_id: String,
+        /// The tool's name.
+        tool: String,
+        /// How it ended.
+        status: CallStatus,
+        /// What the model is told.
+        text: String,
+        /// How long it ran.
+        duration_ms: u64,
+    },
     /// A line on what a subagent is doing.
     #[non_exhaustive]
-    SubagentProgress { agent_id: String, agent_type: String, description: String, text: String },
+    SubagentProgress {
+        /// The subagent's session.
+        agent_id: String,
+        /// Its kind.
+        agent_type: String,
+        /// The short name of its task.
+        description: String,
+        /// The line.
+        text: String,
+    },
     /// Contracts and checks are being judged.
     #[non_exhaustive]
     Verifying {},
     /// They did not pass, and the model is sent back to them.
     #[non_exhaustive]
-    Correction { artifacts: Vec<ArtifactReport>, checks: Vec<CheckReport> },
+    Correction {
+        /// The verdict on each contract.
+        artifacts: Vec<ArtifactReport>,
+        /// The verdict of each check.
+        checks: Vec<CheckReport>,
+    },
     /// Something that a person should know.
     #[non_exhaustive]
-    Notice { text: String },
+    Notice {
+        /// What it is.
+        text: String,
+    },
     /// The last event of every turn.
     TurnFinished(Box<TurnReport>),
 }

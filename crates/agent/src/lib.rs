@@ -13,6 +13,7 @@ mod hook;
 mod isolation;
 pub mod log;
 mod projection;
+mod recording;
 mod report;
 pub mod schedule;
 mod secrets;
@@ -40,14 +41,14 @@ pub use contract::{
 pub use event::{Call, Event, EventKind, Observer, event_of};
 pub use gate::{
     Activity, Dispatch, DispatchStatus, InternalPrompt, MAX_QUEUED, Phase, Submission, SubmitError, Waker,
-    Work,
+    Work, is_aborted,
 };
 pub use hook::{
     Activation, Decision, DomainHook, DomainPlugin, Hook, HookContext, HookError, HookEvent, HookOutput,
     RequestPatch,
 };
 pub use projection::{Projection, RequestInspection, inspect};
-pub use report::{Outcome, Saving, TurnReport};
+pub use report::{Outcome, Saving, TurnReport, unstarted_report};
 pub use secrets::Secrets;
 pub use session::{Equipment, Session, fork};
 pub use shell::{Shell, ShellCommand, ShellError, ShellExit, ShellOutput};

@@ -83,26 +83,23 @@ pub struct TurnReport {
     pub duration_ms: u64,
 }
 
-impl TurnReport {
-    /// For a prompt that was aborted while it waited.
-    #[doc(hidden)]
-    pub fn unstarted(session: &str, turn: &str) -> Self {
-        Self {
-            outcome: Outcome::Aborted,
-            reason: Some("the turn was aborted before it started".to_owned()),
-            session: session.to_owned(),
-            turn: turn.to_owned(),
-            answer: String::new(),
-            artifacts: Vec::new(),
-            checks: Vec::new(),
-            steps: 0,
-            corrections: 0,
-            model: None,
-            usage: Usage::default(),
-            cost_usd: Some(0.0),
-            estimated_saving: None,
-            duration_ms: 0,
-        }
+/// The report of a prompt that was aborted while it waited.
+pub fn unstarted_report(session: &str, turn: &str) -> TurnReport {
+    TurnReport {
+        outcome: Outcome::Aborted,
+        reason: Some("the turn was aborted before it started".to_owned()),
+        session: session.to_owned(),
+        turn: turn.to_owned(),
+        answer: String::new(),
+        artifacts: Vec::new(),
+        checks: Vec::new(),
+        steps: 0,
+        corrections: 0,
+        model: None,
+        usage: Usage::default(),
+        cost_usd: Some(0.0),
+        estimated_saving: None,
+        duration_ms: 0,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Keeping keys out of the log, and so out of every view of it.
 
-use crate::contract::Verification;
+use crate::contract::{ContractError, Demands, Verification};
 use crate::log::Record;
 
 /// Shorter values, such as the placeholders that local servers take, would match ordinary words.
@@ -26,6 +26,16 @@ impl Secrets {
             if text.contains(secret) {
                 *text = text.replace(secret, "[redacted key]");
             }
+        }
+    }
+
+    /// A check must be stored as it will be run, so it cannot be scrubbed.
+    pub(crate) fn ensure_none_in(&self, demands: &Demands) -> Result<(), ContractError> {
+        let has_key = |command: &str| self.0.iter().any(|secret| command.contains(secret));
+        if demands.checks.iter().any(|check| has_key(&check.command)) {
+            Err(ContractError::KeyInCheck)
+        } else {
+            Ok(())
         }
     }
 

@@ -124,7 +124,7 @@ impl Session {
         match (dispatch.report, dispatch.refusal) {
             (Some(report), _) => Ok(report),
             (None, Some(refusal)) => Err(refusal.into()),
-            (None, None) => Ok(TurnReport::unstarted(&self.info().id, submission.id())),
+            (None, None) => Ok(crate::unstarted_report(&self.info().id, submission.id())),
         }
     }
 
@@ -155,6 +155,7 @@ impl Session {
         let Task { id, prompt, demands, limits, .. } = task;
         let equipment = &self.shared.equipment;
         crate::task::vet(prompt.as_deref(), limits.or(equipment.limits), equipment)?;
+        equipment.secrets.ensure_none_in(&demands).map_err(crate::TaskError::from)?;
         let id = id.unwrap_or_else(fresh_id);
         let ticket = Ticket { id, prompt, wake: None, demands, limits, is_aborted: false, is_stored };
         let submission = self.shared.gate().submit(ticket, abort.clone()).await?;

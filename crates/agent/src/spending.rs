@@ -27,14 +27,20 @@ impl Spending {
     }
 
     /// Puts what has been collected before the records. What subagents used between turns goes after the
-    /// next turn's start, so that a report has it.
-    pub(crate) fn drain_into(&self, records: &mut Vec<Record>) {
+    /// next turn's start, so that a report has it. Returns what was taken.
+    pub(crate) fn drain_into(&self, records: &mut Vec<Record>) -> Vec<Record> {
         let collected = std::mem::take(&mut *self.0.lock());
         let (delegated, own): (Vec<_>, Vec<_>) =
-            collected.into_iter().partition(|record| matches!(record, Record::Delegated { .. }));
+            collected.iter().cloned().partition(|record| matches!(record, Record::Delegated { .. }));
         let start = records.iter().position(|record| matches!(record, Record::TurnStarted { .. }));
         let after_start = start.map_or(0, |position| position + 1);
         records.splice(after_start..after_start, delegated);
         records.splice(..0, own);
+        collected
+    }
+
+    /// Keeps spend that could not be stored for the next try.
+    pub(crate) fn put_back(&self, spent: Vec<Record>) {
+        self.0.lock().splice(..0, spent);
     }
 }

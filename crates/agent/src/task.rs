@@ -172,22 +172,28 @@ impl Parcel {
 /// Why a task was refused. No model was called and nothing was logged.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message is its variant's documentation")]
 pub enum TaskError {
+    /// The prompt has no words.
     #[error("the prompt is empty")]
     EmptyPrompt,
+    /// The prompt is over the limit on its size.
     #[error("the prompt is longer than {MAX_PROMPT_BYTES} bytes; put the text in a file and name the file")]
     PromptTooLong,
+    /// There is no prompt, and no interrupted turn either.
     #[error("this session has no interrupted turn to go on with; give a prompt")]
     NothingToResume,
+    /// The named limit is not above zero.
     #[error("the {0} limit must be a number above zero")]
     InvalidLimit(&'static str),
+    /// There is a cost limit, and this model has no known price.
     #[error(
         "a cost limit needs the price of {0}, which is unknown; set it under [models.{0:?}] in config.toml"
     )]
     UnknownPrice(String),
+    /// The runtime itself failed.
     #[error("the turn could not run: {0}")]
     Internal(String),
+    /// A contract, a check or a protected pattern was refused.
     #[error(transparent)]
     Contract(#[from] ContractError),
 }

@@ -22,9 +22,9 @@ impl Writer {
     pub fn past(&self) -> Past {
         let mut past = Past { unfinished: self.unfinished(), ..Past::default() };
         for entry in self.log.entries() {
-            if let Record::TurnStarted { turn, origin, .. } = &entry.record {
+            if let Record::TurnStarted { turn, origin, standing, .. } = &entry.record {
                 past.started.insert(turn.clone());
-                past.chain = if *origin == Origin::User { 0 } else { past.chain + 1 };
+                past.chain = if *origin == Origin::User || *standing { 0 } else { past.chain + 1 };
             }
         }
         past

@@ -7,6 +7,7 @@ use bowline_agent::Spending;
 use bowline_agent::consult::{Caller, Consent, ConsultTool, DEADLINE, Directory, Helper, PublishTool};
 use serde::Deserialize;
 
+use crate::person::is_own_child;
 use crate::{Approver, Error, Runtime, Tool, user_file};
 
 /// `[consult]` in `config.toml`, which is the operator's own: no project file is read for it.
@@ -20,20 +21,6 @@ pub struct ConsultConfig {
     #[serde(deserialize_with = "user_file::duration")]
     deadline: Option<Duration>,
 }
-
-/// Whether Bowline started this process, in which case no person is behind it.
-pub fn is_own_child() -> bool {
-    std::env::var_os("BOWLINE_CHILD").is_some()
-}
-
-/// Refuses a command that only a person may give.
-pub fn ensure_person(command: &str) -> Result<(), Error> {
-    let refusal = format!("`{command}` speaks for a person, so a command that Bowline started cannot use it");
-    if is_own_child() { Err(Error::Settings(refusal)) } else { Ok(()) }
-}
-
-pub const NO_PERSON: &str =
-    "is refused in a command that Bowline started: only a person can agree to the cost";
 
 impl Runtime {
     /// A helper that sees the sessions under a server's root, or else all.

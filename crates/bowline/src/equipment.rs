@@ -42,7 +42,7 @@ impl Runtime {
 
         let waker = Waker::new(parts.store.clone(), &info.id, secrets.clone());
         let toolbox = self.toolbox(&policy, &waker, options.is_autonomous);
-        let mut added = extensions.load(&policy, &toolbox.shell);
+        let mut added = extensions.load();
         added.warnings.extend(parts.traces.problem());
         let file_hooks = extensions.hooks(&mut added.warnings);
         added.add_skills_and_domains(plugins, &parts.validators, &policy, &toolbox.shell);
@@ -53,7 +53,7 @@ impl Runtime {
         let consulting = self.consulting_tools(&info.id, &info.id, approver.clone(), &spending)?;
         let servers = roster.start(&settings.config.mcp, &policy).await;
         let equipment = Equipment {
-            system: instructions.system_prompt(workspace, &policy) + &added.system + &servers.instructions,
+            system: instructions.system_prompt(workspace, &policy) + &servers.instructions,
             client: settings.client.clone(),
             model: options.model.clone().unwrap_or_else(|| parts.model.clone()),
             fallbacks: parts.fallbacks.clone(),

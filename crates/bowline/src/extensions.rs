@@ -26,8 +26,6 @@ pub(crate) struct Additions {
     pub validators: Vec<Arc<dyn Validator>>,
     pub commands: Vec<crate::SlashCommand>,
     pub kinds: Vec<Kind>,
-    /// Added to the system prompt.
-    pub system: String,
     pub warnings: Vec<String>,
 }
 
@@ -74,8 +72,8 @@ impl Extensions {
         }
     }
 
-    /// Loads the plugins' parts. `shell` is confined like the model's.
-    pub fn load(&self, _policy: &Arc<Policy>, _shell: &Arc<dyn Shell>) -> Additions {
+    /// Loads the plugins' subagent kinds, and what finding the plugins has to warn of.
+    pub fn load(&self) -> Additions {
         let Agents { kinds, problems } = Agents::load(&self.found.plugins);
         let mut added = Additions { kinds, ..Additions::default() };
         added.warnings.extend(self.distrust());
@@ -97,7 +95,7 @@ impl Extensions {
     pub fn inspect(&self, settings: &Settings, workspace: &Path) -> Result<Vec<String>, Error> {
         let policy = Arc::new(settings.policy(workspace, self)?);
         let shell = bowline_tools::builtin(policy.clone(), None).shell;
-        let mut added = self.load(&policy, &shell);
+        let mut added = self.load();
         let mut built_in = bowline_agent::Validators::default();
         built_in.register(bowline_formats::validators())?;
         added.add_skills_and_domains(&self.found.plugins, &built_in, &policy, &shell);

@@ -10,8 +10,8 @@ use bowline_gateway::{Attendance, FileUse, Host, HubError, Introduction};
 use bowline_model::Model;
 use bowline_tools::{Access, Policy};
 
-use crate::consulting::{NO_PERSON, is_own_child};
 use crate::extensions::Extensions;
+use crate::person::{NO_PERSON, is_own_child};
 use crate::{Error, Permissions, Runtime, SessionOptions, async_trait};
 
 pub(crate) struct RuntimeHost {

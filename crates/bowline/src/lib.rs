@@ -13,6 +13,7 @@
 //! ```
 #![warn(missing_docs)]
 
+// For the binary alone, and outside the stable API.
 #[doc(hidden)]
 pub mod cli;
 mod config;
@@ -25,6 +26,7 @@ mod host;
 mod instructions;
 mod mcp;
 mod models;
+mod person;
 mod runtime;
 mod session;
 mod settings;
@@ -50,6 +52,8 @@ pub use bowline_tools::{Mode as Permissions, UnknownMode as UnknownPermissions};
 pub use error::Error;
 pub use models::{Api, Endpoint};
 pub use runtime::{Runtime, RuntimeBuilder};
+/// Tool inputs, schemas and contract options are its values.
+pub use serde_json;
 pub use session::{Session, SessionOptions};
 pub use skills::SlashCommand;
 

@@ -10,15 +10,15 @@ use crate::home::Home;
 pub const ENDPOINT_KEY_VARIABLE: &str = "BOWLINE_API_KEY";
 
 /// The API that an endpoint speaks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Api {
-    /// OpenAI's Chat Completions, which most other servers speak too
+    /// OpenAI's Chat Completions, which most other servers speak too.
     #[default]
     Chat,
-    /// OpenAI's Responses
+    /// OpenAI's Responses.
     Responses,
-    /// Anthropic's Messages
+    /// Anthropic's Messages.
     Messages,
 }
 

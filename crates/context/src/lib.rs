@@ -16,7 +16,7 @@ mod walk;
 
 pub use models::{Bill, InvalidPrices, Prices, binds_thinking};
 pub use plan::{Passthrough, Plan};
-pub use policy::{Policy, RECALL_TOOL};
+pub use policy::{Policy, RECALL_TOOL, foldable_arguments, recall_tool};
 pub use recall::{MAX_READ_BYTES, Recall, ScanExhausted};
 pub use receipt::{Receipt, ReceiptKind};
 pub use reference::{Original, Reference};

@@ -121,7 +121,7 @@ impl Plan {
         }
         let has_tool = reach == Reach::All;
         if has_tool {
-            editor.add_tool(&index, settings.policy.tool());
+            editor.add_tool(&index, &settings.policy.rules().tool);
         }
         let binds_thinking = model.binds_thinking;
         editor.drop_thinking(

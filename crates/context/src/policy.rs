@@ -31,23 +31,21 @@ impl FromStr for Policy {
     }
 }
 
+/// The recall tool as a policy declares it.
+pub fn recall_tool(policy: Policy) -> &'static ToolDefinition {
+    &policy.rules().tool
+}
+
+/// The strings that a policy may fold in a call with these JSON arguments.
+pub fn foldable_arguments(policy: Policy, json: &str) -> Vec<Original> {
+    let least = policy.rules().min_argument.filter(|&least| json.len() >= least);
+    let long = least.and_then(|least| LongArguments::in_json(json.to_owned().into(), least));
+    let originals =
+        |long: LongArguments| (0..long.sizes().count()).map(|at| Original::new(long.text(at))).collect();
+    long.map(originals).unwrap_or_default()
+}
+
 impl Policy {
-    /// The recall tool as this policy declares it.
-    #[doc(hidden)]
-    pub fn tool(self) -> &'static ToolDefinition {
-        &self.rules().tool
-    }
-
-    /// The strings that this policy may fold in a call with these JSON arguments.
-    #[doc(hidden)]
-    pub fn foldable_arguments(self, json: &str) -> Vec<Original> {
-        let least = self.rules().min_argument.filter(|&least| json.len() >= least);
-        let long = least.and_then(|least| LongArguments::in_json(json.to_owned().into(), least));
-        let originals =
-            |long: LongArguments| (0..long.sizes().count()).map(|at| Original::new(long.text(at))).collect();
-        long.map(originals).unwrap_or_default()
-    }
-
     pub(crate) fn rules(self) -> &'static Rules {
         match self {
             Self::V1 => &V1,

@@ -90,7 +90,7 @@ pub enum HubError {
     #[error("the node that holds session {0} does not answer; try again")]
     Unreachable(String),
     #[error("{0}")]
-    NoFunds(String),
+    NoFunds(bowline_agent::store::NoFunds),
     #[error("the server is shutting down")]
     ShuttingDown,
     #[error("{0}")]

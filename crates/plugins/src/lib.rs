@@ -13,6 +13,7 @@ mod manifest;
 pub mod mcp;
 mod plugin;
 mod problem;
+mod quoting;
 pub mod skills;
 mod trust;
 

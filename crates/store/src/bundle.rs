@@ -26,6 +26,13 @@ impl Bundle {
     pub(crate) fn new(info: &SessionInfo, entries: &[Entry]) -> Result<Self, StoreError> {
         Ok(Self { info: info.clone(), rows: encode_run(&info.id, 0, entries)?, documents: Vec::new() })
     }
+
+    pub(crate) fn has_documents_of(&self, other: &Self) -> bool {
+        let has = |theirs: &Document| {
+            self.documents.iter().any(|ours| (&ours.shelf, &ours.key) == (&theirs.shelf, &theirs.key))
+        };
+        other.documents.iter().all(has)
+    }
 }
 
 /// A store that sessions can be copied from and to.

@@ -69,6 +69,13 @@ impl Copied {
     ) -> Result<(), StoreError> {
         let bundle = from.export(&session.id).await?;
         match to.export(&session.id).await {
+            // Where the log has grown there, its queue and schedules have rightly moved on too.
+            Ok(there) if there.rows == bundle.rows && !there.has_documents_of(&bundle) => {
+                self.leave(
+                    session,
+                    "the target's copy lacks a queued prompt or a schedule; delete that one to copy it again",
+                );
+            }
             Ok(there) if there.rows.starts_with(&bundle.rows) => self.present += 1,
             Ok(_) => self.leave(session, "the target's copy lacks entries; delete that one to copy it again"),
             Err(StoreError::NotFound(_)) => {

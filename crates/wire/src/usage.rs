@@ -8,6 +8,7 @@ use crate::Dialect;
 /// Tokens billed. The three input counts never overlap, whatever the dialect reports.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
+#[non_exhaustive]
 pub struct Usage {
     /// Input that was neither read from the prompt cache nor written to it.
     pub input: u64,
@@ -20,6 +21,11 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// The four counts, in the order of the fields.
+    pub fn new(input: u64, cache_read: u64, cache_write: u64, output: u64) -> Self {
+        Self { input, cache_read, cache_write, output }
+    }
+
     /// All input tokens: for one request, the size of its context.
     pub fn total_input(&self) -> u64 {
         self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
@@ -38,7 +44,7 @@ impl std::ops::AddAssign for Usage {
 impl Usage {
     /// Takes the counts in a dialect's `usage` object. Messages reports them in instalments, so a count
     /// that is absent keeps its value.
-    pub fn update(&mut self, dialect: Dialect, usage: &Value) {
+    pub(crate) fn update(&mut self, dialect: Dialect, usage: &Value) {
         let count = |key: &str| usage[key].as_u64();
         let (input, details, output) = match dialect {
             Dialect::Chat => ("prompt_tokens", "prompt_tokens_details", "completion_tokens"),

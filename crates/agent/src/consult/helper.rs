@@ -14,7 +14,7 @@ use super::advice::{Advice, Answer, Code};
 use super::permission::Consent;
 use super::snapshot::{Directory, Snapshot, State};
 use crate::isolation::joined;
-use crate::store::{Shelf, Slot, TokenChange, fresh_id};
+use crate::store::{Shelf, Slot, StoreError, TokenChange, fresh_id};
 use crate::{Secrets, Spending, text};
 
 /// The fixed prompt, the facts and the question together.
@@ -107,7 +107,7 @@ impl Helper {
         let busy =
             |_| Answer::unavailable(Code::Busy, "this caller's last question is still with the provider");
         let lease = self.caller.lease.clone().try_acquire_owned().map_err(busy)?;
-        if !consent.covers(&*self.directory.store, &snapshot, &self.model).await.unwrap_or(false) {
+        if !consent.covers(&*self.directory.store, &snapshot, &self.model).await.map_err(unreadable)? {
             let detail = "a question costs money, and no person has allowed it; the facts alone are free";
             return Err(Answer::unavailable(Code::PermissionRequired, detail));
         }
@@ -153,21 +153,24 @@ impl Helper {
         match self.directory.snapshot(session).await {
             Ok(snapshot) if snapshot.facts.state != State::Unknown => Ok(snapshot),
             Ok(_) => Err(Answer::unavailable(Code::InvalidSource, "what that session published is damaged")),
-            Err(error) => Err(Answer::unavailable(Code::InvalidSource, error.to_string())),
+            Err(error) => Err(unreadable(error)),
         }
     }
 
     async fn ensure_funds(&self) -> Result<(), Answer> {
         let Some(owner) = &self.directory.scope.owner else { return Ok(()) };
-        let token = self.directory.store.tokens().named(owner).await.map_err(|error| error.to_string());
+        let token = self.directory.store.tokens().named(owner).await.map_err(unreadable)?;
         let is_priced = self.model.info().prices.is_some();
-        let funded = token.and_then(|token| token.map_or(Ok(()), |token| token.ensure_funds(is_priced)));
-        funded.map_err(|cause| Answer::unavailable(Code::PermissionRequired, cause))
+        let funded = token.map_or(Ok(()), |token| token.ensure_funds(is_priced));
+        funded.map_err(|cause| Answer::unavailable(Code::PermissionRequired, cause.to_string()))
     }
 
     async fn ensure_current(&self, snapshot: &Snapshot) -> Result<(), Answer> {
-        let now = self.source(&snapshot.facts.session).await;
-        if now.is_ok_and(|now| now.digest == snapshot.digest) { Ok(()) } else { Err(stale()) }
+        match self.directory.snapshot(&snapshot.facts.session).await {
+            Ok(now) if now.digest == snapshot.digest => Ok(()),
+            Ok(_) | Err(StoreError::NotFound(_)) => Err(stale()),
+            Err(error) => Err(unreadable(error)),
+        }
     }
 
     fn input(&self, snapshot: &Snapshot, question: &str) -> Result<String, Answer> {
@@ -291,6 +294,10 @@ fn usage_of(reply: &Result<Reply, ModelError>) -> Option<Usage> {
 /// The provider writes this field too, so it must not be a way round the limits on text.
 fn is_model_name(name: &str) -> bool {
     name.len() <= MAX_MODEL_NAME_BYTES && name.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+fn unreadable(error: StoreError) -> Answer {
+    Answer::unavailable(Code::InvalidSource, error.to_string())
 }
 
 fn stale() -> Answer {

@@ -63,11 +63,7 @@ impl Consent {
 fn request(target: &Snapshot, model: &Model, can_stand: bool) -> ApprovalRequest {
     let (label, id) = (&target.facts.label, model.id());
     // No token is shorter than a byte.
-    let most = crate::Usage {
-        input: MAX_INPUT_BYTES as u64,
-        output: MAX_OUTPUT_TOKENS.into(),
-        ..Default::default()
-    };
+    let most = crate::Usage::new(MAX_INPUT_BYTES as u64, 0, 0, MAX_OUTPUT_TOKENS.into());
     let price =
         model.cost(&most).map_or("its price is unknown".to_owned(), |usd| format!("about ${usd:.4} at most"));
     let caps = format!(

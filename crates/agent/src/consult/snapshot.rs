@@ -131,7 +131,9 @@ impl Directory {
             open_tasks: OpenTasks {
                 queued_prompts: queue
                     .iter()
-                    .filter(|ticket| Some(&ticket.key) != standing.open_turn.as_ref())
+                    .filter(|ticket| {
+                        Some(&ticket.key) != standing.open_turn.as_ref() && !crate::is_aborted(ticket)
+                    })
                     .count(),
                 background_jobs: if is_alive { standing.background_jobs } else { 0 },
             },

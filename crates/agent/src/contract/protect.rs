@@ -44,5 +44,5 @@ pub fn snapshot(workspace: &Path, glob: &str) -> Result<BTreeMap<String, String>
             return Err(refuse(format!("matches more than {MAX_PROTECTED_FILES} files")));
         }
     }
-    if hashes.is_empty() { Err(refuse("matches no file".to_owned())) } else { Ok(hashes) }
+    if hashes.is_empty() { Err(ContractError::NothingProtected(glob.to_owned())) } else { Ok(hashes) }
 }

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 pub use prompt::{Dispatch, DispatchStatus, InternalPrompt, Phase, Submission};
 pub(crate) use queue::MAX_CHAIN;
 use queue::{Queue, Waiting};
+pub use ticket::is_aborted;
 pub(crate) use ticket::{Ticket, Wake};
 pub use work::Work;
 pub(crate) use worker::{Past, Runner};
@@ -35,16 +36,20 @@ const MAX_LABEL_BYTES: usize = 200;
 /// Why a prompt was not accepted.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message is its variant's documentation")]
 pub enum SubmitError {
+    /// Too many prompts are waiting.
     #[error("{MAX_QUEUED} prompts are waiting in this session already")]
     QueueFull,
+    /// The session is closed, or closing.
     #[error("the session is closed")]
     Closed,
+    /// The session has accepted a prompt with this id before.
     #[error("turn {0} was submitted before")]
     Duplicate(String),
+    /// The task was refused. A `bowline` session gives this as `Error::Task`.
     #[error(transparent)]
     Task(#[from] TaskError),
+    /// It could not be stored. A `bowline` session gives this as `Error::Store`.
     #[error(transparent)]
     Store(#[from] StoreError),
 }

@@ -47,7 +47,7 @@ impl InternalPrompt {
 
     /// Names its turn, and is its default key. A session refuses an id that it has seen, also after a
     /// restart, so a sender who is unsure whether the prompt arrived can send it again.
-    pub fn turn_id(mut self, id: impl Into<String>) -> Self {
+    pub fn id(mut self, id: impl Into<String>) -> Self {
         self.id = Some(id.into());
         self
     }
@@ -114,7 +114,8 @@ pub struct Dispatch {
     pub phase: Phase,
     /// Its turn's report, if it had a turn of its own.
     pub report: Option<TurnReport>,
-    pub(crate) refusal: Option<TaskError>,
+    /// Why it was refused when its turn came.
+    pub refusal: Option<TaskError>,
 }
 
 impl Dispatch {

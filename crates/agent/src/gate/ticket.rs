@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::contract::Demands;
 use crate::log::Origin;
+use crate::store::Shelved;
 use crate::task::Limits;
 
 /// Stays on the queue's shelf until its turn's outcome is in the log, so that after a crash the
@@ -43,4 +44,9 @@ impl Ticket {
     pub(super) fn is_chained(&self) -> bool {
         self.wake.as_ref().is_some_and(|wake| !wake.is_standing_order)
     }
+}
+
+/// Whether a document on the queue's shelf is of a prompt that will not run.
+pub fn is_aborted(shelved: &Shelved) -> bool {
+    serde_json::from_str::<Ticket>(&shelved.body).is_ok_and(|ticket| ticket.is_aborted)
 }

@@ -7,53 +7,115 @@ use serde_json::Value;
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(tag = "hook_event_name")]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "docs/hooks.md lists the fields")]
 pub enum HookEvent {
     /// Before this process's first turn (`startup` or `resume`), and after a summary (`compact`).
     #[non_exhaustive]
-    SessionStart { source: String },
+    SessionStart {
+        /// `startup`, `resume` or `compact`.
+        source: String,
+    },
     /// The session is being closed.
     #[non_exhaustive]
-    SessionEnd { reason: String },
+    SessionEnd {
+        /// Always `other`.
+        reason: String,
+    },
     /// A person gave a prompt. Internal prompts never cause this.
     #[non_exhaustive]
-    UserPromptSubmit { prompt: String },
+    UserPromptSubmit {
+        /// As the person wrote it.
+        prompt: String,
+    },
     /// A model is about to be asked. Retries and failover do not cause it again.
     #[non_exhaustive]
-    PreModelRequest { provider: String, model: String, step: u32 },
+    PreModelRequest {
+        /// The provider's name.
+        provider: String,
+        /// The model's name there.
+        model: String,
+        /// Counts from 1 in each turn.
+        step: u32,
+    },
     /// A tool is about to be permitted.
     #[non_exhaustive]
-    PreToolUse { tool_name: String, tool_input: Value, tool_use_id: String },
+    PreToolUse {
+        /// The tool's name.
+        tool_name: String,
+        /// The call's arguments.
+        tool_input: Value,
+        /// The call's id.
+        tool_use_id: String,
+    },
     /// A person is about to be asked about a call.
     #[non_exhaustive]
-    PermissionRequest { tool_name: String, tool_input: Value, tool_use_id: String },
+    PermissionRequest {
+        /// The tool's name.
+        tool_name: String,
+        /// The call's arguments.
+        tool_input: Value,
+        /// The call's id.
+        tool_use_id: String,
+    },
     /// A call succeeded.
     #[non_exhaustive]
-    PostToolUse { tool_name: String, tool_input: Value, tool_use_id: String, tool_response: String },
+    PostToolUse {
+        /// The tool's name.
+        tool_name: String,
+        /// The call's arguments.
+        tool_input: Value,
+        /// The call's id.
+        tool_use_id: String,
+        /// What the model will be told.
+        tool_response: String,
+    },
     /// A call ran and failed.
     #[non_exhaustive]
     PostToolUseFailure {
+        /// The tool's name.
         tool_name: String,
+        /// The call's arguments.
         tool_input: Value,
+        /// The call's id.
         tool_use_id: String,
+        /// What the model will be told.
         error: String,
+        /// It was cut short.
         is_interrupt: bool,
     },
     /// The oldest part of the history is about to be summarised.
     #[non_exhaustive]
-    PreCompact { trigger: String, custom_instructions: String },
+    PreCompact {
+        /// Always `auto`.
+        trigger: String,
+        /// Always empty.
+        custom_instructions: String,
+    },
     /// The model has stopped, and its deliverables have not been judged yet.
     #[non_exhaustive]
-    Stop { stop_hook_active: bool, last_assistant_message: String },
+    Stop {
+        /// A hook has kept this turn going before.
+        stop_hook_active: bool,
+        /// The model's last words.
+        last_assistant_message: String,
+    },
     /// A subagent is about to take up its task. It has no `SessionStart` and no `SessionEnd`.
     #[non_exhaustive]
-    SubagentStart { agent_id: String, agent_type: String },
+    SubagentStart {
+        /// The subagent's session.
+        agent_id: String,
+        /// Its kind.
+        agent_type: String,
+    },
     /// A subagent's model has stopped. It takes the place of `Stop`.
     #[non_exhaustive]
     SubagentStop {
+        /// The subagent's session.
         agent_id: String,
+        /// Its kind.
         agent_type: String,
+        /// A hook has kept this turn going before.
         stop_hook_active: bool,
+        /// The model's last words.
         last_assistant_message: String,
     },
 }

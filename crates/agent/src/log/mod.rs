@@ -12,7 +12,7 @@ pub use projection::{FoldRecord, Gauge, HiddenRecord, RequestStats, SummaryRecor
 pub use record::{Binding, CallStatus, Entry, NoteKind, Origin, Record, ReplyRecord, ResultRecord};
 
 use crate::context::ContextStore;
-use crate::store::{LogWriter, Store, StoreError};
+use crate::store::{ApiToken, LogWriter, Store, StoreError};
 
 /// Entries fetched from a store at a time.
 const PAGE: usize = 4096;
@@ -30,13 +30,14 @@ pub async fn read_log(store: &dyn Store, id: &str) -> Result<Vec<Entry>, StoreEr
     }
 }
 
-/// What these entries cost, as far as that is known. A subagent's spend is in its own log.
-pub fn own_cost<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> f64 {
-    let cost = |entry: &Entry| match &entry.record {
-        Record::Delegated { .. } => None,
-        record => OpenTurn::tally(std::iter::once(record)).cost_usd,
-    };
-    entries.into_iter().filter_map(cost).sum()
+/// What these entries cost, as far as that is known.
+pub fn own_cost(entries: &[Entry]) -> f64 {
+    own_spend(entries).filter_map(|record| OpenTurn::tally(std::iter::once(record)).cost_usd).sum()
+}
+
+/// Leaves out what subagents spent, which is in their own logs and which they have charged themselves.
+pub(crate) fn own_spend(entries: &[Entry]) -> impl Iterator<Item = &Record> {
+    entries.iter().map(|entry| &entry.record).filter(|record| !matches!(record, Record::Delegated { .. }))
 }
 
 /// The log as its one writer holds it. Memory never runs ahead of the store.
@@ -68,6 +69,10 @@ impl Log {
     /// Cancelled once this is no longer the session's writer.
     pub(crate) fn lost(&self) -> CancellationToken {
         self.writer.lost()
+    }
+
+    pub(crate) async fn payer(&self) -> Result<Option<ApiToken>, StoreError> {
+        self.writer.payer().await
     }
 
     pub(crate) async fn release(self) {

@@ -37,6 +37,9 @@ pub enum Record {
         /// The prompt was refused or aborted at once, so no model sees it.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         dropped: bool,
+        /// A person arranged this internal prompt, so it starts a new chain.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        standing: bool,
     },
     /// A turn whose writer died goes on, perhaps with more words from the person.
     TurnResumed {

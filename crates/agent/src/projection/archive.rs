@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use bowline_context::{Original, Policy, Reference};
+use bowline_context::{Original, Policy, Reference, foldable_arguments};
 use bowline_wire::Part;
 
 use super::Lens;
@@ -65,7 +65,7 @@ fn originals(record: &Record, policy: Policy) -> Vec<Original> {
     match record {
         Record::ToolResult(result) => vec![Original::new(result.text.as_str())],
         Record::Reply(reply) => {
-            reply.calls().flat_map(|call| policy.foldable_arguments(&call.arguments)).collect()
+            reply.calls().flat_map(|call| foldable_arguments(policy, &call.arguments)).collect()
         }
         _ => Vec::new(),
     }

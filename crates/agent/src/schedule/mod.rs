@@ -108,6 +108,9 @@ impl Schedules {
         mut request: ScheduleRequest,
         author: Author,
     ) -> Result<Schedule, ScheduleError> {
+        if crate::store::is_child(session) {
+            return Err(invalid("session", "is a subagent, which only its parent can wake"));
+        }
         if request.prompt.trim().is_empty() || request.prompt.len() > MAX_PROMPT_BYTES {
             return Err(invalid("prompt", format!("must hold 1 to {MAX_PROMPT_BYTES} bytes of text")));
         }

@@ -82,7 +82,7 @@ pub async fn fire_due(waker: &Waker) -> Result<(), SubmitError> {
         let next = schedule.cron.as_ref().map(|cron| timing::next(cron, &schedule.time_zone, now));
         let Ok(next) = next.transpose().map(Option::flatten) else { continue };
         let turn = format!("{stem}{}", schedule.next_at.as_second());
-        match waker.wake(prompt_of(&schedule).turn_id(turn)).await {
+        match waker.wake(prompt_of(&schedule).id(turn)).await {
             Ok(_) | Err(SubmitError::Duplicate(_)) => {}
             Err(error) => return Err(error),
         }

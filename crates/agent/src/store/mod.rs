@@ -10,8 +10,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 pub use relay::{Holder, Relay};
 pub use scope::Scope;
+pub(crate) use session_info::is_child;
 pub use session_info::{MAX_NAME_BYTES, SessionInfo, fresh_id, stored_name};
-pub use tokens::{ApiToken, TokenChange, Tokens};
+pub use tokens::{ApiToken, NoFunds, TokenChange, Tokens};
 use tokio_util::sync::CancellationToken;
 
 use crate::log::Entry;
@@ -31,6 +32,9 @@ pub trait Store: Send + Sync {
 
     /// Up to `limit` entries that follow `after`, in order. The first entry is number 1.
     async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Entry>, StoreError>;
+
+    /// The number of the log's last entry, or 0.
+    async fn head(&self, id: &str) -> Result<u64, StoreError>;
 
     /// Becomes the session's one writer until the result is released or dropped, or this process dies.
     async fn lock(&self, id: &str) -> Result<Box<dyn LogWriter>, StoreError>;
@@ -132,6 +136,9 @@ pub trait LogWriter: Send + Sync {
     /// token in the same step.
     async fn append(&mut self, entries: &[Entry]) -> Result<(), StoreError>;
 
+    /// The token that pays for the session. Like a write, this rides out an outage that the lease outlasts.
+    async fn payer(&self) -> Result<Option<ApiToken>, StoreError>;
+
     /// Cancelled once another writer may take the session, after which nothing more is stored. Each call
     /// looks at the clock, so a process that was paused learns of it before it acts. Cancelling it gives
     /// the right up.
@@ -143,29 +150,63 @@ pub trait LogWriter: Send + Sync {
     async fn release(self: Box<Self>) {}
 }
 
-/// Why a store could not do what was asked. `place` is its path, or its address without credentials.
+/// Why a store could not do what was asked.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each message is its variant's documentation")]
 pub enum StoreError {
+    /// No session has this id or name.
     #[error("there is no session {0:?}; `bowline sessions list` shows them")]
     NotFound(String),
+    /// Another session has this name.
     #[error("a session named {0:?} exists already")]
     NameTaken(String),
+    /// This cannot name a session.
     #[error("{0:?} cannot name a session: use 1 to {MAX_NAME_BYTES} bytes, without control characters")]
     InvalidName(String),
+    /// Another process is this session's writer.
     #[error("session {0} is in use by another run; wait for it, or work on a copy (`bowline sessions fork`)")]
     Busy(String),
+    /// This process is no longer this session's writer.
     #[error("the lease on session {0} has ended, so another process may go on with it")]
     LeaseLost(String),
+    /// The disk is full.
     #[error("the disk that holds {place} is full; free some space and resume the session")]
-    Full { place: String },
+    Full {
+        /// The store's path, or its address without credentials.
+        place: String,
+    },
+    /// Another program holds the database.
     #[error("{place} is locked by another program; close it and try again")]
-    Locked { place: String },
+    Locked {
+        /// The store's path, or its address without credentials.
+        place: String,
+    },
+    /// A later Bowline wrote the store.
     #[error("{place} has format {found}, and this Bowline reads up to format {supported}; upgrade Bowline")]
-    TooNew { place: String, found: u32, supported: u32 },
+    TooNew {
+        /// The store's path, or its address without credentials.
+        place: String,
+        /// The store's format.
+        found: u32,
+        /// The latest format that this version reads.
+        supported: u32,
+    },
+    /// An entry cannot be read, or could not be read back if it were stored.
     #[error("entry {seq} of session {session} cannot be read: {cause}")]
-    BadEntry { session: String, seq: u64, cause: String },
+    BadEntry {
+        /// The session's id.
+        session: String,
+        /// The entry's number.
+        seq: u64,
+        /// What is wrong.
+        cause: String,
+    },
+    /// The store cannot be reached, or refuses.
     #[error("{place} cannot be used: {cause}")]
-    Unavailable { place: String, cause: String },
+    Unavailable {
+        /// The store's path, or its address without credentials.
+        place: String,
+        /// What is wrong.
+        cause: String,
+    },
 }

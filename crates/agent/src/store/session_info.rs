@@ -85,6 +85,11 @@ impl SessionInfo {
     }
 }
 
+/// Whether this is a subagent's id.
+pub(crate) fn is_child(id: &str) -> bool {
+    id.contains(CHILD_MARK)
+}
+
 /// Short enough to type, and free of letters that look like digits.
 pub fn fresh_id() -> String {
     const ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";

@@ -47,18 +47,25 @@ impl ApiToken {
         Scope { root: Some(self.root.clone()), owner: Some(self.name.clone()) }
     }
 
-    /// Whether it may pay for one more request, or why not. `is_priced` says whether costs are known.
-    pub fn ensure_funds(&self, is_priced: bool) -> Result<(), String> {
-        let name = &self.name;
+    /// Whether it may pay for one more request. `is_priced` says whether costs are known.
+    pub fn ensure_funds(&self, is_priced: bool) -> Result<(), NoFunds> {
+        let name = self.name.clone();
         match self.budget_usd {
-            _ if self.hash.is_none() => Err(format!("token {name} is revoked")),
-            Some(budget) if self.spent_usd >= budget => {
-                Err(format!("token {name} has spent its budget of ${budget}"))
-            }
-            Some(_) if !is_priced => Err(format!(
-                "the budget of token {name} cannot be kept: the model's price or usage is unknown"
-            )),
+            _ if self.hash.is_none() => Err(NoFunds::Revoked(name)),
+            Some(budget) if self.spent_usd >= budget => Err(NoFunds::Spent { name, budget }),
+            Some(_) if !is_priced => Err(NoFunds::Unpriced(name)),
             _ => Ok(()),
         }
     }
+}
+
+/// Why a token cannot pay.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum NoFunds {
+    #[error("token {0} is revoked")]
+    Revoked(String),
+    #[error("token {name} has spent its budget of ${budget}")]
+    Spent { name: String, budget: f64 },
+    #[error("the budget of token {0} cannot be kept: the model's price or usage is unknown")]
+    Unpriced(String),
 }

@@ -163,7 +163,7 @@ impl Child {
                 }
             };
             let prompt =
-                InternalPrompt::new(CHILD_SOURCE, format!("Subagent {name} has ended.\n{told}")).turn_id(&id);
+                InternalPrompt::new(CHILD_SOURCE, format!("Subagent {name} has ended.\n{told}")).id(&id);
             // A report that cannot be queued stays on the shelf as a loss, for the next writer to tell.
             if work.stop().is_cancelled() || parent.wake(prompt).await.is_ok() {
                 let _ = store.shelve(slot, None).await;

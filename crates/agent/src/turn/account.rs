@@ -1,13 +1,8 @@
 //! Charging what a turn logs to its budget, and a subagent's to its parent's turn.
 
-use std::time::Duration;
-
 use super::{Ending, Turn};
 use crate::Outcome;
-use crate::log::{OpenTurn, Record};
-use crate::store::StoreError;
-
-const OUTAGE_PAUSE: Duration = Duration::from_millis(100);
+use crate::log::{OpenTurn, Record, own_spend};
 
 impl Turn<'_> {
     /// Whether one more request may be sent.
@@ -17,18 +12,11 @@ impl Turn<'_> {
 
     /// Whether the token that owns the session, if one does, can pay for one more request.
     pub(super) async fn ensure_funds(&self) -> Result<(), Ending> {
-        let Some(owner) = &self.session.info.owner else { return Ok(()) };
-        let store = self.session.gate().store();
-        let token = loop {
-            match store.tokens().named(owner).await {
-                // Like a write, this waits out an outage for as long as the lease lasts.
-                Err(StoreError::Unavailable { .. }) if store.relay().is_some() => {
-                    self.ensure_running()?;
-                    tokio::time::sleep(OUTAGE_PAUSE).await;
-                }
-                read => break read?,
-            }
-        };
+        if self.session.info.owner.is_none() {
+            return Ok(());
+        }
+        let token =
+            self.stop.run_until_cancelled(self.log.payer()).await.ok_or_else(|| self.interruption())??;
         let is_priced = self.state().cost_usd.is_some()
             && self.session.equipment.models().all(|model| model.info().prices.is_some());
         token.map_or(Ok(()), |token| token.ensure_funds(is_priced)).map_err(spent)
@@ -42,16 +30,15 @@ impl Turn<'_> {
     pub(super) fn account(&self, position: usize) {
         let added = &self.log.entries()[position..];
         let start = added.iter().position(|entry| matches!(entry.record, Record::TurnStarted { .. }));
-        let records = || added[start.unwrap_or(0)..].iter().map(|entry| &entry.record);
-        // A subagent has charged the budget itself.
-        let own = OpenTurn::tally(records().filter(|record| !matches!(record, Record::Delegated { .. })));
-        self.budget.charge(own.cost_usd);
+        let added = &added[start.unwrap_or(0)..];
+        self.budget.charge(OpenTurn::tally(own_spend(added)).cost_usd);
         if let Some(delegation) = &self.session.equipment.delegation {
-            delegation.parent_spending.add_delegated(&self.session.info.id, &OpenTurn::tally(records()));
+            let whole = OpenTurn::tally(added.iter().map(|entry| &entry.record));
+            delegation.parent_spending.add_delegated(&self.session.info.id, &whole);
         }
     }
 }
 
-fn spent(reason: String) -> Ending {
-    Ending::new(Outcome::LimitReached, reason)
+fn spent(reason: impl ToString) -> Ending {
+    Ending::new(Outcome::LimitReached, reason.to_string())
 }

@@ -27,6 +27,7 @@ pub(super) struct Opening {
     prompt: Option<String>,
     /// What woke the session, unless a person did.
     source: Option<String>,
+    is_standing_order: bool,
     obligations: Result<Vec<Record>, ContractError>,
 }
 
@@ -68,6 +69,7 @@ impl<'a> Turn<'a> {
         let (limits, delegation) =
             (limits.or(session.equipment.limits), session.equipment.delegation.as_ref());
         let budget = delegation.map_or_else(|| Budget::new(limits, log.open_turn()), |it| it.budget.clone());
+        let is_standing_order = wake.as_ref().is_some_and(|wake| wake.is_standing_order);
         let source = delegation.map(|_| PARENT_SOURCE.to_owned()).or(wake.map(|wake| wake.source));
         let mut turn = Self {
             session,
@@ -86,12 +88,13 @@ impl<'a> Turn<'a> {
         };
         match turn.obligations_for(demands).await.map(|added| [carried, added].concat()) {
             Err(refusal) if !is_stored => Err(refusal.into()),
-            obligations => Ok((turn, Opening { prompt, source, obligations })),
+            obligations => Ok((turn, Opening { prompt, source, is_standing_order, obligations })),
         }
     }
 
     /// The records that hold the turn to the demands and tell the model so.
     pub(super) async fn obligations_for(&mut self, demands: Demands) -> Result<Vec<Record>, ContractError> {
+        self.session.equipment.secrets.ensure_none_in(&demands)?;
         let (held, started_at) = (self.state().obligations.clone(), self.state().started_at);
         let (workspace, validators) =
             (self.session.info.workspace.clone(), self.session.equipment.validators.clone());
@@ -116,7 +119,7 @@ impl<'a> Turn<'a> {
     /// Logs the turn's start. Hooks are heard first, since no model may ever see a prompt that they refuse.
     pub(super) async fn begin(
         &mut self,
-        Opening { prompt, source, obligations }: Opening,
+        Opening { prompt, source, is_standing_order, obligations }: Opening,
     ) -> Result<(), Ending> {
         let start = if self.log.entries().is_empty() { "startup" } else { "resume" };
         let greeting = match self.session.agent_type() {
@@ -166,7 +169,14 @@ impl<'a> Turn<'a> {
                 } else {
                     (Origin::User, text::defuse(&prompt))
                 };
-                records.push(Record::TurnStarted { turn, origin, source, prompt, dropped });
+                records.push(Record::TurnStarted {
+                    turn,
+                    origin,
+                    source,
+                    prompt,
+                    dropped,
+                    standing: is_standing_order,
+                });
                 records.extend(wake_up);
             }
         }

@@ -1,4 +1,4 @@
-//! The turn loop. It decides each move from the log alone, so a resumed turn needs no path of its own.
+//! The turn loop. It decides each move from the log, so a resumed turn takes the same path as a new one.
 
 mod account;
 mod answered;
@@ -22,14 +22,13 @@ use tokio_util::sync::CancellationToken;
 
 use crate::budget::Budget;
 use crate::contract::{Verification, Verifier, WriteWatch, wording};
-use crate::event::event_of;
 use crate::gate::Ticket;
 use crate::isolation::caught;
 use crate::log::{Log, NoteKind, OpenTurn, Record};
 use crate::session::Shared;
 use crate::store::StoreError;
 use crate::task::Limits;
-use crate::{Event, EventKind, HookEvent, Outcome, TaskError, TurnReport, text};
+use crate::{EventKind, HookEvent, Outcome, TaskError, TurnReport, text};
 
 /// How often a model is sent back to its deliverables.
 const MAX_CORRECTIONS: u32 = 2;
@@ -225,45 +224,6 @@ impl<'a> Turn<'a> {
     async fn notify(&mut self, texts: impl IntoIterator<Item = String>) -> Result<(), StoreError> {
         let notices = texts.into_iter().map(|text| Record::Notice { text }).collect();
         self.record(notices).await
-    }
-}
-
-impl Shared {
-    /// Stores the records, and only then reports them.
-    pub(crate) async fn record(&self, log: &mut Log, mut records: Vec<Record>) -> Result<(), StoreError> {
-        records.iter_mut().for_each(|record| self.equipment.secrets.scrub_record(record));
-        // A hidden round's binding counts on the numbers that these entries are about to get.
-        if !records.iter().any(|record| matches!(record, Record::Hidden(_))) {
-            self.equipment.spending.drain_into(&mut records);
-        }
-        let entries = log.append(records).await?;
-        self.equipment.witness.iter().for_each(|witness| witness.stored(entries));
-        self.herald
-            .announce(self.gate().store(), &self.info.id, entries, self.gate().works().labels().len())
-            .await;
-        if self.equipment.observer.is_some() {
-            entries.iter().filter_map(event_of).for_each(|event| self.observe(&event));
-        }
-        Ok(())
-    }
-
-    /// For records that no turn is there to fail for.
-    pub(crate) async fn record_or_report(&self, log: &mut Log, records: Vec<Record>) {
-        if let Err(error) = self.record(log, records).await {
-            self.emit(EventKind::Notice { text: error.to_string() });
-        }
-    }
-
-    fn emit(&self, kind: EventKind) {
-        self.equipment.witness.iter().for_each(|witness| witness.passing(&kind));
-        self.observe(&Event::passing(kind));
-    }
-
-    fn observe(&self, event: &Event) {
-        if let Some(observer) = &self.equipment.observer {
-            // An onlooker's panic has been printed already, and is no reason to lose the turn.
-            let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| observer(event)));
-        }
     }
 }
 

@@ -13,7 +13,7 @@ use super::output::{
 };
 use super::progress::Progress;
 use super::signals;
-use crate::consulting::{NO_PERSON, is_own_child};
+use crate::person::{NO_PERSON, is_own_child};
 
 use crate::{Error, StoreError};
 

@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+
 use crate::config::{Limits, Sandbox};
 use crate::models::ENDPOINT_KEY_VARIABLE;
 use crate::settings::Settings;
@@ -18,12 +20,21 @@ pub struct ModelFlags {
     /// Any endpoint; its key, if it needs one, is read from BOWLINE_API_KEY
     #[arg(long, value_name = "URL", requires = "model", help_heading = "Model")]
     base_url: Option<String>,
-    /// The API that --base-url speaks [default: chat]
-    #[arg(long, value_enum, ignore_case = true, requires = "base_url", help_heading = "Model")]
+    /// The API that --base-url speaks: OpenAI's Chat Completions or Responses, or Anthropic's Messages [default: chat]
+    #[arg(long, value_parser = api_parser(), ignore_case = true, requires = "base_url", help_heading = "Model")]
     api: Option<Api>,
     /// A model to turn to when those before it fail; repeatable
     #[arg(long, value_name = "MODEL", help_heading = "Model")]
     fallback_model: Vec<String>,
+}
+
+/// By hand, so that the public type implements no trait of clap's.
+fn api_parser() -> impl TypedValueParser<Value = Api> {
+    PossibleValuesParser::new(["chat", "responses", "messages"]).map(|name| match &*name.to_lowercase() {
+        "responses" => Api::Responses,
+        "messages" => Api::Messages,
+        _ => Api::Chat,
+    })
 }
 
 #[derive(Clone, clap::Args)]

@@ -12,6 +12,7 @@ mod doctor;
 mod eval;
 mod flags;
 mod mcp;
+mod open_files;
 mod output;
 mod plugins;
 mod progress;

@@ -12,8 +12,8 @@ use bowline_plugins::{Discovery, Plugin, Problem, Scope};
 use serde::Serialize;
 
 use super::output::{json_to_stdout, one_line, printable, to_stdout};
-use crate::consulting::is_own_child;
 use crate::extensions::Extensions;
+use crate::person::ensure_person;
 use crate::{Error, Runtime, RuntimeBuilder};
 
 #[derive(clap::Subcommand)]
@@ -69,7 +69,7 @@ pub struct Target {
 
 impl Target {
     fn folder(&self, action: &str) -> Result<PathBuf, Error> {
-        refuse_in_child(action)?;
+        ensure_person(action)?;
         let parent = if self.project {
             workspace()?.join(".bowline")
         } else {
@@ -121,16 +121,6 @@ pub async fn run(command: Command) -> Result<u8, Error> {
 
 pub(super) fn workspace() -> io::Result<PathBuf> {
     std::env::current_dir()?.canonicalize()
-}
-
-/// What runs outside the sandbox is a person's choice, never a model's or a hook's.
-pub(super) fn refuse_in_child(action: &str) -> Result<(), Error> {
-    if is_own_child() {
-        return Err(Error::Settings(format!(
-            "`{action}` is refused in a command that Bowline started; run it in your own terminal"
-        )));
-    }
-    Ok(())
 }
 
 fn list(builder: RuntimeBuilder, json: bool) -> Result<u8, Error> {

@@ -3,9 +3,8 @@
 use std::net::SocketAddr;
 
 use bowline_proxy::{Mode, Options, Policy, Proxy, ProxyError, StreamMode, Totals};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use super::{output, signals};
+use super::{open_files, output, signals};
 use crate::Error;
 use crate::config::Config;
 use crate::home::Home;
@@ -68,7 +67,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub fn run(args: Args) -> Result<u8, Error> {
     let options = Options { listen: args.listen, upstream: args.upstream, ..args.projection.options()? };
-    raise_open_files();
+    open_files::raise(OPEN_FILES);
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     runtime.block_on(async {
         let (interrupted, mode) = (signals::abort_on_interrupt()?, options.mode);
@@ -82,15 +81,6 @@ pub fn run(args: Args) -> Result<u8, Error> {
         output::to_stderr(&summary(&proxy.shutdown().await, mode));
         Ok(0)
     })
-}
-
-/// The usual soft limit of 1,024 would stop the proxy at 500 streams. It works without, so failure is fine.
-fn raise_open_files() {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = maximum.unwrap_or(OPEN_FILES).min(OPEN_FILES);
-    if current.is_some_and(|current| current < wanted) {
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
-    }
 }
 
 /// One line on what a proxy did.

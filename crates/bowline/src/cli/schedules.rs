@@ -54,7 +54,7 @@ pub struct When {
 }
 
 pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
-    crate::consulting::ensure_person("bowline schedules")?;
+    crate::person::ensure_person("bowline schedules")?;
     let store = settings.existing_store().await?;
     let schedules = Schedules::new(store.clone(), settings.secrets());
     match command {

@@ -8,11 +8,10 @@ use std::time::Duration;
 
 use bowline_gateway::http::{self, Access, Token};
 use bowline_gateway::{Hub, HubOptions};
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use super::flags::{LimitFlags, RuntimeFlags};
 use super::output::{paint, printable, text_to_stdout, to_stderr};
-use super::signals;
+use super::{open_files, signals};
 use crate::Error;
 use crate::extensions::Extensions;
 use crate::home::Home;
@@ -72,11 +71,7 @@ fn parse_host(text: &str) -> Result<String, String> {
 
 pub fn main(args: Args) -> Result<u8, Error> {
     // Each open session holds a lock file, and a connection at each end.
-    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE)
-        && let Err(error) = setrlimit(Resource::RLIMIT_NOFILE, OPEN_FILES.clamp(soft, hard), hard)
-    {
-        warn(&format!("the limit of {soft} open files could not be raised: {error}"));
-    }
+    open_files::raise(OPEN_FILES);
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let result = runtime.block_on(serve(args));
     runtime.shutdown_background();

@@ -46,7 +46,7 @@ pub enum Command {
 }
 
 pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
-    crate::consulting::ensure_person("bowline store")?;
+    crate::person::ensure_person("bowline store")?;
     match command {
         Command::Migrate { from, to } => {
             let place = |text: Option<String>| {

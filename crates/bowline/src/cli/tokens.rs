@@ -72,7 +72,7 @@ fn parse_budget(text: &str) -> Result<Budget, &'static str> {
 }
 
 pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
-    crate::consulting::ensure_person("bowline tokens")?;
+    crate::person::ensure_person("bowline tokens")?;
     let store = settings.store.open().await?;
     let tokens = store.tokens();
     match command {

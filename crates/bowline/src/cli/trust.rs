@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Write};
 use bowline_plugins::{Project, Standing};
 
 use super::output::{counted, printable, to_stdout};
-use super::plugins::{Listed, refuse_in_child, workspace};
+use super::plugins::{Listed, workspace};
 use crate::{Error, Runtime};
 
 /// How many files are listed by name.
@@ -26,7 +26,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<u8, Error> {
     if !args.dry_run {
-        refuse_in_child("bowline trust")?;
+        crate::person::ensure_person("bowline trust")?;
     }
     let places = Runtime::builder().settings()?.places(&workspace()?);
     let (mut project, folder) = (Project::find(&places), places.workspace.display());

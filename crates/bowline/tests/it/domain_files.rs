@@ -90,6 +90,20 @@ fn a_command_can_detect_and_its_fault_can_block() {
 }
 
 #[test]
+fn inputs_may_be_absent_in_part_but_not_broken_or_only_the_deliverable() {
+    let (world, provider) = (World::new(), provider([write("log.txt", "new"), done()]));
+    world.write("meta.json", "{}");
+    world.write("log.txt", "old");
+    let run = |inputs: &str| {
+        install(&world, "p/domain.toml", domain(&format!("onError = 'block'\ninputs = {inputs}"), "true"));
+        world.run(&provider, "chat", &["Do it"])
+    };
+    run("['meta.json', 'readings/[a.csv']").exits(4).says("is not a glob");
+    run("['*.txt']").exits(4).says("*.txt matches only what the task is to deliver");
+    run("['meta.json', 'readings/*.csv']").exits(0);
+}
+
+#[test]
 fn two_domains_may_choose_the_same_names_and_a_contracts_file_may_use_them() {
     let world = World::new();
     install(&world, "a/domain.toml", domain("", "true"));

@@ -125,3 +125,10 @@ fn keys_reach_no_child_log_error_or_model() {
         }
     }
 }
+
+#[test]
+fn a_check_that_holds_a_key_is_refused() {
+    let (world, provider) = (World::new(), provider([done()]));
+    let ran = world.run(&provider, "chat", &["Work", "--check", &format!("test -n {KEY}")]);
+    assert_lacks(&ran.exits(2).says("a check holds a key").stderr, KEY);
+}

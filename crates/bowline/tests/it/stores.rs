@@ -59,6 +59,10 @@ fn a_backup_is_made_during_a_turn_and_overwrites_nothing() {
     gate.open();
     Ran::after(run).exits(0);
     world.bowline(&["store", "backup", "../copy"]).exits(2).says("it exists");
+    world.bowline(&["store", "backup", "../whole"]).exits(0);
+    world.bowline(&["store", "migrate", "--to", "../whole"]).exits(0).says("There already");
+    world.bowline(&["schedules", "add", "s", "Later", "--after", "9h"]).exits(0);
+    world.bowline(&["store", "migrate", "--to", "../whole"]).exits(1).says("or a schedule");
     world.bowline(&["store", "migrate", "--from", "../typo"]).exits(2).says("there is no store");
     world.bowline(&["sessions", "list", "--store", "../typo"]).exits(2).says("there is no store");
     world.run(&provider, "chat", &["--continue", "--store", "~/../copy"]).exits(0);

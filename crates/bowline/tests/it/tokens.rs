@@ -162,6 +162,7 @@ fn a_revoked_token_loses_its_streams_and_a_rotated_one_keeps_its_sessions() {
     browser.get(&session).refused(401, "Authorization");
     ann.get(&session).refused(401, "Authorization");
     stream.text(200);
+    server.turn(&session, json!({"prompt": "Go"})).refused(409, "token_revoked");
 
     world.bowline(&["tokens", "create", "ann", "--root", "x"]).exits(2).says("rotate");
     let rotated = world.bowline(&["tokens", "rotate", "ann"]).exits(0).stdout;

@@ -7,9 +7,14 @@ use crate::conversation::*;
 
 #[test]
 fn the_tool_is_frozen() {
-    let json = [Chat, Responses, Messages].map(|dialect| Policy::V1.tool().to_json(dialect) + "\n").concat();
+    let json = [Chat, Responses, Messages]
+        .map(|dialect| bowline_context::recall_tool(Policy::V1).to_json(dialect) + "\n")
+        .concat();
     assert_eq!(json, include_str!("v1-tool.jsonl"));
-    assert_eq!(Policy::Lean.tool().to_json(Messages) + "\n", include_str!("lean-tool.jsonl"));
+    assert_eq!(
+        bowline_context::recall_tool(Policy::Lean).to_json(Messages) + "\n",
+        include_str!("lean-tool.jsonl")
+    );
 }
 
 #[test]

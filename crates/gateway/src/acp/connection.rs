@@ -221,7 +221,13 @@ impl Connection {
             }
         };
         let mut follower = Follower::new(attachment.clone(), self.takes_notices == Some(true));
-        let subscription = follower.replay().await?;
+        let subscription = match follower.replay().await {
+            Ok(subscription) => subscription,
+            Err(error) => {
+                attachment.settle_all(&error.message).await;
+                return Err(error);
+            }
+        };
         self.outbox.send(rpc::success(id, result)).await;
         follower.introduce(self.servers.is_none() && !mcp_servers.is_empty()).await;
         let follower = AbortOnDropHandle::new(tokio::spawn(follower.follow(subscription)));

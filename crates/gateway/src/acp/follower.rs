@@ -7,15 +7,13 @@ use agent_client_protocol_schema::v1::{
     SessionUpdate, UnstructuredCommandInput,
 };
 use bowline_agent::{Event, EventKind, event_of};
+use futures_util::TryStreamExt;
 
 use super::attachment::Attachment;
 use super::calls;
 use super::narrator::Narrator;
 use super::rpc::{self, refusal};
 use crate::{ApprovalEnd, PendingApproval, Subscription, Tidings, Update};
-
-/// Entries that a replay holds at a time.
-const PAGE: usize = 32;
 
 pub struct Follower {
     attachment: Arc<Attachment>,
@@ -33,19 +31,14 @@ impl Follower {
     /// Tells the whole log, and subscribes to what follows it.
     pub async fn replay(&mut self) -> Result<Subscription, Error> {
         let (attachment, mut cursor) = (self.attachment.clone(), 0);
-        loop {
-            let page =
-                attachment.hub.host().store().read(attachment.id(), cursor, PAGE).await.map_err(refusal)?;
-            for entry in &page {
-                cursor = entry.seq;
-                if let Some(event) = event_of(entry) {
-                    self.relay(&event).await;
-                }
-            }
-            if page.len() < PAGE {
-                return Ok(attachment.hub.subscribe(&attachment.info, cursor));
+        let mut entries = std::pin::pin!(attachment.hub.entries(attachment.id(), 0));
+        while let Some(entry) = entries.try_next().await.map_err(refusal)? {
+            cursor = entry.seq;
+            if let Some(event) = event_of(&entry) {
+                self.relay(&event).await;
             }
         }
+        Ok(attachment.hub.subscribe(&attachment.info, cursor))
     }
 
     /// Tells what a person should know before the first prompt.

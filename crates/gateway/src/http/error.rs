@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use bowline_agent::store::StoreError;
+use bowline_agent::store::{NoFunds, StoreError};
 
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -93,6 +93,7 @@ impl From<HubError> for ApiError {
             HubError::ShuttingDown => Self::new(StatusCode::SERVICE_UNAVAILABLE, "shutting_down", error),
             HubError::Internal(_) => Self::internal(error),
             HubError::Unreachable(_) => Self::new(StatusCode::SERVICE_UNAVAILABLE, "node_unreachable", error),
+            HubError::NoFunds(NoFunds::Revoked(_)) => Self::conflict("token_revoked", error),
             HubError::NoFunds(_) => Self::new(StatusCode::PAYMENT_REQUIRED, "budget_spent", error),
             HubError::Refused(refusal) => refusal.into(),
             HubError::Store(error) => error.into(),

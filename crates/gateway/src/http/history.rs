@@ -1,15 +1,16 @@
-//! Parts of a transcript, for a reader who does not want all of a long one.
+//! A session's stored events in pages: from the start, from the end, or only its verdicts.
 
 use axum::Json;
 use axum::extract::State;
 use bowline_agent::event_of;
 use bowline_agent::log::{Entry, Record};
-use bowline_agent::store::{Store, StoreError};
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
+use serde_json::value::{RawValue, to_raw_value};
 use utoipa::{IntoParams, ToSchema};
 
+use super::events::{Position, checked};
 use super::extract::{Query, Served};
 use super::{ApiError, shapes};
 use crate::Hub;
@@ -17,6 +18,8 @@ use crate::Hub;
 /// A page ends once it has this many events or this many bytes.
 const PAGE_EVENTS: usize = 200;
 const PAGE_BYTES: usize = 1 << 20;
+/// A page of a whole transcript ends with the event that takes it past this.
+const TRANSCRIPT_PAGE_BYTES: usize = 4 << 20;
 /// Entries read from the store at a time.
 const STRIDE: u64 = 64;
 
@@ -41,7 +44,7 @@ pub struct After {
 pub struct History {
     /// The oldest first, each with its time in `at`. A call and its result are never on different pages.
     #[schema(value_type = Vec<shapes::Event>)]
-    events: Vec<Value>,
+    events: Vec<Box<RawValue>>,
     /// If there may be earlier ones, the `before` that gets them.
     earlier: Option<u64>,
 }
@@ -50,24 +53,26 @@ pub struct History {
 pub struct Verdicts {
     /// `contracts_added`, `correction`, and each `turn_finished` that judged something.
     #[schema(value_type = Vec<shapes::Event>)]
-    events: Vec<Value>,
+    events: Vec<Box<RawValue>>,
     /// If there may be more, the `after` that gets them.
     next: Option<u64>,
 }
 
 #[derive(Default)]
 struct Page {
-    events: Vec<Value>,
+    events: Vec<Box<RawValue>>,
     bytes: usize,
 }
 
 impl Page {
-    fn add(&mut self, entry: &Entry) {
+    fn add(&mut self, entry: &Entry) -> Result<(), ApiError> {
         if let Some(mut event) = event_of(entry).map(|event| json!(event)) {
             event["at"] = json!(entry.at);
-            self.bytes += event.to_string().len();
+            let event = to_raw_value(&event).map_err(ApiError::internal)?;
+            self.bytes += event.get().len();
             self.events.push(event);
         }
+        Ok(())
     }
 
     fn is_full(&self) -> bool {
@@ -75,18 +80,33 @@ impl Page {
     }
 }
 
-/// The number of a log's last entry. Entries are numbered without gaps, so a search finds it in a few reads.
-async fn last_seq(store: &dyn Store, id: &str) -> Result<u64, StoreError> {
-    let has = async |seq: u64| store.read(id, seq - 1, 1).await.map(|found| !found.is_empty());
-    let (mut present, mut absent) = (0, STRIDE);
-    while has(absent).await? {
-        (present, absent) = (absent, absent * 2);
+#[derive(Serialize, ToSchema)]
+pub struct Transcript {
+    /// The stored events, each with its time in `at`.
+    #[schema(value_type = Vec<shapes::Event>)]
+    events: Vec<Box<RawValue>>,
+    /// If there may be more, the `after` that gets them.
+    next: Option<u64>,
+}
+
+/// Read what people have seen of a session
+#[utoipa::path(get, path = "/v1/sessions/{id}/transcript", tag = "events", params(Position),
+    responses((status = 200, description = "A page of about 4 MiB at most", body = Transcript)))]
+pub async fn get_transcript(
+    State(hub): State<Hub>,
+    Served(info): Served,
+    Query(position): Query<Position>,
+) -> Result<Json<Transcript>, ApiError> {
+    let after = checked(&hub, &info.id, position.after.unwrap_or_default(), "after").await?;
+    let mut entries = std::pin::pin!(hub.entries(&info.id, after));
+    let (mut page, mut next) = (Page::default(), None);
+    while next.is_none()
+        && let Some(entry) = entries.try_next().await?
+    {
+        page.add(&entry)?;
+        next = (page.bytes > TRANSCRIPT_PAGE_BYTES).then_some(entry.seq);
     }
-    while absent - present > 1 {
-        let middle = present.midpoint(absent);
-        *(if has(middle).await? { &mut present } else { &mut absent }) = middle;
-    }
-    Ok(present)
+    Ok(Json(Transcript { events: page.events, next }))
 }
 
 /// Read a transcript from its end
@@ -98,12 +118,12 @@ pub async fn get_history(
     Query(Before { before }): Query<Before>,
 ) -> Result<Json<History>, ApiError> {
     let store = &**hub.host().store();
-    let mut end = last_seq(store, &info.id).await?.min(before.unwrap_or(u64::MAX).saturating_sub(1));
+    let mut end = store.head(&info.id).await?.min(before.unwrap_or(u64::MAX).saturating_sub(1));
     let (mut page, mut earlier) = (Page::default(), None);
     while end > 0 && earlier.is_none() {
         let start = end.saturating_sub(STRIDE);
         for entry in store.read(&info.id, start, (end - start) as usize).await?.iter().rev() {
-            page.add(entry);
+            page.add(entry)?;
             if page.is_full() && matches!(entry.record, Record::Reply(_) | Record::TurnStarted { .. }) {
                 earlier = Some(entry.seq);
                 break;
@@ -130,7 +150,7 @@ pub async fn list_verdicts(
     {
         match &entry.record {
             Record::TurnFinished(report) if report.artifacts.is_empty() && report.checks.is_empty() => {}
-            Record::Obligations(_) | Record::Verified(_) | Record::TurnFinished(_) => page.add(&entry),
+            Record::Obligations(_) | Record::Verified(_) | Record::TurnFinished(_) => page.add(&entry)?,
             _ => {}
         }
         next = page.is_full().then_some(entry.seq);

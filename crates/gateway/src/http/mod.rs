@@ -3,6 +3,7 @@
 
 mod access;
 mod approvals;
+mod connections;
 mod consult;
 mod document;
 mod error;
@@ -32,7 +33,6 @@ use axum::extract::State;
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
 use axum::middleware::{from_fn_with_state, map_response_with_state};
 use axum::response::Response;
-use axum::serve::ListenerExt;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
 use utoipa_axum::router::OpenApiRouter;
@@ -62,7 +62,7 @@ fn private() -> OpenApiRouter<Hub> {
         .routes(routes!(turns::get_turn))
         .routes(routes!(turns::abort_turns))
         .routes(routes!(events::follow_events))
-        .routes(routes!(events::get_transcript))
+        .routes(routes!(history::get_transcript))
         .routes(routes!(history::get_history))
         .routes(routes!(history::list_verdicts))
         .routes(routes!(requests::list_requests))
@@ -141,14 +141,10 @@ pub async fn serve(
     stop: CancellationToken,
     grace: Duration,
 ) {
-    let listener = listener.tap_io(|stream| {
-        // Without it, deltas are merely a little late.
-        let _ = stream.set_nodelay(true);
-    });
     let drained = CancellationToken::new();
     let sockets = Sockets::until(drained.clone());
-    let server = axum::serve(listener, router(hub.clone(), access).layer(axum::Extension(sockets.clone())));
-    let server = tokio::spawn(server.with_graceful_shutdown(drained.clone().cancelled_owned()).into_future());
+    let router = router(hub.clone(), access).layer(axum::Extension(sockets.clone()));
+    let server = tokio::spawn(connections::accept(listener, router, drained.clone()));
     stop.cancelled().await;
     hub.shutdown(grace).await;
     drained.cancel();

@@ -138,11 +138,11 @@ async fn find(hub: &Hub, info: &SessionInfo, id: &str) -> Result<Turn, ApiError>
             _ => {}
         }
     }
-    match ticket.and_then(|ticket| serde_json::from_str::<Value>(&ticket.body).ok()) {
+    match ticket {
         _ if has_started && store.is_locked(&info.id).await? => Ok(Turn::open(id, TurnState::Running)),
         _ if has_started => Ok(Turn::open(id, TurnState::Interrupted)),
-        Some(ticket) if ticket["isAborted"] == true => {
-            Ok(Turn::finished(TurnReport::unstarted(&info.id, id)))
+        Some(ticket) if bowline_agent::is_aborted(&ticket) => {
+            Ok(Turn::finished(bowline_agent::unstarted_report(&info.id, id)))
         }
         Some(_) => Ok(Turn::open(id, TurnState::Queued)),
         None => Err(ApiError::not_found("turn", format!("this session has no turn {id:?}"))),
@@ -154,7 +154,9 @@ async fn awaited(hub: &Hub, info: &SessionInfo, id: &str, Accepted { after, subm
     let dispatch = OptionFuture::from(submission.as_ref().map(|submission| submission.settled())).await;
     let finished = match dispatch.map(|dispatch| (dispatch.report, dispatch.status)) {
         Some((Some(report), _)) => Some(Turn::finished(report)),
-        Some((None, DispatchStatus::Aborted)) => Some(Turn::finished(TurnReport::unstarted(&info.id, id))),
+        Some((None, DispatchStatus::Aborted)) => {
+            Some(Turn::finished(bowline_agent::unstarted_report(&info.id, id)))
+        }
         _ if hub.has_peers() => logged(hub, info, id, after).await,
         _ => None,
     };

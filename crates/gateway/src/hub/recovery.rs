@@ -83,6 +83,7 @@ impl Hub {
         let (mut left, mut is_full) = (Vec::new(), false);
         for id in ids {
             if shunned.has(&id) {
+                left.push(id);
                 continue;
             }
             let opening = async {
@@ -96,7 +97,7 @@ impl Hub {
                 Err(error) => {
                     is_full = matches!(error, HubError::Full(_));
                     shunned.judge(self, &id, "stored prompts", &error);
-                    left.push(id.clone());
+                    left.extend((!matches!(error, HubError::NoSession(_))).then(|| id.clone()));
                 }
             }
         }

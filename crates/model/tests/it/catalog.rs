@@ -58,7 +58,7 @@ fn limits_and_prices_are_known_overridden_or_unknown() {
         input_price = 1
         output_price = 2
     "#;
-    let usage = Usage { input: 10_000, cache_read: 100_000, cache_write: 20_000, output: 1_000 };
+    let usage = Usage::new(10_000, 100_000, 20_000, 1_000);
     for (name, limits, binds, micro_dollars) in [
         ("anthropic/claude-sonnet-5.5", (1_000_000, 128_000), true, Some(90_000)),
         ("claude-haiku-4-5-20251001", (200_000, 64_000), false, Some(50_000)),

@@ -37,7 +37,7 @@ async fn a_reply_is_the_same_however_it_is_split() {
         assert!(matches!(&reply.parts[1], Part::Text { text, .. } if text == "Läs 🌍 \"both\"\n"));
         let arguments: Vec<_> = calls(&reply).iter().map(|call| call.arguments.as_str()).collect();
         assert_eq!(arguments, [r#"{"path":"å"}"#, r#"{"path":"b"}"#]);
-        assert_eq!(reply.usage, Some(Usage { input: 7, cache_read: 100, cache_write: 0, output: 9 }));
+        assert_eq!(reply.usage, Some(Usage::new(7, 100, 0, 9)));
         assert_eq!((reply.stop, reply.model.as_deref()), (StopReason::Finished, Some("m")));
     }
 }

@@ -86,7 +86,7 @@ async fn odd_text_refusals_and_usage_are_understood() {
     let usage = json!({"prompt_tokens": 50, "prompt_cache_hit_tokens": 30, "completion_tokens": 5, "total_tokens": 70});
     let reply =
         decode(Dialect::Chat, format!("{}data: {}", chunks([]), json!({"usage": usage}))).await.unwrap();
-    assert_eq!(reply.usage, Some(Usage { input: 20, cache_read: 30, cache_write: 0, output: 20 }));
+    assert_eq!(reply.usage, Some(Usage::new(20, 30, 0, 20)));
 }
 
 #[tokio::test]

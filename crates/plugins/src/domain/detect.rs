@@ -43,15 +43,23 @@ impl Domain {
 }
 
 /// The globs that match something, and their files. They are listed now, so that none can be added later.
-fn find_inputs(workspace: &Path, globs: &[String]) -> Result<(Vec<String>, Vec<String>), HookError> {
+fn find_inputs(
+    workspace: &Path,
+    globs: &[String],
+    deliverables: &[String],
+) -> Result<(Vec<String>, Vec<String>), HookError> {
     let (mut matching, mut files, mut refusals) = (Vec::new(), Vec::new(), Vec::new());
     for glob in globs {
         match protected_files(workspace, glob) {
+            Ok(found) if found.keys().all(|file| deliverables.contains(file)) => {
+                refusals.push(format!("{glob} matches only what the task is to deliver"));
+            }
             Ok(found) => {
                 matching.push(glob.clone());
-                files.extend(found.into_keys());
+                // A deliverable must not be its own evidence.
+                files.extend(found.into_keys().filter(|file| !deliverables.contains(file)));
             }
-            Err(ContractError::Protect { cause, .. }) => refusals.push(format!("{glob} {cause}")),
+            Err(ContractError::NothingProtected(_)) => refusals.push(format!("{glob} matches no file")),
             Err(error) => return Err(HookError::new(error)),
         }
     }
@@ -81,12 +89,10 @@ impl DomainPlugin for Domain {
             return Ok(None);
         }
         let (workspace, globs) = (context.workspace().to_owned(), self.inputs.clone());
-        let found = tokio::task::spawn_blocking(move || find_inputs(&workspace, &globs)).await;
-        let (globs, mut files) = found.map_err(HookError::new)??;
-        // A deliverable must not be its own evidence.
-        files.retain(|file| {
-            self.contracts.iter().all(|(contract, _)| contract.path.trim_start_matches("./") != file)
-        });
+        let path = |(contract, _): &(Contract, _)| contract.path.trim_start_matches("./").to_owned();
+        let deliverables: Vec<_> = self.contracts.iter().map(path).collect();
+        let found = tokio::task::spawn_blocking(move || find_inputs(&workspace, &globs, &deliverables)).await;
+        let (globs, files) = found.map_err(HookError::new)??;
 
         let mut activation = globs.into_iter().fold(self.guidance.clone(), Activation::protect);
         for (contract, has_command) in self.contracts.iter().cloned() {

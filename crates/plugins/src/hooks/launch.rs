@@ -4,6 +4,7 @@ use std::path::Path;
 
 use bowline_tools::{Program, interpreter};
 
+use crate::quoting::rewrite;
 use crate::{Plugin, read_text};
 
 /// Linux passes at most 128 KiB in one argument.
@@ -31,31 +32,13 @@ pub(super) fn of_words(plugin: &Plugin, path: &str, args: &[String]) -> Program 
 /// Makes each `${CLAUDE_…}` stand for its value as one word, however it is quoted. A value that a
 /// shell could misread is never written into the line.
 fn for_shell(plugin: &Plugin, line: &str) -> String {
-    let known: Vec<_> =
-        plugin.environment().into_iter().map(|(name, value)| (format!("${{{name}}}"), value)).collect();
-    let (mut result, mut rest, mut quote, mut escaped) = (String::new(), line, None, false);
-    while let Some(letter) = rest.chars().next() {
-        if let Some((name, value)) = known.iter().find(|(name, _)| !escaped && rest.starts_with(name)) {
-            let is_plain = value.chars().all(|letter| letter.is_alphanumeric() || "/._-@".contains(letter));
-            result += &match quote {
-                _ if is_plain && !value.is_empty() => value.clone(),
-                Some('"') => name.clone(),
-                Some(_) => format!("'\"{name}\"'"),
-                None => format!("\"{name}\""),
-            };
-            rest = &rest[name.len()..];
-            continue;
-        }
-        match (std::mem::take(&mut escaped), quote, letter) {
-            (false, None | Some('"'), '\\') => escaped = true,
-            (false, None, '\'' | '"') => quote = Some(letter),
-            (false, Some(open), _) if open == letter => quote = None,
-            _ => {}
-        }
-        result.push(letter);
-        rest = &rest[letter.len_utf8()..];
-    }
-    result
+    let known = plugin.environment();
+    rewrite(line, |rest, quoting| {
+        let (name, after) = rest.strip_prefix('{')?.split_once('}')?;
+        let (_, value) = known.iter().find(|(known, _)| known == name)?;
+        let is_plain = value.chars().all(|letter| letter.is_alphanumeric() || "/._-@".contains(letter));
+        Some((if is_plain && !value.is_empty() { value.clone() } else { quoting.reference(name) }, after))
+    })
 }
 
 /// The line's words, if it is one command that needs nothing else of a shell.

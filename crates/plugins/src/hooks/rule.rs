@@ -83,6 +83,8 @@ fn path_matches(pattern: &str, written: &str, policy: &Policy) -> bool {
         _ if pattern.trim_end_matches('/').contains('/') => {
             (".", pattern.trim_start_matches("./").to_owned())
         }
+        // The folders above the workspace are no part of its files' paths.
+        _ if policy.resolve(written).starts_with(policy.resolve(".")) => (".", format!("**/{pattern}")),
         _ => ("/", format!("**/{pattern}")),
     };
     let Ok(glob) = GlobBuilder::new(glob.trim_matches('/')).literal_separator(true).build() else {

@@ -1,5 +1,7 @@
 //! Filling in arguments and variables. What is filled in is never looked at again, so it stays text.
 
+use crate::quoting::{Quoting, rewrite};
+
 /// What the placeholders of one invocation stand for.
 pub(super) struct Values<'a> {
     arguments: &'a str,
@@ -46,44 +48,21 @@ impl<'a> Values<'a> {
 
     /// The command and its environment. Values travel in the environment, and the command only names
     /// them, so the shell never parses one.
-    pub fn fill_command(&mut self, mut rest: &str) -> (String, Vec<(String, String)>) {
-        let (mut command, mut env) = (String::new(), self.variables.to_vec());
-        let mut quote = None;
-        while let Some(letter) = rest.chars().next() {
-            rest = &rest[letter.len_utf8()..];
-            if letter == '$'
-                && let Some((placeholder, after)) = self.placeholder(rest)
-            {
-                let values = match (placeholder, quote) {
-                    (Placeholder::All, None) => self.words.iter().map(String::as_str).collect(),
-                    (Placeholder::Word(index), None) if index >= self.words.len() => Vec::new(),
-                    _ => vec![self.value(placeholder)],
-                };
-                let references = values.into_iter().map(|value| {
-                    let name = format!("BOWLINE_VALUE_{}", env.len());
-                    env.push((name.clone(), value.to_owned()));
-                    match quote {
-                        None => format!("\"${{{name}}}\""),
-                        Some('"') => format!("${{{name}}}"),
-                        Some(_) => format!("'\"${{{name}}}\"'"),
-                    }
-                });
-                command += &references.collect::<Vec<_>>().join(" ");
-                rest = after;
-                continue;
-            }
-            command.push(letter);
-            match (letter, quote) {
-                ('\\', None | Some('"')) => {
-                    let (escaped, after) = rest.split_at(rest.chars().next().map_or(0, char::len_utf8));
-                    command += escaped;
-                    rest = after;
-                }
-                ('"' | '\'', None) => quote = Some(letter),
-                _ if quote == Some(letter) => quote = None,
-                _ => {}
-            }
-        }
+    pub fn fill_command(&mut self, line: &str) -> (String, Vec<(String, String)>) {
+        let mut env = self.variables.to_vec();
+        let command = rewrite(line, |rest, quoting| {
+            let (placeholder, after) = self.placeholder(rest)?;
+            let values = match (placeholder, quoting) {
+                (Placeholder::All, Quoting::Bare) => self.words.iter().map(String::as_str).collect(),
+                (Placeholder::Word(index), Quoting::Bare) if index >= self.words.len() => Vec::new(),
+                _ => vec![self.value(placeholder)],
+            };
+            let references = values.into_iter().map(|value| {
+                let name = format!("BOWLINE_VALUE_{}", env.len());
+                quoting.reference(&env.push_mut((name, value.to_owned())).0)
+            });
+            Some((references.collect::<Vec<_>>().join(" "), after))
+        });
         (command, env)
     }
 

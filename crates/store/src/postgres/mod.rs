@@ -110,6 +110,13 @@ impl Store for PostgresStore {
         found.zip(1..).map(|((seq, row), n)| decode(id, after + n, seq, row.get(1), row.get(2))).collect()
     }
 
+    async fn head(&self, id: &str) -> Result<u64, StoreError> {
+        let rows =
+            self.database.rows("SELECT head FROM bowline_sessions WHERE id = $1", &[&id.as_bytes()]).await?;
+        let head = rows.first().map(|row| row.get::<_, i64>(0).cast_unsigned());
+        head.ok_or_else(|| StoreError::NotFound(id.to_owned()))
+    }
+
     async fn lock(&self, id: &str) -> Result<Box<dyn LogWriter>, StoreError> {
         let lease = self.keeper.lease().await.map_err(|failure| self.database.error(failure))?;
         Ok(Box::new(self.claims.take(&self.database, lease, id).await?))

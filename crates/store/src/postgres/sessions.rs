@@ -16,7 +16,7 @@ use crate::{Bundle, Portable};
 pub(super) const SESSIONS: &str =
     "SELECT s.key, id, name, owner, workspace, created_at, updated_at FROM bowline_sessions s";
 /// For a session of any size.
-const IMPORT_TIME: Duration = Duration::from_secs(600);
+const COPY_TIME: Duration = Duration::from_secs(600);
 
 pub(super) fn session(row: &tokio_postgres::Row) -> Result<SessionInfo, StoreError> {
     let optional = |column| row.get::<_, Option<&[u8]>>(column).map(text);
@@ -48,7 +48,9 @@ impl Portable for PostgresStore {
                 (snapshot.query(ENTRIES, &[&key]).await?, snapshot.query(DOCUMENTS, &[&key]).await?);
             Ok::<_, Failure>(Some((found, entries, documents)))
         };
-        let read = read.await.map_err(|failure| self.database.error(failure))?;
+        let late = |_| Err(Failure::Passing(format!("it did not answer within {COPY_TIME:?}")));
+        let read = tokio::time::timeout(COPY_TIME, read).await.unwrap_or_else(late);
+        let read = read.map_err(|failure| self.database.error(failure))?;
         let (found, entries, documents) = read.ok_or_else(|| StoreError::NotFound(id.to_owned()))?;
         Ok(Bundle {
             info: session(&found)?,
@@ -87,7 +89,7 @@ impl Portable for PostgresStore {
         let head = numbers.last().copied().unwrap_or_default();
         let session: Params = &[&id.as_bytes(), &name, &owner, &workspace, &created_at, &updated_at, &head];
         let params = [session, &[&numbers, &times, &records], &[&shelves, &keys, &bodies]].concat();
-        match self.database.rows_within(IMPORT_TIME, IMPORT, &params).await {
+        match self.database.rows_within(COPY_TIME, IMPORT, &params).await {
             Err(Failure::Taken) => {
                 let is_id_taken = self.find(&id).await?.is_some();
                 Err(StoreError::NameTaken(info.name.filter(|_| !is_id_taken).unwrap_or(id)))

@@ -11,7 +11,7 @@ use super::PostgresStore;
 use super::database::Params;
 use crate::codec::{nanoseconds, path, text, timestamp};
 
-const COLUMNS: &str = "name, hash, root, budget, spent, created_at";
+pub(super) const COLUMNS: &str = "name, hash, root, budget, spent, created_at";
 
 #[async_trait]
 impl Tokens for PostgresStore {
@@ -46,7 +46,7 @@ impl Tokens for PostgresStore {
     }
 }
 
-fn token(row: &Row) -> ApiToken {
+pub(super) fn token(row: &Row) -> ApiToken {
     ApiToken {
         name: text(row.get("name")),
         hash: row.get("hash"),

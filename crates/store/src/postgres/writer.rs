@@ -7,18 +7,23 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry as Place;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bowline_agent::log::{Entry, own_cost};
-use bowline_agent::store::{LogWriter, StoreError};
-use parking_lot::{Mutex, MutexGuard};
+use bowline_agent::store::{ApiToken, LogWriter, StoreError};
+use parking_lot::Mutex;
 use tokio_postgres::Row;
 use tokio_util::sync::CancellationToken;
 
 use super::database::{Database, Params};
 use super::failure::Failure;
 use super::lease::{IS_HELD, Lease, RETRY_PAUSE};
+use super::tokens::{COLUMNS, token};
 use crate::codec::{encode_run, nanoseconds, out_of_turn};
+
+/// How long one statement is tried again while the lease lives on, as it does behind somebody's row lock.
+const MAX_INSISTENCE: Duration = Duration::from_secs(300);
 
 /// This process's claims, by session id.
 #[derive(Clone, Default)]
@@ -42,12 +47,8 @@ pub(super) struct Writer {
 }
 
 impl Claims {
-    fn all(&self) -> MutexGuard<'_, HashMap<String, Arc<Claim>>> {
-        self.0.lock()
-    }
-
     pub fn on(&self, id: &str) -> Option<Arc<Claim>> {
-        self.all().get(id).filter(|claim| claim.is_taken.load(Ordering::SeqCst)).cloned()
+        self.0.lock().get(id).filter(|claim| claim.is_taken.load(Ordering::SeqCst)).cloned()
     }
 
     pub async fn take(&self, database: &Database, lease: Arc<Lease>, id: &str) -> Result<Writer, StoreError> {
@@ -70,7 +71,7 @@ impl Claims {
             lease,
             lost,
         });
-        match self.all().entry(id.to_owned()) {
+        match self.0.lock().entry(id.to_owned()) {
             Place::Occupied(_) => return Err(StoreError::Busy(id.to_owned())),
             Place::Vacant(place) => place.insert(claim.clone()),
         };
@@ -101,7 +102,8 @@ impl Claim {
     /// Sends a statement that is safe to repeat until it is answered or the claim is lost. So the writer
     /// rides out a short outage, and never goes on in doubt about what it has written.
     pub async fn insist(&self, sql: &str, params: Params<'_>) -> Result<Vec<Row>, StoreError> {
-        while !self.is_lost() {
+        let started = Instant::now();
+        while !self.is_lost() && started.elapsed() < MAX_INSISTENCE {
             match self.lost.run_until_cancelled(self.database.try_rows(sql, params)).await {
                 Some(Err(Failure::Passing(_))) => tokio::time::sleep(RETRY_PAUSE).await,
                 Some(answer) => return answer.map_err(|failure| self.database.error(failure)),
@@ -157,6 +159,13 @@ impl LogWriter for Writer {
         }
     }
 
+    async fn payer(&self) -> Result<Option<ApiToken>, StoreError> {
+        let sql = format!(
+            "SELECT {COLUMNS} FROM bowline_tokens WHERE name = (SELECT owner FROM bowline_sessions WHERE id = $1)"
+        );
+        Ok(self.claim.insist(&sql, &[&self.claim.id.as_bytes()]).await?.first().map(token))
+    }
+
     fn lost(&self) -> CancellationToken {
         self.claim.is_lost();
         self.claim.lost.clone()
@@ -169,7 +178,7 @@ impl LogWriter for Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.claims.all().remove(&self.claim.id);
+        self.claims.0.lock().remove(&self.claim.id);
         // Without a runtime the process is ending, and its lease with it.
         if let (true, Ok(runtime)) = (self.must_release, tokio::runtime::Handle::try_current()) {
             let claim = self.claim.clone();

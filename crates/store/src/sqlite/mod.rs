@@ -15,7 +15,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bowline_agent::log::Entry;
-use bowline_agent::store::{LogWriter, SessionInfo, Shelf, Shelved, Slot, Store, StoreError, Tokens};
+use bowline_agent::store::{
+    ApiToken, LogWriter, SessionInfo, Shelf, Shelved, Slot, Store, StoreError, Tokens,
+};
 
 use self::database::{Access, Database, blocking};
 use self::failure::Failure;
@@ -104,6 +106,11 @@ impl Store for SqliteStore {
         self.database.run(Access::Read, move |db| queries::read(db, &id, after, limit)).await
     }
 
+    async fn head(&self, id: &str) -> Result<u64, StoreError> {
+        let id = id.to_owned();
+        self.database.run(Access::Read, move |db| queries::head(db, queries::key(db, &id)?)).await
+    }
+
     async fn lock(&self, id: &str) -> Result<Box<dyn LogWriter>, StoreError> {
         let lock = Arc::new(self.claim(id).await?);
         Ok(Box::new(Writer { lock, id: id.to_owned(), database: self.database.clone() }))
@@ -178,6 +185,11 @@ impl LogWriter for Writer {
         // The lock goes along, so it is held until the commit even if the caller stops waiting.
         let append = move |db: &_| queries::append(db, &id, &entries).map(|()| lock);
         self.database.run(Access::Write, append).await.map(drop)
+    }
+
+    async fn payer(&self) -> Result<Option<ApiToken>, StoreError> {
+        let id = self.id.clone();
+        self.database.run(Access::Read, move |db| tokens::payer(db, &id)).await
     }
 }
 

@@ -64,11 +64,14 @@ pub(super) fn read(db: &Connection, id: &str, after: u64, limit: usize) -> Resul
     Ok(entries)
 }
 
+pub(super) fn head(db: &Connection, key: i64) -> Result<u64, Failure> {
+    let mut query = db.prepare_cached("SELECT coalesce(max(seq), 0) FROM entries WHERE session = ?")?;
+    Ok(query.query_row([key], |row| row.get::<_, i64>(0))?.cast_unsigned())
+}
+
 pub(super) fn append(db: &Connection, id: &str, entries: &[Entry]) -> Result<(), Failure> {
     let (key, Some(last)) = (key(db, id)?, entries.last()) else { return Ok(()) };
-    let mut head = db.prepare_cached("SELECT coalesce(max(seq), 0) FROM entries WHERE session = ?")?;
-    let head: i64 = head.query_row([key], |row| row.get(0))?;
-    insert(db, key, &encode_run(id, head.cast_unsigned(), entries)?)?;
+    insert(db, key, &encode_run(id, head(db, key)?, entries)?)?;
     db.prepare_cached("UPDATE sessions SET updated_at = ? WHERE key = ?")?
         .execute([nanoseconds(last.at), key])?;
     const CHARGE: &str = "UPDATE tokens SET spent = spent + ?1

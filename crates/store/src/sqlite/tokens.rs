@@ -5,16 +5,17 @@ use std::os::unix::ffi::OsStrExt;
 use async_trait::async_trait;
 use bowline_agent::store::{ApiToken, StoreError, TokenChange, Tokens};
 use rusqlite::types::Value;
-use rusqlite::{OptionalExtension, Row, params};
+use rusqlite::{Connection, OptionalExtension, Row, params};
 
 use super::SqliteStore;
 use super::database::Access;
+use super::failure::Failure;
 use crate::codec::{nanoseconds, path, timestamp};
 
 #[async_trait]
 impl Tokens for SqliteStore {
     async fn all(&self) -> Result<Vec<ApiToken>, StoreError> {
-        let all = |db: &rusqlite::Connection| {
+        let all = |db: &Connection| {
             Ok(db
                 .prepare("SELECT * FROM tokens ORDER BY name")?
                 .query_map([], token)?
@@ -25,7 +26,7 @@ impl Tokens for SqliteStore {
 
     async fn named(&self, name: &str) -> Result<Option<ApiToken>, StoreError> {
         let name = name.to_owned();
-        let one = move |db: &rusqlite::Connection| {
+        let one = move |db: &Connection| {
             Ok(db
                 .prepare_cached("SELECT * FROM tokens WHERE name = ?")?
                 .query_row([name], token)
@@ -38,7 +39,7 @@ impl Tokens for SqliteStore {
         const ADD: &str = "INSERT INTO tokens (name, hash, root, budget, spent, created_at)
                            VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
         let ApiToken { name, hash, root, budget_usd, spent_usd, created_at } = token.clone();
-        let add = move |db: &rusqlite::Connection| {
+        let add = move |db: &Connection| {
             let root = root.as_os_str().as_bytes();
             Ok(db.execute(ADD, params![name, hash, root, budget_usd, spent_usd, nanoseconds(created_at)])?
                 > 0)
@@ -55,6 +56,11 @@ impl Tokens for SqliteStore {
         let (update, name) = (format!("UPDATE tokens SET {setting} WHERE name = ?"), name.to_owned());
         self.database.run(Access::Write, move |db| Ok(db.execute(&update, params![value, name])? > 0)).await
     }
+}
+
+pub(super) fn payer(db: &Connection, session: &str) -> Result<Option<ApiToken>, Failure> {
+    const PAYER: &str = "SELECT * FROM tokens WHERE name = (SELECT owner FROM sessions WHERE id = ?)";
+    Ok(db.prepare_cached(PAYER)?.query_row([session], token).optional()?)
 }
 
 fn token(row: &Row) -> rusqlite::Result<ApiToken> {

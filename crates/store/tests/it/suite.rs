@@ -89,6 +89,7 @@ pub async fn the_latest_session_is_listed_first(store: &dyn Store, other: &dyn S
 
 pub async fn a_log_is_read_in_pages(store: &dyn Store, other: &dyn Store) {
     let id = add(store, 5).await;
+    assert_eq!([other.head(&id).await.unwrap(), other.head(&add(store, 0).await).await.unwrap()], [5, 0]);
     assert_eq!(other.read(&id, 1, 2).await.unwrap(), entries(2..=3));
     assert_eq!(other.read(&id, 3, usize::MAX).await.unwrap(), entries(4..=5));
     for (after, limit) in [(0, 0), (5, 9), (u64::MAX, usize::MAX)] {
@@ -135,9 +136,12 @@ pub async fn an_entry_that_could_not_be_read_back_is_not_stored(store: &dyn Stor
 }
 
 pub async fn an_unknown_session_is_not_found(store: &dyn Store, _: &dyn Store) {
-    for outcome in
-        [store.read("x", 0, 1).await.map(drop), store.lock("x").await.map(drop), store.delete("x").await]
-    {
+    for outcome in [
+        store.read("x", 0, 1).await.map(drop),
+        store.head("x").await.map(drop),
+        store.lock("x").await.map(drop),
+        store.delete("x").await,
+    ] {
         assert!(matches!(outcome, Err(StoreError::NotFound(id)) if id == "x"));
     }
     assert!(!store.is_locked("x").await.unwrap());
@@ -299,6 +303,8 @@ pub async fn each_token_has_its_own_names_and_pays_for_its_own_sessions(
     for session in &sessions[..2] {
         let mut writer = store.lock(&session.id).await.unwrap();
         writer.append(&log).await.unwrap();
+        let payer = writer.payer().await.unwrap();
+        assert_eq!(payer, session.owner.as_deref().map(|name| ApiToken { spent_usd: 0.25, ..token(name) }));
         writer.release().await;
         store.delete(&session.id).await.unwrap();
     }

@@ -99,7 +99,7 @@ impl Search {
             Some(_) => return Err(failed("`output_mode` must be files_with_matches, content or count")),
         };
         let around = input.positive("-C")?.unwrap_or(0);
-        let context = |name| input.positive(name).map(|lines| lines.unwrap_or(around).min(MAX_CONTEXT_LINES));
+        let context = |name| input.count(name).map(|lines| lines.unwrap_or(around).min(MAX_CONTEXT_LINES));
         let (before, after) = (context("-B")?, context("-A")?);
         Ok(Self { regex, output, is_multiline, is_numbered: input.flag("-n", true)?, before, after })
     }

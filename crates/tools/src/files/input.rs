@@ -39,13 +39,16 @@ impl Input {
         Ok(self.field(name, "a string", Value::as_str)?.filter(|text| !text.is_empty()))
     }
 
-    /// Zero counts as left out.
-    pub fn positive(&self, name: &str) -> Result<Option<usize>, ToolError> {
-        let number = self.field(name, "a whole number, 0 or more", |value| {
+    pub fn count(&self, name: &str) -> Result<Option<usize>, ToolError> {
+        self.field(name, "a whole number, 0 or more", |value| {
             let number = value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())?;
             (number >= 0.0 && number.fract() == 0.0).then_some(number as usize)
-        })?;
-        Ok(number.filter(|&number| number > 0))
+        })
+    }
+
+    /// Zero counts as left out.
+    pub fn positive(&self, name: &str) -> Result<Option<usize>, ToolError> {
+        Ok(self.count(name)?.filter(|&number| number > 0))
     }
 
     pub fn flag(&self, name: &str, default: bool) -> Result<bool, ToolError> {

@@ -58,8 +58,8 @@ fn read(call: &Call, path: &Path) -> Result<ToolOutput, ToolError> {
 }
 
 fn folder(call: &Call, path: &Path) -> io::Result<Source<'static>> {
-    let mut names = Vec::new();
-    for entry in path.read_dir()?.take(MAX_FOLDER_ENTRIES) {
+    let (mut names, mut entries) = (Vec::new(), path.read_dir()?);
+    for entry in entries.by_ref().take(MAX_FOLDER_ENTRIES) {
         call.check_cancelled().map_err(io::Error::other)?;
         let entry = entry?;
         if call.policy.may_read(&entry.path()) == Access::Allow {
@@ -68,7 +68,7 @@ fn folder(call: &Call, path: &Path) -> io::Result<Source<'static>> {
         }
     }
     names.sort();
-    let bound = if names.len() == MAX_FOLDER_ENTRIES { "at least " } else { "" };
+    let bound = if entries.next().is_some() { "at least " } else { "" };
     let remark = format!("A folder with {bound}{} entries.", names.len());
     Ok(Source::Text(Box::new(io::Cursor::new(names.concat())), Some(remark)))
 }

@@ -171,7 +171,7 @@ fn ids<'a>(jobs: impl Iterator<Item = &'a Arc<Job>>) -> Vec<&'a str> {
 
 /// Its turn has the job's id, so that the gate lets one job wake a session only once.
 fn wake_up(id: &str, text: &str) -> InternalPrompt {
-    InternalPrompt::new("job", text).turn_id(id)
+    InternalPrompt::new("job", text).id(id)
 }
 
 /// Stores what the session's next writer must say about a job, or with `None` that there is nothing.

@@ -87,7 +87,7 @@ impl Runner for Bench {
         };
         self.ran.lock().unwrap().push(Ran { prompt, from_ms, until_ms: self.now_ms() });
         self.gate.release(&ticket.id).await.unwrap();
-        Ok(TurnReport { outcome, ..TurnReport::unstarted("session", &ticket.id) })
+        Ok(TurnReport { outcome, ..crate::unstarted_report("session", &ticket.id) })
     }
 
     async fn notify(&mut self, text: String) {
@@ -138,6 +138,10 @@ impl Store for MemoryShelf {
     }
 
     async fn read(&self, _: &str, _: u64, _: usize) -> Result<Vec<Entry>, StoreError> {
+        unreachable!()
+    }
+
+    async fn head(&self, _: &str) -> Result<u64, StoreError> {
         unreachable!()
     }
 

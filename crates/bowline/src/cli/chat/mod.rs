@@ -90,6 +90,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         return Ok(run::attend(&runtime, &workspace, name, task, display).await?.outcome.exit_code());
     }
 
+    // A turn must never wait for the screen. What can queue is one turn's events, which its log holds too.
     let (sender, news) = mpsc::unbounded_channel();
     let opener = Opener { runtime, workspace, model: None, news: sender };
     let session = opener.open(name).await?;

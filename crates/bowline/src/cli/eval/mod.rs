@@ -129,7 +129,7 @@ impl Plan {
             for step in 0..PAGES + 2 {
                 let [input, output] = [PREAMBLE_BYTES + step * (PAGE_BYTES + reply), reply]
                     .map(|bytes| (bytes / BYTES_PER_TOKEN) as u64);
-                let request = Usage { input, output, ..Usage::default() };
+                let request = Usage::new(input, 0, 0, output);
                 estimate = estimate.zip(model.cost(&request)).map(|(before, more)| before + more);
                 usage += request;
             }

@@ -14,7 +14,8 @@ use bowline_testkit::{Provider, Reply};
 use serde_json::{Value, json};
 
 use super::link::{Link, soon, stdio, text_of};
-use super::{Served, log_of};
+use super::log_of;
+use crate::serve::Server;
 use crate::support::{World, assert_has, bash, done, provider, write};
 
 const ASK: [&str; 2] = ["--permissions", "ask"];
@@ -157,7 +158,7 @@ async fn drives_turns_on_stdio() {
 #[tokio::test]
 async fn drives_turns_over_websocket() {
     let (world, provider) = (World::new(), script());
-    let server = Served::start(&world, &provider, &ASK);
+    let server = Server::start(&world, &provider, &ASK);
     let session = first_visit(&world, server.socket().await.into()).await;
     second_visit(&world, server.socket().await.into(), session).await;
 }

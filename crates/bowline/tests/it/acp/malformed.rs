@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 use tokio_tungstenite::tungstenite::Message;
 
 use super::link::{Link, Raw, prompt, stdio};
-use super::{Served, log_of};
+use super::log_of;
+use crate::serve::Server;
 use crate::support::{World, assert_has, done, provider, wait_until};
 
 const TOO_LONG: usize = (8 << 20) + 1;
@@ -55,7 +56,7 @@ async fn on_stdio() {
 async fn over_websocket() {
     let (world, gate) = (World::new(), Gate::new());
     let provider = provider([done().held_by(&gate)]);
-    let server = Served::start(&world, &provider, &[]);
+    let server = Server::start(&world, &provider, &[]);
     survives(&world, server.socket().await.into(), &gate, None).await;
 
     let mut socket = server.socket().await;
@@ -69,7 +70,7 @@ async fn over_websocket() {
 async fn a_frame_that_is_too_long_ends_its_socket_but_not_its_turn() {
     let (world, gate) = (World::new(), Gate::new());
     let provider = provider([done().held_by(&gate)]);
-    let server = Served::start(&world, &provider, &[]);
+    let server = Server::start(&world, &provider, &[]);
     let mut raw = Raw::initialized(server.socket().await).await;
     let session = raw.session(&world).await;
     raw.start("session/prompt", prompt(&session, "Go")).await;

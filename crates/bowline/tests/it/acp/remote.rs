@@ -5,7 +5,8 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use super::link::{Raw, prompt, upgrade};
-use super::{BEARER, Served, log_of};
+use super::log_of;
+use crate::serve::{Server, TOKEN};
 use crate::support::{World, assert_has, bash, done, provider, wait_until, write};
 
 #[tokio::test]
@@ -14,15 +15,16 @@ async fn the_token_host_origin_and_root_apply() {
     let outside =
         world.run_command(&provider, "chat", &["Hi", "-s", "outside"]).current_dir(world.home()).output();
     assert!(outside.unwrap().status.success());
-    let server = Served::start(&world, &provider, &[]);
-    let token = ("authorization", BEARER);
+    let server = Server::start(&world, &provider, &[]);
+    let bearer = format!("Bearer {TOKEN}");
+    let token = ("authorization", &*bearer);
     for (headers, status) in [
         (vec![], 401),
         (vec![("authorization", "Bearer wrong")], 401),
         (vec![token, ("host", "other.example")], 403),
         (vec![token, ("origin", "http://other.example")], 403),
     ] {
-        assert_eq!(upgrade(server.address(), &headers).await.err(), Some(status), "{headers:?}");
+        assert_eq!(upgrade(&server.address, &headers).await.err(), Some(status), "{headers:?}");
     }
     let mut raw = Raw::initialized(server.socket().await).await;
     std::os::unix::fs::symlink(world.home(), world.workspace().join("link")).unwrap();
@@ -37,7 +39,7 @@ async fn the_token_host_origin_and_root_apply() {
 #[tokio::test]
 async fn no_field_makes_an_internal_turn_or_starts_a_server() {
     let (world, provider) = (World::new(), provider([done()]));
-    let server = Served::start(&world, &provider, &[]);
+    let server = Server::start(&world, &provider, &[]);
     let mut raw = Raw::initialized(server.socket().await).await;
     let claims = json!({"origin": "internal", "synthetic": true, "source": "job"});
     let mut meta = claims.clone();
@@ -64,7 +66,7 @@ async fn no_field_makes_an_internal_turn_or_starts_a_server() {
 #[tokio::test]
 async fn a_caller_cannot_allow_more_than_the_server() {
     let (world, provider) = (World::new(), provider([write(".mcp.json", "{}"), done()]));
-    let server = Served::start(&world, &provider, &["--permissions", "ask"]);
+    let server = Server::start(&world, &provider, &["--permissions", "ask"]);
     let mut raw = Raw::initialized(server.socket().await).await;
     let session = raw.session(&world).await;
     raw.result("session/prompt", prompt(&session, "Go")).await;
@@ -75,7 +77,7 @@ async fn a_caller_cannot_allow_more_than_the_server() {
 #[tokio::test]
 async fn a_turn_and_its_question_outlast_their_socket() {
     let (world, provider) = (World::new(), provider([bash("touch made"), done()]));
-    let server = Served::start(&world, &provider, &["--permissions", "ask"]);
+    let server = Server::start(&world, &provider, &["--permissions", "ask"]);
     let mut first = Raw::initialized(server.socket().await).await;
     let session = first.session(&world).await;
     first.start("session/prompt", prompt(&session, "Go")).await;
@@ -107,7 +109,7 @@ async fn a_client_that_does_not_read_stalls_no_turn_and_loses_no_text() {
     script.push(done());
     let (world, provider) = (World::new(), provider(script));
     world.configure("[models.\"custom/scripted\"]\ncontext_window = 100000000\n");
-    let server = Served::start(&world, &provider, &["--context", "off"]);
+    let server = Server::start(&world, &provider, &["--context", "off"]);
     let mut raw = Raw::initialized(server.socket().await).await;
     let session = raw.session(&world).await;
     let turn = raw.start("session/prompt", prompt(&session, "Go")).await;
@@ -120,7 +122,7 @@ async fn a_client_that_does_not_read_stalls_no_turn_and_loses_no_text() {
 #[tokio::test]
 async fn shutdown_answers_the_prompt_that_it_aborts() {
     let (world, provider) = (World::new(), provider([Reply::stall()]));
-    let server = Served::start(&world, &provider, &["--drain-timeout", "1s"]);
+    let server = Server::start(&world, &provider, &["--drain-timeout", "1s"]);
     let mut raw = Raw::initialized(server.socket().await).await;
     let session = raw.session(&world).await;
     let turn = raw.start("session/prompt", prompt(&session, "Go")).await;

@@ -34,6 +34,7 @@ fn each_event_gets_its_fields() {
 
 #[test]
 fn matchers_and_rules_choose_the_calls() {
+    let above_the_workspace = format!("Write({}/)", std::env::temp_dir().file_name().unwrap().display());
     let cases = [
         ("PreToolUse", None, 5),
         ("PreToolUse *", None, 5),
@@ -45,6 +46,8 @@ fn matchers_and_rules_choose_the_calls() {
         ("PreToolUse", Some("Bash(git * origin)"), 1),
         ("PreToolUse", Some("Edit(*.rs)"), 1),
         ("PreToolUse", Some("Write(/src/**)"), 1),
+        ("PreToolUse", Some("Write(src/)"), 1),
+        ("PreToolUse", Some(&above_the_workspace), 0),
         ("PreToolUse", Some("Write"), 2),
         ("Stop ignored", None, 1),
         ("Stop", Some("Bash"), 0),

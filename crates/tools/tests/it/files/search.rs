@@ -45,6 +45,8 @@ async fn grep_shows_context_within_bounds() {
     bench.put("a", "1\nhit\n3\nhit\n5\n6\n7\nhit\n");
     let input = json!({"pattern": "hit", "output_mode": "content", "-C": 1, "-n": false});
     assert_eq!(bench.text("Grep", input).await, "a-1\na:hit\na-3\na:hit\na-5\n--\na-7\na:hit");
+    let input = json!({"pattern": "5", "output_mode": "content", "-C": 1, "-A": 0, "-n": false});
+    assert_eq!(bench.text("Grep", input).await, "a-hit\na:5");
     let text = bench.text("Grep", json!({"pattern": "hit", "output_mode": "content", "head_limit": 1})).await;
     assert!(text.starts_with("a:2:hit\n[More matches"), "{text}");
 
