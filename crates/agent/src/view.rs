@@ -18,7 +18,7 @@ pub struct View<'a> {
     pub system: Cow<'a, str>,
     pub tools: &'a [ToolSpec],
     pub items: Vec<Item<'a>>,
-    /// The entry behind each item.
+    /// The entry behind each item. Entries never change, so it stands for the item's text.
     pub seqs: Vec<u64>,
     /// The folds that the runtime has asked for.
     pub fold_at: Vec<usize>,

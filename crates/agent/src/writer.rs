@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::gate::{Past, Runner, Ticket};
 use crate::isolation::caught;
-use crate::log::{Log, Origin, Record};
+use crate::log::{Entry, Log, Origin, Record};
 use crate::session::Shared;
 use crate::turn::Turn;
 use crate::{HookEvent, TaskError, TurnReport};
@@ -20,14 +20,7 @@ pub(crate) struct Writer {
 
 impl Writer {
     pub fn past(&self) -> Past {
-        let mut past = Past { unfinished: self.unfinished(), ..Past::default() };
-        for entry in self.log.entries() {
-            if let Record::TurnStarted { turn, origin, standing, .. } = &entry.record {
-                past.started.insert(turn.clone());
-                past.chain = if *origin == Origin::User || *standing { 0 } else { past.chain + 1 };
-            }
-        }
-        past
+        Past { unfinished: self.unfinished(), ..past_turns(self.log.entries()) }
     }
 
     fn unfinished(&self) -> Option<String> {
@@ -59,6 +52,17 @@ impl Writer {
         }
         Ok(report)
     }
+}
+
+fn past_turns(entries: &[Entry]) -> Past {
+    let mut past = Past::default();
+    for entry in entries {
+        if let Record::TurnStarted { turn, origin, standing, .. } = &entry.record {
+            past.started.insert(turn.clone());
+            past.chain = if *origin == Origin::User || *standing { 0 } else { past.chain + 1 };
+        }
+    }
+    past
 }
 
 #[async_trait]
@@ -94,5 +98,22 @@ impl Runner for Writer {
             self.end().await;
         }
         self.log.release().await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_standing_order_starts_a_new_chain_in_a_reopened_session_too() {
+        let turn = |standing: bool| {
+            let at = jiff::Timestamp::UNIX_EPOCH;
+            let entry = json!({"seq": 1, "at": at, "type": "turn_started", "turn": "t", "origin": "internal", "prompt": "", "standing": standing});
+            serde_json::from_value(entry).unwrap()
+        };
+        assert_eq!(past_turns(&[false, true, true, false, false].map(turn)).chain, 2);
     }
 }

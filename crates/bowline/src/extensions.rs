@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use bowline_agent::Waker;
 use bowline_agent::subagent::Kind;
-use bowline_agent::{Shell, Waker};
 use bowline_plugins::agents::Agents;
 use bowline_plugins::hooks::{Handler, HookSet, Host};
 use bowline_plugins::{Discovery, Places, Plugin, some_of};

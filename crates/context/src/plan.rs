@@ -1,5 +1,7 @@
 //! A request's projection, and the boundary beyond which there is none.
 
+use std::sync::Arc;
+
 use bowline_wire::index::{Editor, RequestIndex, Spliced};
 use bowline_wire::relay::Output;
 use bowline_wire::{Dialect, Reply};
@@ -52,9 +54,10 @@ impl Passthrough {
 pub struct Plan {
     index: RequestIndex,
     editor: Editor,
+    body: Spliced,
     policy: Policy,
     shortened: Shortened,
-    originals: Vec<Original>,
+    originals: Arc<Vec<Original>>,
     summary: Summary,
     has_tool: bool,
     binds_thinking: bool,
@@ -90,9 +93,7 @@ impl Plan {
     /// receipt, and no tool is added. `None` if that would shorten nothing.
     pub fn for_overflow(dialect: Dialect, body: Bytes, settings: &Settings) -> Option<Self> {
         let index = read(dialect, body, settings).ok().filter(|_| settings.mode == Mode::On)?;
-        Self::build(index, settings, Reach::Overflow, &|| false)
-            .ok()
-            .filter(|plan| !plan.receipts().is_empty())
+        Self::build(index, settings, Reach::Overflow, &|| false).ok().filter(|plan| plan.receipt_count() > 0)
     }
 
     fn build(
@@ -112,6 +113,7 @@ impl Plan {
         }
         let departs = unrecallable || reach == Reach::Overflow;
 
+        entries.retain(|entry| entry.receipt.is_some());
         let (mut editor, mut shortened) = (Editor::default(), Shortened::with_capacity(entries.len()));
         for entry in entries {
             if cancelled() {
@@ -133,6 +135,7 @@ impl Plan {
         }
         let originals = settings.originals.clone();
         Ok(Self {
+            body: editor.apply(&index),
             index,
             editor,
             policy: settings.policy,
@@ -152,7 +155,7 @@ impl Plan {
 
     /// The projected request.
     pub fn body(&self) -> Spliced {
-        self.editor.apply(&self.index)
+        self.body.clone()
     }
 
     /// The projected request followed by hidden rounds, given as the dialect's items joined by commas.
@@ -174,7 +177,12 @@ impl Plan {
 
     /// The shortened texts, oldest first.
     pub fn receipts(&self) -> &[Receipt] {
-        self.shortened.receipts()
+        self.shortened.receipts(&self.index)
+    }
+
+    /// How many there are, without the work of listing them.
+    pub fn receipt_count(&self) -> usize {
+        self.shortened.len()
     }
 
     /// Each receipt, with where it stands and what the model sees there.
@@ -196,7 +204,7 @@ impl Plan {
 
     /// Whether the model sees refs that it might recall.
     pub fn invites_recall(&self) -> bool {
-        self.has_tool && !(self.receipts().is_empty() && self.originals.is_empty())
+        self.has_tool && !(self.receipt_count() == 0 && self.originals.is_empty())
     }
 
     /// Whether the model binds its thinking to all that precedes it.

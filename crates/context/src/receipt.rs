@@ -54,22 +54,26 @@ pub(crate) fn duplicate(reference: Reference, tool: &str, occurrence: usize) -> 
     format!("{OPENER}{reference} same output as {tool} call number {occurrence} above]")
 }
 
-pub(crate) fn folded(reference: Reference, bytes: usize, newlines: usize) -> String {
-    omission(reference, bytes, newlines, "")
+pub(crate) fn push_folded(out: &mut String, reference: Reference, bytes: usize, newlines: usize) {
+    push_omission(out, reference, bytes, newlines);
+    out.push(']');
 }
 
 /// The first line often says what the rest is, as the command before a here-document does.
-pub(crate) fn argument(reference: Reference, text: &str, newlines: usize) -> String {
+pub(crate) fn push_argument(out: &mut String, reference: Reference, text: &str, newlines: usize) {
     let start = text.trim_start();
     let opening = start[..start.floor_char_boundary(OPENING_BYTES)].lines().next().unwrap_or_default();
-    omission(reference, text.len(), newlines, &format!(", from: {opening}"))
+    push_omission(out, reference, text.len(), newlines);
+    out.extend([", from: ", opening, "]"]);
 }
 
-fn omission(reference: Reference, bytes: usize, newlines: usize, more: &str) -> String {
-    match newlines {
-        0 => format!("{OPENER}{reference} {bytes} bytes omitted{more}]"),
-        _ => format!("{OPENER}{reference} ~{} lines omitted{more}]", newlines + 1),
-    }
+/// Without `format!`, since every request writes all its receipts anew.
+fn push_omission(out: &mut String, reference: Reference, bytes: usize, newlines: usize) {
+    let (before, count, unit) =
+        if newlines == 0 { (" ", bytes, " bytes") } else { (" ~", newlines + 1, " lines") };
+    out.push_str(OPENER);
+    out.extend(reference.digits());
+    out.extend([before, itoa::Buffer::new().format(count), unit, " omitted"]);
 }
 
 /// Whether `text` holds the start of a receipt that is in view, or a made-up one of the same form.

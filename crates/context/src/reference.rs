@@ -1,6 +1,6 @@
 //! Refs: names for results that depend on their text alone.
 
-use std::fmt;
+use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use bowline_wire::index::spelling;
@@ -23,6 +23,10 @@ impl Reference {
         Self(XxHash3_64::oneshot(spelling) >> 4)
     }
 
+    pub(crate) fn digits(self) -> impl Iterator<Item = char> {
+        (0..DIGITS).rev().map(move |place| char::from(ALPHABET[(self.0 >> (5 * place)) as usize & 31]))
+    }
+
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let digit = |byte: u8| ALPHABET.iter().position(|&digit| digit == byte.to_ascii_lowercase());
         let text = Some(text.trim()).filter(|text| text.len() == DIGITS)?;
@@ -32,9 +36,7 @@ impl Reference {
 
 impl fmt::Display for Reference {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let digits: [u8; DIGITS] =
-            std::array::from_fn(|place| ALPHABET[(self.0 >> (5 * (DIGITS - 1 - place))) as usize & 31]);
-        out.write_str(str::from_utf8(&digits).map_err(|_| fmt::Error)?)
+        self.digits().try_for_each(|digit| out.write_char(digit))
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -65,7 +66,7 @@ pub struct Settings {
     /// The request's last text will not be in the next request, so it is no prompt.
     pub last_text_is_transient: bool,
     /// Results that have left the request but can still be recalled.
-    pub originals: Vec<Original>,
+    pub originals: Arc<Vec<Original>>,
     pub scan_budget: usize,
 }
 
@@ -81,7 +82,7 @@ impl Default for Settings {
             fold_at: Vec::new(),
             prompts_follow_results: false,
             last_text_is_transient: false,
-            originals: Vec::new(),
+            originals: Arc::default(),
             scan_budget: SCAN_BUDGET_BYTES,
         }
     }

@@ -1,6 +1,8 @@
 //! The receipts of one plan: writing them into the request, and finding what they stand for.
 
 use std::borrow::Cow;
+use std::ops::Range;
+use std::sync::OnceLock;
 
 use bowline_wire::index::{BlockKind, Editor, LongArguments, RequestIndex, ToolResult};
 
@@ -39,72 +41,98 @@ impl<'a> Source<'a> {
     }
 }
 
+/// One receipt. It holds no text of its own, since a long history has thousands.
 #[derive(Debug)]
-enum Site {
-    Result {
-        text: String,
-    },
-    /// Which of the folded calls, and which of its long strings.
-    Argument {
-        call: usize,
-        position: usize,
-    },
+struct Site {
+    reference: Reference,
+    kind: ReceiptKind,
+    original_bytes: usize,
+    block: usize,
+    call_block: usize,
+    /// Its words, in `Shortened::texts`.
+    text: Range<usize>,
+    /// For an argument: which of the folded calls, and which of its long strings.
+    argument: Option<(usize, usize)>,
 }
 
 #[derive(Debug)]
 pub(crate) struct Shortened {
-    receipts: Vec<Receipt>,
-    /// The block of each receipt, and its place there.
-    sites: Vec<(usize, Site)>,
+    sites: Vec<Site>,
+    texts: String,
     /// Each folded call, and the JSON that it now has.
     calls: Vec<(Box<LongArguments>, String)>,
+    /// Most requests are sent without anybody asking for these.
+    receipts: OnceLock<Vec<Receipt>>,
 }
 
 impl Shortened {
     pub fn with_capacity(entries: usize) -> Self {
-        Self { receipts: Vec::with_capacity(entries), sites: Vec::with_capacity(entries), calls: Vec::new() }
+        let texts = String::with_capacity(entries * receipt::LINE_BYTES);
+        Self { sites: Vec::with_capacity(entries), texts, calls: Vec::new(), receipts: OnceLock::new() }
     }
 
     /// Writes the entry's receipts, if the walk gave it any.
     pub fn add(&mut self, entry: Entry<'_>, index: &RequestIndex, rules: &Rules, editor: &mut Editor) {
-        let Some(kind) = entry.receipt else { return };
-        let tool = index.call_name(entry.call);
-        let mut note = |reference, original_bytes, shown_bytes| {
-            let (tool, call_id) = (tool.to_string(), index.call_id(entry.call).into_owned());
-            self.receipts.push(Receipt { reference, kind, tool, call_id, original_bytes, shown_bytes });
+        let Entry { receipt: Some(kind), block, call_block, .. } = entry else { return };
+        let site = |reference, original_bytes, text, argument| Site {
+            reference,
+            kind,
+            original_bytes,
+            block,
+            call_block,
+            text,
+            argument,
         };
+        let (texts, start) = (&mut self.texts, self.sites.last().map_or(0, |site| site.text.end));
         match entry.content {
             Content::Result(result) => {
                 let reference =
                     entry.reference.unwrap_or_else(|| Reference::of_spelling(&index.result_spelling(result)));
-                let text = match kind {
-                    ReceiptKind::Duplicate => receipt::duplicate(reference, &tool, entry.occurrence),
-                    ReceiptKind::Large => {
-                        receipt::large(reference, &index.result_text(result), rules.excerpt)
+                match kind {
+                    ReceiptKind::Duplicate => {
+                        *texts +=
+                            &receipt::duplicate(reference, &index.call_name(entry.call), entry.occurrence);
                     }
-                    _ => receipt::folded(reference, result.len, result.newlines),
-                };
-                editor.replace_result(result, &text);
-                note(reference, result.len, text.len());
-                self.sites.push((entry.block, Site::Result { text }));
+                    ReceiptKind::Large => {
+                        *texts += &receipt::large(reference, &index.result_text(result), rules.excerpt);
+                    }
+                    _ => receipt::push_folded(texts, reference, result.len, result.newlines),
+                }
+                editor.replace_result(result, &texts[start..]);
+                self.sites.push(site(reference, result.len, start..texts.len(), None));
             }
             Content::Arguments(long) => {
-                let mut texts = Vec::new();
+                let first = self.sites.len();
                 for (position, (bytes, newlines)) in long.sizes().enumerate() {
-                    let reference = Reference::of_spelling(&long.spelling(position));
-                    let text = texts.push_mut(receipt::argument(reference, &long.text(position), newlines));
-                    note(reference, bytes, text.len());
-                    self.sites.push((entry.block, Site::Argument { call: self.calls.len(), position }));
+                    let (reference, start) = (Reference::of_spelling(&long.spelling(position)), texts.len());
+                    receipt::push_argument(texts, reference, &long.text(position), newlines);
+                    self.sites.push(site(
+                        reference,
+                        bytes,
+                        start..texts.len(),
+                        Some((self.calls.len(), position)),
+                    ));
                 }
-                let json = long.with(texts.iter().map(String::as_str));
+                let json = long.with(self.sites[first..].iter().map(|site| &texts[site.text.clone()]));
                 editor.replace_arguments(&long, &json);
                 self.calls.push((long, json));
             }
         }
     }
 
-    pub fn receipts(&self) -> &[Receipt] {
-        &self.receipts
+    pub fn len(&self) -> usize {
+        self.sites.len()
+    }
+
+    pub fn receipts(&self, index: &RequestIndex) -> &[Receipt] {
+        let receipt = |&Site { reference, kind, original_bytes, call_block, ref text, .. }: &Site| {
+            let (tool, call_id) = match &index.blocks[call_block].kind {
+                BlockKind::Call(call) => (index.call_name(call).into(), index.call_id(call).into()),
+                _ => Default::default(),
+            };
+            Receipt { reference, kind, tool, call_id, original_bytes, shown_bytes: text.len() }
+        };
+        self.receipts.get_or_init(|| self.sites.iter().map(receipt).collect())
     }
 
     pub fn has_arguments(&self) -> bool {
@@ -113,16 +141,14 @@ impl Shortened {
 
     pub fn shown<'a>(&'a self, index: &'a RequestIndex) -> impl Iterator<Item = (&'a Receipt, Shown<'a>)> {
         let (mut counted, mut results, mut calls) = (0, 0, 0);
-        self.receipts.iter().zip(&self.sites).map(move |(receipt, (block, site))| {
-            for earlier in &index.blocks[std::mem::replace(&mut counted, *block)..*block] {
+        self.receipts(index).iter().zip(&self.sites).map(move |(receipt, site)| {
+            for earlier in &index.blocks[std::mem::replace(&mut counted, site.block)..site.block] {
                 results += usize::from(matches!(earlier.kind, BlockKind::Result(_)));
                 calls += usize::from(matches!(earlier.kind, BlockKind::Call(_)));
             }
-            let shown = match site {
-                Site::Result { text } => Shown::Result { ordinal: results, text },
-                Site::Argument { call, .. } => {
-                    Shown::Call { ordinal: calls, arguments: &self.calls[*call].1 }
-                }
+            let shown = match site.argument {
+                None => Shown::Result { ordinal: results, text: &self.texts[site.text.clone()] },
+                Some((call, _)) => Shown::Call { ordinal: calls, arguments: &self.calls[call].1 },
             };
             (receipt, shown)
         })
@@ -132,14 +158,12 @@ impl Shortened {
         &'a self,
         index: &'a RequestIndex,
     ) -> impl DoubleEndedIterator<Item = (&'a Receipt, Source<'a>)> {
-        self.receipts.iter().zip(&self.sites).filter_map(|(receipt, (block, site))| {
-            match (site, &index.blocks[*block].kind) {
-                (Site::Argument { call, position }, _) => {
-                    Some((receipt, Source::Argument(&self.calls[*call].0, *position)))
+        self.receipts(index).iter().zip(&self.sites).filter_map(|(receipt, site)| {
+            match (site.argument, &index.blocks[site.block].kind) {
+                (Some((call, position)), _) => {
+                    Some((receipt, Source::Argument(&self.calls[call].0, position)))
                 }
-                (Site::Result { .. }, BlockKind::Result(result)) => {
-                    Some((receipt, Source::Result(index, result)))
-                }
+                (None, BlockKind::Result(result)) => Some((receipt, Source::Result(index, result))),
                 _ => None,
             }
         })

@@ -17,4 +17,4 @@ pub use endpoint::Endpoint;
 pub use error::{ErrorKind, ModelError};
 pub use model::{LongContext, Model, ModelInfo, Prices};
 pub use retry::{InvalidRetryPolicy, RetryPolicy};
-pub use transport::{Response, Transport, TransportError, client_builder, is_loopback};
+pub use transport::{Response, Transport, TransportError, client_builder, detach, is_loopback};

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bowline_wire::{Fault, Frame, Framer};
 use bytes::Bytes;
 use futures_util::FutureExt;
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode, Url};
 use tokio::time::{Instant, timeout};
 
@@ -75,8 +75,18 @@ impl Transport {
         let (loopback, tls) = (is_loopback(&url), url.scheme() == "https");
         let pool = self.pools[usize::from(loopback)][usize::from(tls)].get_or_init(|| pool(loopback, tls));
         let sending = pool.clone()?.request(method, url).headers(headers).body(body).send();
-        let inner = timeout(idle, sending).await.map_err(|_| TransportError::Idle(idle))??;
+        let mut inner = timeout(idle, sending).await.map_err(|_| TransportError::Idle(idle))??;
+        detach(inner.headers_mut());
         Ok(Response { inner, idle, began: Instant::now(), peeked: None, framer: Framer::default() })
+    }
+}
+
+/// Gives each value memory of its own. As parsed, they keep a whole read buffer alive for as long as a stream lasts.
+pub fn detach(headers: &mut HeaderMap) {
+    for value in headers.values_mut() {
+        if let Ok(own) = HeaderValue::from_bytes(value.as_bytes()) {
+            *value = own;
+        }
     }
 }
 

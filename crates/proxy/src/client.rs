@@ -1,6 +1,8 @@
 //! The client's end of the recovery loop: what it is sent, and when its headers go.
 
+use std::future::poll_fn;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
 use bowline_context::{Plan, RECALL_TOOL};
@@ -12,7 +14,7 @@ use bowline_wire::{Dialect, Frame};
 use bytes::Bytes;
 use hyper::StatusCode;
 use hyper::header::{CONTENT_LENGTH, HeaderMap};
-use tokio::sync::mpsc;
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::forward::{Response, end_to_end, gateway_error, own_error, respond, whole};
@@ -24,10 +26,26 @@ pub(crate) enum Piece {
     Chunk(Bytes),
 }
 
+/// Holds one piece. Whoever takes from it also polls the loop, so a slow client makes the upstream wait.
+#[derive(Clone, Default)]
+pub(crate) struct Outlet(Arc<Mutex<Option<Piece>>>);
+
+impl Outlet {
+    pub fn take(&self) -> Option<Piece> {
+        self.0.lock().take()
+    }
+
+    /// It needs no waker: a full outlet is emptied after this poll, and whoever gets a piece asks again.
+    async fn send(&self, piece: Piece) {
+        poll_fn(|_| if self.0.lock().is_none() { Poll::Ready(()) } else { Poll::Pending }).await;
+        *self.0.lock() = Some(piece);
+    }
+}
+
 pub(crate) struct Client {
     dialect: Dialect,
     relay: Relay,
-    out: mpsc::Sender<Piece>,
+    out: Outlet,
     /// The head of the latest response that the provider accepted, and whether its body is a stream.
     status: StatusCode,
     headers: HeaderMap,
@@ -41,7 +59,7 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    pub fn new(dialect: Dialect, heartbeat: Duration, out: mpsc::Sender<Piece>) -> Self {
+    pub fn new(dialect: Dialect, heartbeat: Duration, out: Outlet) -> Self {
         Self {
             dialect,
             relay: Relay::new(dialect),
@@ -56,11 +74,6 @@ impl Client {
         }
     }
 
-    async fn send(&mut self, piece: Piece) {
-        // The receiver is only ever dropped together with the loop.
-        let _ = self.out.send(piece).await;
-    }
-
     async fn flush(&mut self) {
         let ready = self.relay.take();
         if ready.is_empty() {
@@ -68,9 +81,9 @@ impl Client {
         }
         if !std::mem::replace(&mut self.committed, true) {
             let head = Piece::Head(self.status, std::mem::take(&mut self.headers));
-            self.send(head).await;
+            self.out.send(head).await;
         }
-        self.send(Piece::Chunk(ready.into())).await;
+        self.out.send(Piece::Chunk(ready.into())).await;
         self.last_heard = Instant::now();
     }
 
@@ -91,12 +104,12 @@ impl Client {
             Err(failure) => self.failed(failure),
         };
         match response {
-            Some(response) => self.send(Piece::Whole(Box::new(response))).await,
+            Some(response) => self.out.send(Piece::Whole(Box::new(response))).await,
             None if self.committed => self.flush().await,
             None => {
                 let response =
                     respond(self.status, std::mem::take(&mut self.headers), whole(self.relay.take()));
-                self.send(Piece::Whole(Box::new(response))).await;
+                self.out.send(Piece::Whole(Box::new(response))).await;
             }
         }
     }

@@ -5,25 +5,22 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use bowline_model::TransportError;
 use bowline_model::recovery::{Recovery, Report, Upstream};
+use bowline_model::{TransportError, detach};
 use bowline_wire::Dialect;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Frame, Incoming};
 use hyper::header::{ACCEPT_ENCODING, CONTENT_LENGTH, HeaderValue};
 use hyper::{Request, StatusCode};
-use tokio::sync::mpsc;
 
 use crate::body;
-use crate::client::{Client, Piece};
+use crate::client::{Client, Outlet, Piece};
 use crate::forward::{Response, UPSTREAM_IDLE, end_to_end, own_error, respond};
 use crate::route::Purpose;
 use crate::server::Shared;
 use crate::totals::Ending;
 
-/// Chunks that may wait for a slow client before the upstream is made to wait too.
-const QUEUED_PIECES: usize = 16;
 /// Giving more back to the system would hold up a thread that serves others.
 const MAX_FREED_INLINE_BYTES: usize = 8 << 20;
 
@@ -33,11 +30,15 @@ pub(crate) async fn generate(
     purpose: Purpose,
     request: Request<Incoming>,
 ) -> Response {
-    let (head, incoming) = request.into_parts();
+    let (url, mut headers, incoming) = {
+        let (head, incoming) = request.into_parts();
+        (shared.bases.url(dialect, &head.uri), head.headers, incoming)
+    };
+    detach(&mut headers);
     let reading = async {
         let original = body::read(incoming).await?;
         Ok::<_, body::BodyError>((
-            body::decode(original.clone(), &head.headers, &shared.decoders).await?,
+            body::decode(original.clone(), &headers, &shared.decoders).await?,
             original,
         ))
     };
@@ -45,11 +46,10 @@ pub(crate) async fn generate(
         Ok(bodies) => bodies,
         Err(error) => return own_error(dialect, error.status(), &error),
     };
-    let mut headers = end_to_end(head.headers);
+    let mut headers = end_to_end(headers);
     headers.remove(CONTENT_LENGTH);
     // The reply has to be read on its way.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let url = shared.bases.url(dialect, &head.uri);
     let upstream = Upstream {
         transport: shared.transport.clone(),
         dialect,
@@ -60,7 +60,8 @@ pub(crate) async fn generate(
     };
 
     let bytes = body.len();
-    let (out, pieces) = mpsc::channel(QUEUED_PIECES);
+    let pieces = Outlet::default();
+    let out = pieces.clone();
     let work = async move {
         let mut client = Client::new(dialect, shared.heartbeat, out);
         let mut tab = Tab { shared: &shared, purpose, report: Report::default(), ending: Ending::HungUp };
@@ -116,17 +117,16 @@ impl Drop for Tab<'_> {
 /// The loop, run by whoever waits for its output. So it needs no task, and a hang-up drops it.
 struct Exchange {
     work: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
-    pieces: mpsc::Receiver<Piece>,
+    pieces: Outlet,
 }
 
 impl Exchange {
     fn poll_piece(&mut self, context: &mut Context<'_>) -> Poll<Option<Piece>> {
         self.work.take_if(|work| work.as_mut().poll(context).is_ready());
-        // Only the loop sends, and it has just arranged to be woken.
-        match self.pieces.try_recv() {
-            Ok(piece) => Poll::Ready(Some(piece)),
-            Err(_) if self.work.is_some() => Poll::Pending,
-            Err(_) => Poll::Ready(None),
+        // Without a piece, the loop has just arranged to be woken.
+        match self.pieces.take() {
+            None if self.work.is_some() => Poll::Pending,
+            piece => Poll::Ready(piece),
         }
     }
 }

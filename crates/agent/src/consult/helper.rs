@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::advice::{Advice, Answer, Code};
 use super::permission::Consent;
-use super::snapshot::{Directory, Snapshot, State};
+use super::snapshot::{Directory, Snapshot, SourceError, State};
 use crate::isolation::joined;
 use crate::store::{Shelf, Slot, StoreError, TokenChange, fresh_id};
 use crate::{Secrets, Spending, text};
@@ -168,7 +168,9 @@ impl Helper {
     async fn ensure_current(&self, snapshot: &Snapshot) -> Result<(), Answer> {
         match self.directory.snapshot(&snapshot.facts.session).await {
             Ok(now) if now.digest == snapshot.digest => Ok(()),
-            Ok(_) | Err(StoreError::NotFound(_)) => Err(stale()),
+            Ok(_) | Err(SourceError::NotFound(_) | SourceError::Store(StoreError::NotFound(_))) => {
+                Err(stale())
+            }
             Err(error) => Err(unreadable(error)),
         }
     }
@@ -296,7 +298,7 @@ fn is_model_name(name: &str) -> bool {
     name.len() <= MAX_MODEL_NAME_BYTES && name.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-fn unreadable(error: StoreError) -> Answer {
+fn unreadable(error: impl std::error::Error) -> Answer {
     Answer::unavailable(Code::InvalidSource, error.to_string())
 }
 

@@ -1,6 +1,7 @@
 //! The part of a log that summaries stand for, as text that the model can recall.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use bowline_context::{Original, Policy, Reference, foldable_arguments};
 use bowline_wire::Part;
@@ -15,7 +16,7 @@ pub struct Archive {
     through: u64,
     /// The ref of the newest transcript.
     newest: Option<Reference>,
-    pub originals: Vec<Original>,
+    pub originals: Arc<Vec<Original>>,
 }
 
 /// One thing that was said or returned.
@@ -33,9 +34,10 @@ impl Archive {
                     let transcript = Original::new(self.transcript(entries, summary.through));
                     let policy = Lens::logged(entries).next().map(|lens| lens.policy).unwrap_or_default();
                     let part = self.part(entries, summary.through);
-                    self.originals.extend(part.iter().flat_map(|entry| originals(&entry.record, policy)));
+                    Arc::make_mut(&mut self.originals)
+                        .extend(part.iter().flat_map(|entry| originals(&entry.record, policy)));
                     (self.through, self.newest) = (summary.through, Some(transcript.reference()));
-                    self.originals.push(transcript);
+                    Arc::make_mut(&mut self.originals).push(transcript);
                 }
                 _ => {}
             }

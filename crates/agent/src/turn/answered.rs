@@ -87,7 +87,7 @@ fn stats(model: &Model, mode: Mode, report: &Report, gauge: Option<Gauge>) -> Re
     RequestStats {
         canonical_bytes: report.canonical_bytes,
         projected_bytes: report.projected_bytes,
-        receipts: report.plan.as_ref().map_or(0, |plan| plan.receipts().len()),
+        receipts: report.plan.as_ref().map_or(0, |plan| plan.receipt_count()),
         folded: report.plan.as_ref().is_some_and(|plan| plan.folds_now()),
         shadow: mode == Mode::Shadow,
         restart: report.restart.map(|restart| restart.label().to_owned()),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bowline_model::recovery::Report;
 use bowline_model::{ErrorKind, Model, ModelError, Progress};
-use bowline_wire::Request;
+use bowline_wire::{Draft, Request};
 
 use super::answered::{Answered, spends};
 use super::room::{Gauge, Pressure, Relief, fold_for};
@@ -51,8 +51,9 @@ impl Turn<'_> {
             let lens = Lens::new(&self.session.equipment.projection, model, self.log.entries());
             let ask =
                 Ask { model, lens: &lens, shape: &shape, context: &context, reasoning, relief: &relief };
-            let mut report = Report::default();
-            let attempt = self.stop.run_until_cancelled(self.attempt(ask, &mut report)).await;
+            let (mut report, mut draft) = (Report::default(), std::mem::take(&mut self.asking.draft));
+            let attempt = self.stop.run_until_cancelled(self.attempt(ask, &mut draft, &mut report)).await;
+            self.asking.draft = draft;
             if let Some(Attempt::Answered(answered)) = attempt {
                 let records =
                     answered.records(self.log.entries(), model, lens, shape.delivery(context), &report);
@@ -92,11 +93,11 @@ impl Turn<'_> {
 
     /// Encodes and plans the request once, and sends it unless room must be made first. `report` holds
     /// what was billed, however this ends.
-    async fn attempt(&self, ask: Ask<'_>, report: &mut Report) -> Attempt {
+    async fn attempt(&self, ask: Ask<'_>, draft: &mut Draft, report: &mut Report) -> Attempt {
         let Ask { model, lens, shape, context, reasoning, relief } = ask;
         let (session, entries) = (self.session, self.log.entries());
         let additions = Additions { system: shape.system.as_deref(), context, reasoning };
-        let View { system, tools, items, binding, fold_at, .. } = View::new(entries, lens, additions);
+        let View { system, tools, items, seqs, binding, fold_at } = View::new(entries, lens, additions);
         let request = Request {
             system: &system,
             tools,
@@ -110,7 +111,7 @@ impl Turn<'_> {
         };
         let mut settings = lens.settings(&fold_at);
         settings.originals.clone_from(&self.asking.archive.originals);
-        let prepared = model.prepare(&request, settings).await;
+        let prepared = model.prepare_next(draft, &seqs, &request, settings).await;
 
         let gauge = Gauge::estimate(entries, model, &request, &prepared);
         let room = self.room(model, request.max_output_tokens);
@@ -119,7 +120,7 @@ impl Turn<'_> {
         let is_crowded = relief.is_crowded(gauge.tokens, room);
         let fold_waits = prepared.sent_plan().is_some_and(|plan| plan.fold_waits_for_prompt());
         if (is_crowded || fold_waits)
-            && let Some(fold) = fold_for(model, &request, &prepared, relief).await
+            && let Some(fold) = fold_for(&prepared, relief).await
         {
             return Attempt::Fold(fold);
         }
@@ -144,7 +145,7 @@ impl Turn<'_> {
         match client.generate_projected(&prepared, stream, report, &mut progress).await {
             Ok(projected) => Attempt::Answered(Box::new(Answered { projected, binding, bytes: gauge.bytes })),
             Err(error) if error.kind() == ErrorKind::ContextOverflow => {
-                let fold = fold_for(model, &request, &prepared, relief).await;
+                let fold = fold_for(&prepared, relief).await;
                 Attempt::Overflowed(pressure(fold), error)
             }
             Err(error) => Attempt::Failed(error),

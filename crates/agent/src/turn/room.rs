@@ -92,17 +92,9 @@ impl Gauge {
 }
 
 /// The fold that would shorten this request, if the step has not had one.
-pub(super) async fn fold_for(
-    model: &Model,
-    request: &Request<'_>,
-    prepared: &Prepared<'_>,
-    relief: &Relief,
-) -> Option<FoldRecord> {
+pub(super) async fn fold_for(prepared: &Prepared<'_>, relief: &Relief) -> Option<FoldRecord> {
     let step = prepared.sent_plan().filter(|plan| !relief.folded && !plan.folds_now())?.steps();
-    let mut settings = prepared.settings().clone();
-    settings.fold_at.push(step);
-    let trial = model.prepare(request, settings).await;
-    let plan = trial.sent_plan()?;
+    let plan = prepared.with_fold_at(step).await?;
     let prompt = plan.fold_waits_for_prompt().then(|| text::wrap("note", &[], FOLD_POINT));
     (plan.folds_now() || prompt.is_some()).then_some(FoldRecord { step, prompt })
 }

@@ -9,9 +9,10 @@ mod price;
 mod results;
 
 use std::borrow::Cow;
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 
 use bowline_wire::index::{BlockKind, Call, LongArguments, RequestIndex, ToolResult};
+use foldhash::HashMap;
 
 use crate::models::Model;
 use crate::policy::Rules;
@@ -37,6 +38,7 @@ pub(crate) struct Entry<'a> {
     pub block: usize,
     pub content: Content<'a>,
     pub call: &'a Call,
+    pub call_block: usize,
     /// Which call of its tool this answers or, for a duplicate, which call its source answers.
     pub occurrence: usize,
     pub receipt: Option<ReceiptKind>,
@@ -88,13 +90,14 @@ pub(crate) struct Walk<'a> {
     /// Bytes so far without and with projection, and how many of each the provider has cached.
     direct: Size,
     shown: Size,
-    /// Calls so far, by tool.
-    tools: HashMap<Cow<'a, str>, usize>,
-    /// Calls that await a result, each with its occurrence.
-    open: VecDeque<(&'a Call, usize)>,
+    /// By name.
+    tools: HashMap<Cow<'a, [u8]>, results::Tool>,
+    /// Calls that await a result.
+    open: VecDeque<results::Asked<'a>>,
     /// Lengths that more than one result has, sorted. No other result needs hashing to find duplicates.
     repeated_lengths: Vec<usize>,
-    sources: HashMap<(Cow<'a, str>, bool, Reference), usize>,
+    /// By tool number, error flag and ref.
+    sources: HashMap<(usize, bool, Reference), usize>,
     folding: fold::State,
 }
 
@@ -116,15 +119,15 @@ impl<'a> Walk<'a> {
             model,
             reach,
             budget: settings.scan_budget.saturating_sub(index.body().len()),
-            entries: Vec::new(),
+            entries: Vec::with_capacity(index.blocks.len() / 2),
             summary: Summary::default(),
             steps: Vec::new(),
             direct: Size { total: index.preamble, cached: 0 },
             shown: Size { total: index.preamble + tool, cached: 0 },
-            tools: HashMap::new(),
+            tools: HashMap::default(),
             open: VecDeque::new(),
             repeated_lengths: results::repeated_lengths(index, rules.min_duplicate),
-            sources: HashMap::new(),
+            sources: HashMap::default(),
             folding: fold::State::default(),
         }
     }

@@ -115,7 +115,7 @@ fn a_ref_outlives_compaction_only_with_its_own_text() {
     assert_eq!(ask(&compacted, &read).0, "[bowline error=not_found]");
     assert_eq!(ask(&plan(Chat, &request(Chat, &[step("read", &*text)])), &read).1, text);
 
-    let settings = Settings { originals: vec![Original::new(&*text)], ..Settings::default() };
+    let settings = Settings { originals: vec![Original::new(&*text)].into(), ..Settings::default() };
     let summarised = plan_with(Chat, &request(Chat, &reading(0)), &settings);
     assert!(summarised.invites_recall());
     assert_eq!(ask(&summarised, &read).1, text);

@@ -1,4 +1,5 @@
-//! How the document describes the core's types, which know nothing of HTTP.
+//! How the document describes the core's types, which are public and must not implement another crate's
+//! traits. A test holds real answers to these.
 #![allow(dead_code, reason = "only their schemas are used")]
 
 use utoipa::ToSchema;
@@ -35,15 +36,35 @@ pub struct Report {
     /// The model's last words.
     answer: String,
     artifacts: Vec<Artifact>,
-    #[schema(value_type = Vec<Object>)]
-    checks: (),
+    checks: Vec<Check>,
     steps: u32,
     corrections: u32,
     model: Option<String>,
     usage: Usage,
     /// Null if a price or a token count is unknown.
     cost_usd: Option<f64>,
+    /// What projection saved, if anything.
+    #[schema(nullable = false)]
+    estimated_saving: Option<Saving>,
     duration_ms: u64,
+}
+
+/// An estimate of what projection took off a turn's input bill.
+#[derive(ToSchema)]
+#[schema(rename_all = "camelCase")]
+pub struct Saving {
+    percent: u8,
+    cost_usd: Option<f64>,
+    /// Nothing was shortened, and this is what it would have saved.
+    shadow: bool,
+}
+
+/// The verdict of a plugin's check, or on the protected files.
+#[derive(ToSchema)]
+pub struct Check {
+    name: String,
+    status: Status,
+    issues: Vec<Issue>,
 }
 
 #[derive(ToSchema)]

@@ -10,7 +10,6 @@ use bowline_agent::{DispatchStatus, EventKind, TurnReport};
 use futures_util::TryStreamExt;
 use futures_util::future::OptionFuture;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::extract::{JsonBody, Params, Served};

@@ -81,7 +81,7 @@ impl<H: Host> Recovery<'_, H> {
         let body = plan.body();
         (self.report.plan, self.report.projected_bytes) = (Some(Arc::clone(&plan)), body.len());
         if self.settings.mode == Mode::Shadow
-            || !(plan.has_tool() || plan.departs() || !plan.receipts().is_empty())
+            || !(plan.has_tool() || plan.departs() || plan.receipt_count() > 0)
         {
             return self.canonical(None).await;
         }

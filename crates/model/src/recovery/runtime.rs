@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bowline_context::{Mode, Passthrough, Plan, Prices, RECALL_TOOL, Settings};
 use bowline_wire::index::Spliced;
 use bowline_wire::relay::{Exposure, Terms};
-use bowline_wire::{Delta, FaultKind, Item, Part, Replay, Reply, Request};
+use bowline_wire::{Delta, Draft, FaultKind, Item, Part, Replay, Reply, Request};
 use bytes::Bytes;
 
 use super::{Failure, Generation, Host, Recovery, Report, StreamMode, Upstream, work};
@@ -64,8 +64,11 @@ pub struct Prepared<'a> {
 }
 
 impl Prepared<'_> {
-    pub fn settings(&self) -> &Settings {
-        &self.settings
+    /// The plan that it would have with a fold at this step.
+    pub async fn with_fold_at(&self, step: usize) -> Option<Plan> {
+        let mut settings = Settings::clone(&self.settings);
+        settings.fold_at.push(step);
+        work::plan(self.model.dialect(), self.body.clone(), &Arc::new(settings)).await.ok()
     }
 
     /// The plan, unless the request goes out as it is.
@@ -141,12 +144,24 @@ impl Client {
 impl Model {
     /// Encodes and plans a request. The model's entry in the catalog says whether it binds thinking and,
     /// unless `settings` do, what its cache costs.
-    pub async fn prepare<'a>(&'a self, request: &'a Request<'a>, mut settings: Settings) -> Prepared<'a> {
+    pub async fn prepare<'a>(&'a self, request: &'a Request<'a>, settings: Settings) -> Prepared<'a> {
+        self.prepare_next(&mut Draft::default(), &[], request, settings).await
+    }
+
+    /// The same for one of a series, with the stamps that [`Draft::encode`] takes.
+    pub async fn prepare_next<'a>(
+        &'a self,
+        draft: &mut Draft,
+        stamps: &[u64],
+        request: &'a Request<'a>,
+        mut settings: Settings,
+    ) -> Prepared<'a> {
         settings.binds_thinking = Some(self.info().binds_thinking);
         if let Some(prices) = self.cache_prices() {
             settings.prices.entry(String::new()).or_insert(prices);
         }
-        let (settings, body) = (Arc::new(settings_for(request, settings)), Bytes::from(self.encode(request)));
+        let (settings, body) =
+            (Arc::new(settings_for(request, settings)), draft.encode(request, stamps, &self.0.target));
         let planned = work::plan(self.dialect(), body.clone(), &settings).await.map(Arc::new);
         Prepared { model: self, request, settings, body, planned }
     }

@@ -1,6 +1,6 @@
 //! The prompt of a Chat Completions request.
 
-use super::history::{Call, History, Outcome, Piece, non_blank};
+use super::history::{Call, Exchange, Outcome, Piece, non_blank};
 use super::tool_fields;
 use super::writer::Writer;
 use crate::{Quirk, Reasoning, Request, Target};
@@ -8,7 +8,7 @@ use crate::{Quirk, Reasoning, Request, Target};
 /// What Gemini documents for calls that it did not make itself.
 const PLACEHOLDER_SIGNATURE: &str = r#"{"google":{"thought_signature":"skip_thought_signature_validator"}}"#;
 
-pub(super) fn write(out: &mut Writer, request: &Request<'_>, history: &History<'_>, target: &Target) {
+pub(super) fn head(out: &mut Writer, request: &Request<'_>, target: &Target) {
     if !request.tools.is_empty() {
         out.key("tools").array(|out| {
             for tool in request.tools {
@@ -18,35 +18,31 @@ pub(super) fn write(out: &mut Writer, request: &Request<'_>, history: &History<'
             }
         });
     }
-    out.key("messages").array(|out| {
-        if let Some(system) = non_blank(request.system) {
-            out.message("system", |out| content(out, system, target.has(Quirk::CacheMarkers)));
-        }
-        for exchange in &history.exchanges {
-            for (outcome, marked) in exchange.marked_results() {
-                out.message("tool", |out| {
-                    content(out.field("tool_call_id", &outcome.id), &outcome.text, marked)
-                });
-            }
-            images(out, &exchange.results);
-            for (text, marked) in exchange.marked_texts() {
-                out.message("user", |out| content(out, text, marked));
-            }
-            if !exchange.output.is_empty() {
-                out.message("assistant", |out| assistant(out, &exchange.output, target));
-            }
-        }
-        if let Some(trailing) = history.trailing {
-            out.message("user", |out| content(out, trailing, false));
-        }
-    });
+    out.open_history("messages");
+    if let Some(system) = non_blank(request.system) {
+        out.message("system", |out| content(out, system, target.has(Quirk::CacheMarkers)));
+    }
+}
+
+pub(super) fn input(out: &mut Writer, exchange: &Exchange<'_>) {
+    for (outcome, marked) in exchange.marked_results() {
+        out.message("tool", |out| content(out.text("tool_call_id", &outcome.id), &outcome.text, marked));
+    }
+    images(out, &exchange.results);
+    for (text, marked) in exchange.marked_texts() {
+        out.message("user", |out| content(out, text, marked));
+    }
+}
+
+pub(super) fn output(out: &mut Writer, pieces: &[Piece<'_>], target: &Target) {
+    out.message("assistant", |out| assistant(out, pieces, target));
 }
 
 fn content(out: &mut Writer, text: &str, marked: bool) {
     if marked {
         out.key("content").array(|out| out.text_block(text, true));
     } else {
-        out.field("content", text);
+        out.text("content", text);
     }
 }
 
@@ -81,7 +77,7 @@ fn assistant(out: &mut Writer, pieces: &[Piece<'_>], target: &Target) {
     }
     match texts[..] {
         [] => out.field("content", &()),
-        [text] => out.field("content", text),
+        [text] => out.text("content", text),
         _ => out.field("content", &texts.join("\n\n")),
     };
     reasoning(out, thought, target);
@@ -102,7 +98,7 @@ fn reasoning(out: &mut Writer, reasoning: Option<&Reasoning>, target: &Target) {
         out.field("reasoning_details", details);
     }
     if target.has(Quirk::ReasoningContent) {
-        out.field("reasoning_content", text);
+        out.text("reasoning_content", text);
     } else if details.is_none()
         && let Some(field @ ("reasoning" | "reasoning_content")) =
             reasoning.and_then(|r| r.native["field"].as_str())
@@ -113,8 +109,8 @@ fn reasoning(out: &mut Writer, reasoning: Option<&Reasoning>, target: &Target) {
 
 fn tool_call(out: &mut Writer, call: &Call<'_>, needs_signature: bool) {
     out.typed("function", |out| {
-        out.field("id", &call.id).key("function").object(|out| {
-            out.field("name", &call.name).field("arguments", &call.arguments);
+        out.text("id", &call.id).key("function").object(|out| {
+            out.text("name", &call.name).text("arguments", &call.arguments);
         });
         match call.native.and_then(|native| native.get("extra_content")) {
             Some(extra) => out.key("extra_content").value(extra),

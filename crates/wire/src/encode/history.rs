@@ -18,6 +18,9 @@ const NO_OUTPUT: &str = "(no output)";
 const NO_VISION: &str = "[An image is left out: this model cannot see images.]";
 /// The shortest limit among the dialects, which is Chat's.
 const MAX_ID_LENGTH: usize = 40;
+/// The last marker writes this request's entry. The one before it stands exactly where the previous
+/// request wrote, so that entry is found however many blocks have come since.
+pub(super) const MARKED_EXCHANGES: usize = 2;
 
 /// What the model is told, and what it then said. Only the last exchange has no `output`.
 #[derive(Default)]
@@ -27,7 +30,11 @@ pub(super) struct Exchange<'a> {
     pub texts: Vec<Cow<'a, str>>,
     /// Whether a cache marker goes on the last of the results and texts.
     marked: bool,
+    /// Follows the texts, for this request only.
+    trailing: Option<&'a str>,
     pub output: Vec<Piece<'a>>,
+    /// The item that `output` is of.
+    pub reply: usize,
 }
 
 impl Exchange<'_> {
@@ -38,7 +45,8 @@ impl Exchange<'_> {
 
     /// The texts, each with whether it carries the cache marker.
     pub fn marked_texts(&self) -> impl Iterator<Item = (&str, bool)> {
-        mark_last(&self.texts, self.marked).map(|(text, marked)| (&**text, marked))
+        let texts = mark_last(&self.texts, self.marked).map(|(text, marked)| (&**text, marked));
+        texts.chain(self.trailing.map(|text| (text, false)))
     }
 
     fn has_input(&self) -> bool {
@@ -65,6 +73,12 @@ pub(super) enum Piece<'a> {
     Call(Call<'a>),
 }
 
+impl<'a> Piece<'a> {
+    pub fn call(&self) -> Option<&Call<'a>> {
+        if let Self::Call(call) = self { Some(call) } else { None }
+    }
+}
+
 pub(super) struct Call<'a> {
     pub id: Cow<'a, str>,
     pub name: Cow<'a, str>,
@@ -74,53 +88,61 @@ pub(super) struct Call<'a> {
     written_id: &'a str,
 }
 
-pub(super) struct History<'a> {
-    pub exchanges: Vec<Exchange<'a>>,
-    pub trailing: Option<&'a str>,
+/// The call ids that are taken.
+struct Ids<'a, 'e> {
+    earlier: &'e HashSet<String>,
+    new: HashSet<Cow<'a, str>>,
 }
 
-impl<'a> History<'a> {
-    pub fn new(request: &Request<'a>, target: &Target) -> Self {
-        let mut exchanges = Vec::new();
-        let mut open = Exchange::default();
-        let mut ids = HashSet::new();
-        for item in &request.items {
-            match *item {
-                Item::User(text) => open.texts.extend(non_blank(text).map(Cow::Borrowed)),
-                Item::ToolResult { call_id, text, images, is_error } => {
-                    match open.results.iter_mut().find(|result| result.awaits == Some(call_id)) {
-                        Some(result) => result.answer(text, images, is_error, target),
-                        None => open.texts.push(format!("Result of tool call {call_id}:\n{text}").into()),
-                    }
+impl<'a> Ids<'a, '_> {
+    fn take(&mut self, id: Cow<'a, str>) -> bool {
+        !self.earlier.contains(&*id) && self.new.insert(id)
+    }
+}
+
+/// The exchanges of the items from `first` on, after calls that have taken the `earlier` ids.
+pub(super) fn exchanges<'a>(
+    request: &Request<'a>,
+    target: &Target,
+    first: usize,
+    earlier: &HashSet<String>,
+) -> Vec<Exchange<'a>> {
+    let mut exchanges = Vec::new();
+    let mut open = Exchange::default();
+    let mut ids = Ids { earlier, new: HashSet::new() };
+    for (position, item) in request.items.iter().enumerate().skip(first) {
+        match *item {
+            Item::User(text) => open.texts.extend(non_blank(text).map(Cow::Borrowed)),
+            Item::ToolResult { call_id, text, images, is_error } => {
+                match open.results.iter_mut().find(|result| result.awaits == Some(call_id)) {
+                    Some(result) => result.answer(text, images, is_error, target),
+                    None => open.texts.push(format!("Result of tool call {call_id}:\n{text}").into()),
                 }
-                Item::Assistant { parts, reasoning } => {
-                    open.output = pieces(parts, reasoning, target.dialect, &mut ids);
-                    if !open.output.is_empty() {
-                        let results = open.output.iter().filter_map(Outcome::awaiting).collect();
-                        exchanges
-                            .push(std::mem::replace(&mut open, Exchange { results, ..Exchange::default() }));
-                    }
+            }
+            Item::Assistant { parts, reasoning } => {
+                (open.output, open.reply) = (pieces(parts, reasoning, target.dialect, &mut ids), position);
+                if !open.output.is_empty() {
+                    let results = open.output.iter().filter_map(Outcome::awaiting).collect();
+                    exchanges.push(std::mem::replace(&mut open, Exchange { results, ..Exchange::default() }));
                 }
             }
         }
-        let trailing = request.trailing.and_then(non_blank);
-        let trailing_alone = exchanges.is_empty() && trailing.is_some();
-        exchanges.push(open);
-        for exchange in exchanges.iter_mut().filter(|exchange| !trailing_alone && !exchange.has_input()) {
-            exchange.texts.push(CONTINUE.into());
-        }
-        // The last marker writes this request's entry. The one before it stands exactly where the previous
-        // request wrote, so that entry is found however many blocks have come since.
-        for exchange in exchanges.iter_mut().rev().take(2) {
-            exchange.marked = target.has(Quirk::CacheMarkers);
-        }
-        Self { exchanges, trailing }
     }
+    open.trailing = request.trailing.and_then(non_blank);
+    let trailing_alone = exchanges.is_empty() && open.trailing.is_some();
+    exchanges.push(open);
+    for exchange in exchanges.iter_mut().filter(|exchange| !trailing_alone && !exchange.has_input()) {
+        exchange.texts.push(CONTINUE.into());
+    }
+    for exchange in exchanges.iter_mut().rev().take(MARKED_EXCHANGES) {
+        exchange.marked = target.has(Quirk::CacheMarkers);
+    }
+    exchanges
 }
 
 impl<'a> Outcome<'a> {
     fn awaiting(piece: &Piece<'a>) -> Option<Self> {
-        let Piece::Call(call) = piece else { return None };
+        let call = piece.call()?;
         let awaits = Some(call.written_id);
         Some(Self { id: call.id.clone(), text: NO_RESULT.into(), images: &[], is_error: true, awaits })
     }
@@ -141,12 +163,7 @@ pub(super) fn non_blank(text: &str) -> Option<&str> {
     (!text.trim_start().is_empty()).then_some(text)
 }
 
-fn pieces<'a>(
-    parts: &'a [Part],
-    replay: Replay,
-    dialect: Dialect,
-    ids: &mut HashSet<Cow<'a, str>>,
-) -> Vec<Piece<'a>> {
+fn pieces<'a>(parts: &'a [Part], replay: Replay, dialect: Dialect, ids: &mut Ids<'a, '_>) -> Vec<Piece<'a>> {
     let piece = |part: &'a Part| match part {
         Part::Text { text, native } => Some(Piece::Text {
             text: non_blank(text)?,
@@ -164,12 +181,12 @@ fn pieces<'a>(
 }
 
 impl<'a> Call<'a> {
-    fn new(call: &'a ToolCall, replay: Replay, dialect: Dialect, ids: &mut HashSet<Cow<'a, str>>) -> Self {
+    fn new(call: &'a ToolCall, replay: Replay, dialect: Dialect, ids: &mut Ids<'a, '_>) -> Self {
         // Some models read meaning into their own ids, so those stay as they are where the dialect allows.
         let own = replay != Replay::Foreign && dialect != Dialect::Messages && !call.id.is_empty();
         let mut id = if own { Cow::Borrowed(call.id.as_str()) } else { identifier(&call.id, MAX_ID_LENGTH) };
-        let mut serial = ids.len();
-        while !ids.insert(id.clone()) {
+        let mut serial = ids.earlier.len() + ids.new.len();
+        while !ids.take(id.clone()) {
             id = format!("{}_{serial}", identifier(&call.id, MAX_ID_LENGTH - 12)).into();
             serial += 1;
         }

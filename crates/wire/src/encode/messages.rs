@@ -1,11 +1,11 @@
 //! The prompt of a Messages request.
 
-use super::history::{History, Outcome, Piece, mark_last, non_blank};
+use super::history::{Exchange, Outcome, Piece, mark_last, non_blank};
 use super::tool_fields;
 use super::writer::Writer;
 use crate::{Quirk, Request, Target};
 
-pub(super) fn write(out: &mut Writer, request: &Request<'_>, history: &History<'_>, target: &Target) {
+pub(super) fn head(out: &mut Writer, request: &Request<'_>, target: &Target) {
     let markers = target.has(Quirk::CacheMarkers);
     let system = non_blank(request.system);
     if !request.tools.is_empty() {
@@ -21,20 +21,18 @@ pub(super) fn write(out: &mut Writer, request: &Request<'_>, history: &History<'
     if let Some(system) = system {
         out.key("system").array(|out| out.text_block(system, markers));
     }
-    out.key("messages").array(|out| {
-        for exchange in &history.exchanges {
-            message(out, "user", |out| {
-                exchange.marked_results().for_each(|(outcome, marked)| result(out, outcome, marked));
-                exchange.marked_texts().for_each(|(text, marked)| out.text_block(text, marked));
-                if let Some(trailing) = history.trailing.filter(|_| exchange.output.is_empty()) {
-                    out.text_block(trailing, false);
-                }
-            });
-            if !exchange.output.is_empty() {
-                message(out, "assistant", |out| exchange.output.iter().for_each(|piece| block(out, piece)));
-            }
-        }
+    out.open_history("messages");
+}
+
+pub(super) fn input(out: &mut Writer, exchange: &Exchange<'_>) {
+    message(out, "user", |out| {
+        exchange.marked_results().for_each(|(outcome, marked)| result(out, outcome, marked));
+        exchange.marked_texts().for_each(|(text, marked)| out.text_block(text, marked));
     });
+}
+
+pub(super) fn output(out: &mut Writer, pieces: &[Piece<'_>]) {
+    message(out, "assistant", |out| pieces.iter().for_each(|piece| block(out, piece)));
 }
 
 fn message(out: &mut Writer, role: &str, blocks: impl FnOnce(&mut Writer)) {
@@ -43,9 +41,9 @@ fn message(out: &mut Writer, role: &str, blocks: impl FnOnce(&mut Writer)) {
 
 fn result(out: &mut Writer, outcome: &Outcome<'_>, marked: bool) {
     out.typed("tool_result", |out| {
-        out.field("tool_use_id", &outcome.id).key("content");
+        out.text("tool_use_id", &outcome.id).key("content");
         if outcome.images.is_empty() {
-            out.value(&outcome.text);
+            out.string(&outcome.text);
         } else {
             out.array(|out| {
                 out.text_block(&outcome.text, false);
@@ -70,7 +68,7 @@ fn block(out: &mut Writer, piece: &Piece<'_>) {
         Piece::Text { text, .. } => out.text_block(text, false),
         Piece::Reasoning(reasoning) => out.value(&reasoning.native),
         Piece::Call(call) => out.typed("tool_use", |out| {
-            out.field("id", &call.id).field("name", &call.name).key("input").raw(&call.arguments);
+            out.text("id", &call.id).text("name", &call.name).key("input").raw(&call.arguments);
         }),
     }
 }

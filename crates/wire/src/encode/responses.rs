@@ -2,12 +2,12 @@
 
 use serde_json::Value;
 
-use super::history::{History, Outcome, Piece, mark_last, non_blank};
+use super::history::{Exchange, Outcome, Piece, mark_last, non_blank};
 use super::tool_fields;
 use super::writer::Writer;
 use crate::{Quirk, Reasoning, Request, Target};
 
-pub(super) fn write(out: &mut Writer, request: &Request<'_>, history: &History<'_>, target: &Target) {
+pub(super) fn head(out: &mut Writer, request: &Request<'_>) {
     if !request.tools.is_empty() {
         out.key("tools").array(|out| {
             for tool in request.tools {
@@ -17,18 +17,14 @@ pub(super) fn write(out: &mut Writer, request: &Request<'_>, history: &History<'
         });
     }
     if let Some(system) = non_blank(request.system) {
-        out.field("instructions", system);
+        out.text("instructions", system);
     }
-    out.key("input").array(|out| {
-        for exchange in &history.exchanges {
-            exchange.marked_results().for_each(|(outcome, marked)| result(out, outcome, marked, target));
-            exchange.marked_texts().for_each(|(text, marked)| user(out, text, marked));
-            output(out, &exchange.output);
-        }
-        if let Some(trailing) = history.trailing {
-            user(out, trailing, false);
-        }
-    });
+    out.open_history("input");
+}
+
+pub(super) fn input(out: &mut Writer, exchange: &Exchange<'_>, target: &Target) {
+    exchange.marked_results().for_each(|(outcome, marked)| result(out, outcome, marked, target));
+    exchange.marked_texts().for_each(|(text, marked)| user(out, text, marked));
 }
 
 fn breakpoint(out: &mut Writer, marked: bool) {
@@ -38,27 +34,27 @@ fn breakpoint(out: &mut Writer, marked: bool) {
 }
 
 fn input_text(out: &mut Writer, text: &str, marked: bool) {
-    out.typed("input_text", |out| breakpoint(out.field("text", text), marked));
+    out.typed("input_text", |out| breakpoint(out.text("text", text), marked));
 }
 
 fn user(out: &mut Writer, text: &str, marked: bool) {
     out.typed("message", |out| {
-        out.field("role", "user").key("content").array(|out| input_text(out, text, marked))
+        out.text("role", "user").key("content").array(|out| input_text(out, text, marked))
     });
 }
 
 fn result(out: &mut Writer, outcome: &Outcome<'_>, marked: bool, target: &Target) {
     out.typed("function_call_output", |out| {
-        out.field("call_id", &outcome.id).key("output");
+        out.text("call_id", &outcome.id).key("output");
         // A result keeps its form when the breakpoint moves on.
         if outcome.images.is_empty() && !target.has(Quirk::CacheMarkers) {
-            return out.value(&outcome.text);
+            return out.string(&outcome.text);
         }
         out.array(|out| {
             input_text(out, &outcome.text, marked && outcome.images.is_empty());
             for (image, marked) in mark_last(outcome.images, marked) {
                 out.typed("input_image", |out| {
-                    out.field("detail", "auto").key("image_url").data_url(image);
+                    out.text("detail", "auto").key("image_url").data_url(image);
                     breakpoint(out, marked);
                 });
             }
@@ -71,7 +67,7 @@ fn is_self_contained(reasoning: &Reasoning) -> bool {
     reasoning.native["encrypted_content"].is_string() || reasoning.native["content"].get(0).is_some()
 }
 
-fn output(out: &mut Writer, pieces: &[Piece<'_>]) {
+pub(super) fn output(out: &mut Writer, pieces: &[Piece<'_>]) {
     // An item's id ties it to the reasoning before it, so the two are sent together or not at all.
     let mut after_reasoning = false;
     let copy = |out: &mut Writer, native: Option<&Value>, key: &str| {
@@ -90,13 +86,13 @@ fn output(out: &mut Writer, pieces: &[Piece<'_>]) {
             Piece::Text { text, native } => out.typed("message", |out| {
                 copy(out, native.filter(|_| after_reasoning), "id");
                 copy(out, *native, "phase");
-                out.field("role", "assistant").field("status", "completed").key("content").array(|out| {
-                    out.typed("output_text", |out| out.field("text", text).key("annotations").raw("[]"));
+                out.text("role", "assistant").text("status", "completed").key("content").array(|out| {
+                    out.typed("output_text", |out| out.text("text", text).key("annotations").raw("[]"));
                 });
             }),
             Piece::Call(call) => out.typed("function_call", |out| {
                 copy(out, call.native.filter(|_| after_reasoning), "id");
-                out.field("call_id", &call.id).field("name", &call.name).field("arguments", &call.arguments);
+                out.text("call_id", &call.id).text("name", &call.name).text("arguments", &call.arguments);
             }),
         }
     }

@@ -3,18 +3,11 @@
 use serde::Serialize;
 
 use crate::Image;
+use crate::escape::push_quoted;
 
-pub(super) struct Writer(Vec<u8>);
+pub(super) struct Writer(pub Vec<u8>);
 
 impl Writer {
-    pub fn with_capacity(bytes: usize) -> Self {
-        Self(Vec::with_capacity(bytes))
-    }
-
-    pub fn finish(self) -> Vec<u8> {
-        self.0
-    }
-
     fn separate(&mut self) {
         if !matches!(self.0.last(), None | Some(b'{' | b'[' | b':')) {
             self.0.push(b',');
@@ -27,6 +20,11 @@ impl Writer {
         let _ = serde_json::to_writer(&mut self.0, value);
     }
 
+    pub fn string(&mut self, text: &str) {
+        self.separate();
+        push_quoted(&mut self.0, text);
+    }
+
     /// Writes text that is known to be valid JSON.
     pub fn raw(&mut self, json: &str) {
         self.separate();
@@ -34,7 +32,7 @@ impl Writer {
     }
 
     pub fn key(&mut self, key: &str) -> &mut Self {
-        self.value(key);
+        self.string(key);
         self.0.push(b':');
         self
     }
@@ -44,22 +42,32 @@ impl Writer {
         self
     }
 
+    pub fn text(&mut self, key: &str, text: &str) -> &mut Self {
+        self.key(key).string(text);
+        self
+    }
+
     pub fn object(&mut self, fields: impl FnOnce(&mut Self)) {
         self.enclose(*b"{}", fields);
     }
 
     /// An object whose first field is its `type`.
     pub fn typed(&mut self, kind: &str, fields: impl FnOnce(&mut Self)) {
-        self.object(|out| fields(out.field("type", kind)));
+        self.object(|out| fields(out.text("type", kind)));
     }
 
     /// An object whose first field is its `role`.
     pub fn message(&mut self, role: &str, fields: impl FnOnce(&mut Self)) {
-        self.object(|out| fields(out.field("role", role)));
+        self.object(|out| fields(out.text("role", role)));
     }
 
     pub fn array(&mut self, elements: impl FnOnce(&mut Self)) {
         self.enclose(*b"[]", elements);
+    }
+
+    /// Begins the history's array. It is the body's last field, so that a later request can add to it.
+    pub fn open_history(&mut self, key: &str) {
+        self.key(key).0.push(b'[');
     }
 
     fn enclose(&mut self, [open, close]: [u8; 2], inside: impl FnOnce(&mut Self)) {
@@ -81,6 +89,6 @@ impl Writer {
     }
 
     pub fn text_block(&mut self, text: &str, marked: bool) {
-        self.typed("text", |out| out.field("text", text).cache_control(marked));
+        self.typed("text", |out| out.text("text", text).cache_control(marked));
     }
 }

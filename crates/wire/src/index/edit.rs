@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::text::quote;
 use super::{LongArguments, MarkSite, MarkerPlace, RequestIndex, Spliced, ToolResult};
 use crate::Dialect;
+use crate::escape::push_quoted;
 
 /// The most cache markers that Messages accepts.
 const MAX_MARKERS: usize = 4;
@@ -61,7 +62,9 @@ impl Editor {
             self.replace(result.content.start + 1..part.start, "");
             self.replace(part.end..result.content.end - 1, "");
         }
-        self.replace(result.kept_text.quoted(), &quote(text));
+        let start = self.insertions.len();
+        push_quoted(&mut self.insertions, text);
+        self.edits.push((result.kept_text.quoted(), start..self.insertions.len()));
     }
 
     /// Gives a call the arguments that [`LongArguments::with`] wrote.

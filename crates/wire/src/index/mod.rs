@@ -189,6 +189,11 @@ impl RequestIndex {
         call.name.decode(&self.body)
     }
 
+    /// The same, for a caller that only compares it.
+    pub fn call_name_bytes(&self, call: &Call) -> Cow<'_, [u8]> {
+        call.name.bytes(&self.body)
+    }
+
     /// Whether the call's arguments hold `word`, whose characters must need no escape.
     pub fn call_mentions(&self, call: &Call, word: &Finder) -> bool {
         static LONG_ESCAPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(br"\u"));

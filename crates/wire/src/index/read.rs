@@ -47,6 +47,7 @@ pub(super) fn request(dialect: Dialect, body: Bytes) -> Scanned<RequestIndex> {
         return Err(scanner.fault());
     }
     index.markers.sort_by_key(|(place, _)| *place);
+    index.blocks.shrink_to_fit();
     Ok(index)
 }
 

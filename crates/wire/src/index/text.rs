@@ -48,10 +48,9 @@ impl Text {
 
 /// `text` as the inside of a JSON string with the fewest escapes: equal texts have equal spellings.
 pub fn spelling(text: &str) -> Vec<u8> {
-    let mut quoted = quote(text).into_bytes();
-    quoted.pop();
-    quoted.remove(0);
-    quoted
+    let mut spelled = Vec::with_capacity(text.len() + text.len() / 8);
+    crate::escape::push_escaped(&mut spelled, text);
+    spelled
 }
 
 pub(super) fn quote(text: &str) -> String {

@@ -19,7 +19,7 @@ pub fn check(input: &[u8]) {
     let original = Original::new(text.as_str());
     let reference = original.reference().to_string();
     let arguments = arguments.replace("REF", &reference);
-    let settings = Settings { originals: vec![original], ..Settings::default() };
+    let settings = Settings { originals: vec![original].into(), ..Settings::default() };
     let plan = Plan::new(Dialect::Messages, REQUEST.into(), &settings, &|| false).unwrap();
 
     let (header, first) = ask(&plan, &arguments);

@@ -81,7 +81,7 @@ fn a_bad_source_installs_nothing() {
     }
     Ran::of(world.command(&["plugins", "install", "good"]).env("BOWLINE_CHILD", "1"))
         .exits(2)
-        .says("refused");
+        .says("speaks for a person");
     assert_eq!(installed(&world), [""; 0]);
 }
 

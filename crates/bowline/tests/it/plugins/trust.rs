@@ -31,7 +31,7 @@ fn a_project_does_nothing_until_it_is_trusted() {
     let shown = world.bowline(&["trust", "--dry-run"]).exits(0).stdout;
     assert_has(&shown, "Stop hook: touch loose");
     assert_has(&shown, "\n  scripts/mark.sh");
-    Ran::of(world.command(&["trust"]).env("BOWLINE_CHILD", "1")).exits(2).says("refused");
+    Ran::of(world.command(&["trust"]).env("BOWLINE_CHILD", "1")).exits(2).says("speaks for a person");
     assert!(!try_run(&world, &[]).0);
     world.bowline(&["trust"]).exits(0);
     assert!(try_run(&world, &[]).0);

@@ -103,14 +103,3 @@ fn bad_settings_stop_the_server_at_once() {
         Ran::of(&mut command(&world, &provider, &args)).exits(2).says(cause);
     }
 }
-
-#[test]
-fn the_committed_openapi_document_is_current() {
-    let (world, provider) = (World::new(), provider([]));
-    let served = format!("{:#}\n", Server::start(&world, &provider, &[]).get("/openapi.json").json(200));
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/openapi.json");
-    if std::env::var_os("UPDATE_OPENAPI").is_some() {
-        std::fs::write(path, &served).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == served, "run this test with UPDATE_OPENAPI=1");
-}

@@ -3,6 +3,7 @@
 use bowline_testkit::{Provider, Received, Reply};
 use serde_json::{Value, json};
 
+use super::document::assert_described;
 use super::{Server, fields};
 use crate::consult::publish;
 use crate::support::*;
@@ -43,10 +44,9 @@ fn a_caller_reads_facts_free_and_pays_for_a_question_only_by_saying_so() {
     assert_eq!([&advice["text"], &advice["authority"]], ["advice-marker", "none"]);
     assert_eq!((&ask(body.clone()).json(200)["cached"], world.log("owner")), (&json!(true), log));
 
-    let schemas = &server.get("/openapi.json").json(200)["components"]["schemas"];
+    let document = server.get("/openapi.json").json(200);
     for (name, answer) in [("Facts", facts), ("Advice", advice)] {
-        let known = &schemas[name]["properties"];
-        assert!(answer.as_object().unwrap().keys().all(|field| known[field].is_object()), "{answer}");
+        assert_described(&document, &document["components"]["schemas"][name], &answer);
     }
     let started_by_bowline = Server::of(super::command(&world, &provider, &[]).env("BOWLINE_CHILD", "1"));
     started_by_bowline.post("/v1/sessions/owner/consult", body).refused(403, "allowCost");

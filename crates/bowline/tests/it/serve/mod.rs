@@ -4,6 +4,7 @@ mod access;
 mod approvals;
 pub mod client;
 pub mod consult;
+mod document;
 mod events;
 mod files;
 mod lifecycle;

@@ -65,6 +65,8 @@ fn a_child_has_its_own_log_and_context_and_reports_its_verdicts() {
 
         assert_eq!((ran.events("turn_finished").len(), ran.events("turn_started").len()), (1, 1));
         assert_eq!(ran.report()["steps"], 5);
+        let id = child["session"].as_str().unwrap();
+        world.bowline(&["schedules", "add", id, "Later", "--after", "1h"]).exits(2).says("is a subagent");
         assert_eq!(ran.events("subagent_progress").last().unwrap()["text"], "completed");
         ran.says("↳ Make it: Write ");
 
