@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bowline_model::TransportError;
+use bowline_model::{Transport, TransportError};
 use bowline_wire::Dialect;
 use bowline_wire::relay::error_body;
 use bytes::Bytes;
@@ -78,11 +78,16 @@ pub(crate) fn gateway_error(error: &TransportError) -> (StatusCode, String) {
 }
 
 /// Streams both bodies, so neither has a size limit.
-pub(crate) async fn forward(shared: &Shared, dialect: Dialect, request: Request<Incoming>) -> Response {
+pub(crate) async fn forward(
+    shared: &Shared,
+    transport: &Transport,
+    dialect: Dialect,
+    request: Request<Incoming>,
+) -> Response {
     let (head, body) = request.into_parts();
     let body = if body.is_end_stream() { Bytes::new().into() } else { reqwest::Body::wrap(body) };
     let (url, headers) = (shared.bases.url(dialect, &head.uri), end_to_end(head.headers));
-    match shared.transport.send(head.method, url, headers, body, UPSTREAM_IDLE).await {
+    match transport.send(head.method, url, headers, body, UPSTREAM_IDLE).await {
         Ok(response) => {
             let (status, headers) = (response.status(), end_to_end(response.headers().clone()));
             let chunks = stream::try_unfold(response, |mut response| async {

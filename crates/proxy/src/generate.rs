@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bowline_model::recovery::{Recovery, Report, Upstream};
-use bowline_model::{TransportError, detach};
+use bowline_model::{Transport, TransportError, detach};
 use bowline_wire::Dialect;
 use bytes::Bytes;
 use http_body_util::BodyExt;
@@ -26,6 +26,7 @@ const MAX_FREED_INLINE_BYTES: usize = 8 << 20;
 
 pub(crate) async fn generate(
     shared: Arc<Shared>,
+    transport: Transport,
     dialect: Dialect,
     purpose: Purpose,
     request: Request<Incoming>,
@@ -50,14 +51,7 @@ pub(crate) async fn generate(
     headers.remove(CONTENT_LENGTH);
     // The reply has to be read on its way.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let upstream = Upstream {
-        transport: shared.transport.clone(),
-        dialect,
-        url,
-        headers,
-        original,
-        idle: UPSTREAM_IDLE,
-    };
+    let upstream = Upstream { transport, dialect, url, headers, original, idle: UPSTREAM_IDLE };
 
     let bytes = body.len();
     let pieces = Outlet::default();

@@ -14,13 +14,13 @@ use hyper::{Request, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use parking_lot::{Mutex, MutexGuard};
-use tokio::net::{TcpListener, TcpSocket};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Semaphore, oneshot};
 use tokio::task::JoinSet;
 
 use crate::forward::{Response, forward, own, own_error};
 use crate::generate::generate;
-use crate::repoll::repolled;
+use crate::lanes::Lanes;
 use crate::route::{Bases, Route, route};
 use crate::socket::Socket;
 use crate::{Options, ProxyError, StreamMode, Totals, metrics};
@@ -43,7 +43,6 @@ const MIN_HEARTBEAT: Duration = Duration::from_millis(10);
 /// What every request needs.
 pub(crate) struct Shared {
     pub bases: Bases,
-    pub transport: Transport,
     pub settings: Arc<Settings>,
     pub stream: StreamMode,
     pub heartbeat: Duration,
@@ -66,7 +65,7 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Listens, and serves in the background on the current runtime.
+    /// Listens, and serves in the background: it accepts on the current runtime, and does the rest on its own threads.
     pub async fn bind(options: Options) -> Result<Self, ProxyError> {
         let Options { listen, upstream, mode, policy, stream, keep_tools, prices, heartbeat } = options;
         let bases = Bases::new(upstream.as_deref())?;
@@ -77,7 +76,6 @@ impl Proxy {
         }
         let shared = Arc::new(Shared {
             bases,
-            transport: Transport::default(),
             settings: Arc::new(Settings { mode, policy, keep_tools, prices, ..Settings::default() }),
             stream,
             heartbeat: heartbeat.max(MIN_HEARTBEAT),
@@ -114,7 +112,7 @@ fn listen_on(address: SocketAddr) -> std::io::Result<(SocketAddr, TcpListener)> 
 }
 
 async fn serve(listener: TcpListener, shared: Arc<Shared>, mut stopped: oneshot::Receiver<()>) {
-    let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());
+    let (graceful, mut connections, mut lanes) = (GracefulShutdown::new(), JoinSet::new(), Lanes::new());
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(CONNECTION_BUFFER_BYTES);
     loop {
@@ -123,21 +121,28 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>, mut stopped: oneshot:
             Some(_) = connections.join_next() => continue,
             accepted = listener.accept(), if connections.len() < MAX_CONNECTIONS => accepted,
         };
-        let Ok((socket, _)) = accepted else {
+        let socket = accepted.and_then(|(socket, _)| socket.into_std());
+        let (Ok(socket), Some(lane)) = (socket, lanes.quietest()) else {
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let shared = Arc::clone(&shared);
-        let service = service_fn(move |request| handle(Arc::clone(&shared), request));
-        connections.spawn(repolled(
-            graceful.watch(http.serve_connection(TokioIo::new(Socket::new(socket)), service)),
-        ));
+        let (runtime, shared) = (lane.runtime.clone(), Arc::clone(&shared));
+        let service = service_fn(move |request| handle(Arc::clone(&shared), lane.transport.clone(), request));
+        let _on_lane = runtime.enter();
+        if let Ok(socket) = TcpStream::from_std(socket) {
+            let connection = http.serve_connection(TokioIo::new(Socket::new(socket)), service);
+            connections.spawn(graceful.watch(connection));
+        }
     }
     drop(listener);
     let _ = tokio::time::timeout(DRAIN_TIMEOUT, graceful.shutdown()).await;
 }
 
-async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Response, Infallible> {
+async fn handle(
+    shared: Arc<Shared>,
+    transport: Transport,
+    request: Request<Incoming>,
+) -> Result<Response, Infallible> {
     let (route, dialect) = route(request.method(), request.uri().path(), request.headers());
     Ok(match route {
         Route::Health => own(StatusCode::OK, "text/plain", "ok\n".into()),
@@ -148,7 +153,7 @@ async fn handle(shared: Arc<Shared>, request: Request<Incoming>) -> Result<Respo
         Route::WebSocket => {
             own_error(dialect, StatusCode::UPGRADE_REQUIRED, &"WebSockets are not supported; use HTTP")
         }
-        Route::Conversation(purpose) => generate(shared, dialect, purpose, request).await,
-        Route::Other => forward(&shared, dialect, request).await,
+        Route::Conversation(purpose) => generate(shared, transport, dialect, purpose, request).await,
+        Route::Other => forward(&shared, &transport, dialect, request).await,
     })
 }

@@ -68,7 +68,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 pub fn run(args: Args) -> Result<u8, Error> {
     let options = Options { listen: args.listen, upstream: args.upstream, ..args.projection.options()? };
     open_files::raise(OPEN_FILES);
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let (interrupted, mode) = (signals::abort_on_interrupt()?, options.mode);
         let proxy = Proxy::bind(options).await.map_err(|error| match error {
