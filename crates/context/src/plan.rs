@@ -75,7 +75,18 @@ impl Plan {
         settings: &Settings,
         cancelled: &dyn Fn() -> bool,
     ) -> Result<Self, Passthrough> {
-        let index = read(dialect, body, settings)?;
+        Self::after(None, dialect, body, settings, cancelled)
+    }
+
+    /// The same plan, made sooner if the request goes on from that of `earlier`.
+    pub fn after(
+        earlier: Option<&Self>,
+        dialect: Dialect,
+        body: Bytes,
+        settings: &Settings,
+        cancelled: &dyn Fn() -> bool,
+    ) -> Result<Self, Passthrough> {
+        let index = read(earlier, dialect, body, settings)?;
         let refusals = [
             (index.stateful, Passthrough::Stateful),
             (!index.has_tools(), Passthrough::NoTools),
@@ -92,7 +103,7 @@ impl Plan {
     /// The last resort for a request that went out whole and was too long: every old result becomes a
     /// receipt, and no tool is added. `None` if that would shorten nothing.
     pub fn for_overflow(dialect: Dialect, body: Bytes, settings: &Settings) -> Option<Self> {
-        let index = read(dialect, body, settings).ok().filter(|_| settings.mode == Mode::On)?;
+        let index = read(None, dialect, body, settings).ok().filter(|_| settings.mode == Mode::On)?;
         Self::build(index, settings, Reach::Overflow, &|| false).ok().filter(|plan| plan.receipt_count() > 0)
     }
 
@@ -266,12 +277,17 @@ impl Plan {
     }
 }
 
-fn read(dialect: Dialect, body: Bytes, settings: &Settings) -> Result<RequestIndex, Passthrough> {
+fn read(
+    earlier: Option<&Plan>,
+    dialect: Dialect,
+    body: Bytes,
+    settings: &Settings,
+) -> Result<RequestIndex, Passthrough> {
     if settings.mode == Mode::Off {
         return Err(Passthrough::Off);
     }
     if body.len() > settings.scan_budget {
         return Err(Passthrough::ScanBudget);
     }
-    RequestIndex::new(dialect, body).map_err(|_| Passthrough::Unparsed)
+    RequestIndex::after(earlier.map(Plan::request), dialect, body).map_err(|_| Passthrough::Unparsed)
 }

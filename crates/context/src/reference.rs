@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use bowline_wire::index::spelling;
+use bowline_wire::index::{RequestIndex, ToolResult, spelling};
 use twox_hash::XxHash3_64;
 
 const ALPHABET: &[u8; 32] = b"abcdefghijkmnpqrstuvwxyz23456789";
@@ -20,7 +20,11 @@ impl Reference {
     }
 
     pub(crate) fn of_spelling(spelling: &[u8]) -> Self {
-        Self(XxHash3_64::oneshot(spelling) >> 4)
+        Self(hash(spelling))
+    }
+
+    pub(crate) fn of_result(index: &RequestIndex, result: &ToolResult) -> Self {
+        Self(index.result_digest(result, hash))
     }
 
     pub(crate) fn digits(self) -> impl Iterator<Item = char> {
@@ -32,6 +36,10 @@ impl Reference {
         let text = Some(text.trim()).filter(|text| text.len() == DIGITS)?;
         text.bytes().try_fold(0, |value, byte| Some(value << 5 | digit(byte)? as u64)).map(Self)
     }
+}
+
+fn hash(spelling: &[u8]) -> u64 {
+    XxHash3_64::oneshot(spelling) >> 4
 }
 
 impl fmt::Display for Reference {

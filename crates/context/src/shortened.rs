@@ -86,8 +86,7 @@ impl Shortened {
         let (texts, start) = (&mut self.texts, self.sites.last().map_or(0, |site| site.text.end));
         match entry.content {
             Content::Result(result) => {
-                let reference =
-                    entry.reference.unwrap_or_else(|| Reference::of_spelling(&index.result_spelling(result)));
+                let reference = Reference::of_result(index, result);
                 match kind {
                     ReceiptKind::Duplicate => {
                         *texts +=

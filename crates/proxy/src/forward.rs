@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use bowline_model::{Transport, TransportError};
+use bowline_model::TransportError;
 use bowline_wire::Dialect;
 use bowline_wire::relay::error_body;
 use bytes::Bytes;
@@ -13,7 +13,7 @@ use hyper::body::{Body as _, Frame, Incoming};
 use hyper::header::{CONNECTION, CONTENT_TYPE, HeaderMap, HeaderValue};
 use hyper::{Request, StatusCode};
 
-use crate::server::Shared;
+use crate::server::Connection;
 
 /// How long the upstream may send nothing. A reply that is not streamed is silent until it is whole.
 pub(crate) const UPSTREAM_IDLE: Duration = Duration::from_secs(3600);
@@ -79,15 +79,14 @@ pub(crate) fn gateway_error(error: &TransportError) -> (StatusCode, String) {
 
 /// Streams both bodies, so neither has a size limit.
 pub(crate) async fn forward(
-    shared: &Shared,
-    transport: &Transport,
+    connection: &Connection,
     dialect: Dialect,
     request: Request<Incoming>,
 ) -> Response {
     let (head, body) = request.into_parts();
     let body = if body.is_end_stream() { Bytes::new().into() } else { reqwest::Body::wrap(body) };
-    let (url, headers) = (shared.bases.url(dialect, &head.uri), end_to_end(head.headers));
-    match transport.send(head.method, url, headers, body, UPSTREAM_IDLE).await {
+    let (url, headers) = (connection.shared.bases.url(dialect, &head.uri), end_to_end(head.headers));
+    match connection.lane.transport.send(head.method, url, headers, body, UPSTREAM_IDLE).await {
         Ok(response) => {
             let (status, headers) = (response.status(), end_to_end(response.headers().clone()));
             let chunks = stream::try_unfold(response, |mut response| async {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use bowline_model::recovery::{Recovery, Report, Upstream};
-use bowline_model::{Transport, TransportError, detach};
+use bowline_model::{TransportError, detach};
 use bowline_wire::Dialect;
 use bytes::Bytes;
 use http_body_util::BodyExt;
@@ -18,19 +18,19 @@ use crate::body;
 use crate::client::{Client, Outlet, Piece};
 use crate::forward::{Response, UPSTREAM_IDLE, end_to_end, own_error, respond};
 use crate::route::Purpose;
-use crate::server::Shared;
+use crate::server::{Connection, Shared};
 use crate::totals::Ending;
 
 /// Giving more back to the system would hold up a thread that serves others.
 const MAX_FREED_INLINE_BYTES: usize = 8 << 20;
 
 pub(crate) async fn generate(
-    shared: Arc<Shared>,
-    transport: Transport,
+    connection: Arc<Connection>,
     dialect: Dialect,
     purpose: Purpose,
     request: Request<Incoming>,
 ) -> Response {
+    let shared = &connection.shared;
     let (url, mut headers, incoming) = {
         let (head, incoming) = request.into_parts();
         (shared.bases.url(dialect, &head.uri), head.headers, incoming)
@@ -51,14 +51,22 @@ pub(crate) async fn generate(
     headers.remove(CONTENT_LENGTH);
     // The reply has to be read on its way.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let upstream = Upstream { transport, dialect, url, headers, original, idle: UPSTREAM_IDLE };
+    let upstream = Upstream {
+        transport: connection.lane.transport.clone(),
+        dialect,
+        url,
+        headers,
+        original,
+        idle: UPSTREAM_IDLE,
+    };
 
     let bytes = body.len();
     let pieces = Outlet::default();
     let out = pieces.clone();
     let work = async move {
+        let (shared, earlier) = (&connection.shared, connection.recent.take());
         let mut client = Client::new(dialect, shared.heartbeat, out);
-        let mut tab = Tab { shared: &shared, purpose, report: Report::default(), ending: Ending::HungUp };
+        let mut tab = Tab { shared, purpose, report: Report::default(), ending: Ending::HungUp };
         let recovery = Recovery {
             upstream: &upstream,
             body,
@@ -68,12 +76,15 @@ pub(crate) async fn generate(
             host: &mut client,
             report: &mut tab.report,
         };
-        let outcome = recovery.run().await;
+        let outcome = recovery.run(earlier.as_ref().map(|kept| Arc::clone(&kept.plan))).await;
         tab.ending = if outcome.is_ok() { Ending::Answered } else { Ending::Failed };
         let plan = tab.report.plan.clone();
         drop(tab);
+        // Its share comes free here, and its memory with the rest.
+        let earlier = earlier.map(|kept| kept.plan);
+        plan.iter().for_each(|plan| connection.recent.keep(plan));
         client.finish(outcome).await;
-        free_later(bytes, (plan, upstream));
+        free_later(bytes, (plan, earlier, upstream));
     };
     let mut exchange = Exchange { work: Some(Box::pin(work)), pieces };
     match poll_fn(|context| exchange.poll_piece(context)).await {

@@ -9,6 +9,7 @@ mod generate;
 mod lanes;
 mod metrics;
 mod options;
+mod recent;
 mod route;
 mod server;
 mod socket;

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_context::Settings;
-use bowline_model::Transport;
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -20,7 +19,8 @@ use tokio::task::JoinSet;
 
 use crate::forward::{Response, forward, own, own_error};
 use crate::generate::generate;
-use crate::lanes::Lanes;
+use crate::lanes::{Lane, Lanes};
+use crate::recent::{MAX_KEPT_BYTES, Recent};
 use crate::route::{Bases, Route, route};
 use crate::socket::Socket;
 use crate::{Options, ProxyError, StreamMode, Totals, metrics};
@@ -54,6 +54,13 @@ impl Shared {
     pub fn totals(&self) -> MutexGuard<'_, Totals> {
         self.totals.lock()
     }
+}
+
+/// What the requests of one connection share.
+pub(crate) struct Connection {
+    pub shared: Arc<Shared>,
+    pub lane: Arc<Lane>,
+    pub recent: Recent,
 }
 
 /// A proxy that is serving. Dropping it cuts its connections; [`Proxy::shutdown`] lets them finish.
@@ -113,6 +120,7 @@ fn listen_on(address: SocketAddr) -> std::io::Result<(SocketAddr, TcpListener)> 
 
 async fn serve(listener: TcpListener, shared: Arc<Shared>, mut stopped: oneshot::Receiver<()>) {
     let (graceful, mut connections, mut lanes) = (GracefulShutdown::new(), JoinSet::new(), Lanes::new());
+    let room = Arc::new(Semaphore::new(MAX_KEPT_BYTES));
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(CONNECTION_BUFFER_BYTES);
     loop {
@@ -126,34 +134,32 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>, mut stopped: oneshot:
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
-        let (runtime, shared) = (lane.runtime.clone(), Arc::clone(&shared));
-        let service = service_fn(move |request| handle(Arc::clone(&shared), lane.transport.clone(), request));
-        let _on_lane = runtime.enter();
+        let _on_lane = lane.runtime.enter();
+        let recent = Recent::new(Arc::clone(&room));
+        let connection =
+            Arc::new(Connection { shared: Arc::clone(&shared), lane: Arc::clone(&lane), recent });
+        let service = service_fn(move |request| handle(Arc::clone(&connection), request));
         if let Ok(socket) = TcpStream::from_std(socket) {
-            let connection = http.serve_connection(TokioIo::new(Socket::new(socket)), service);
-            connections.spawn(graceful.watch(connection));
+            let serving = http.serve_connection(TokioIo::new(Socket::new(socket)), service);
+            connections.spawn(graceful.watch(serving));
         }
     }
     drop(listener);
     let _ = tokio::time::timeout(DRAIN_TIMEOUT, graceful.shutdown()).await;
 }
 
-async fn handle(
-    shared: Arc<Shared>,
-    transport: Transport,
-    request: Request<Incoming>,
-) -> Result<Response, Infallible> {
+async fn handle(connection: Arc<Connection>, request: Request<Incoming>) -> Result<Response, Infallible> {
     let (route, dialect) = route(request.method(), request.uri().path(), request.headers());
     Ok(match route {
         Route::Health => own(StatusCode::OK, "text/plain", "ok\n".into()),
         Route::Metrics => {
-            let totals = shared.totals().clone();
+            let totals = connection.shared.totals().clone();
             own(StatusCode::OK, metrics::CONTENT_TYPE, metrics::render(totals))
         }
         Route::WebSocket => {
             own_error(dialect, StatusCode::UPGRADE_REQUIRED, &"WebSockets are not supported; use HTTP")
         }
-        Route::Conversation(purpose) => generate(shared, transport, dialect, purpose, request).await,
-        Route::Other => forward(&shared, &transport, dialect, request).await,
+        Route::Conversation(purpose) => generate(connection, dialect, purpose, request).await,
+        Route::Other => forward(&connection, dialect, request).await,
     })
 }

@@ -115,7 +115,7 @@ impl<'a> Recall<'a> {
             match (&block.kind, plan.policy().rules().min_argument) {
                 (BlockKind::Result(result), _) if result.is_plain => {
                     self.spend(result.len)?;
-                    if Reference::of_spelling(&index.result_spelling(result)) == wanted {
+                    if Reference::of_result(index, result) == wanted {
                         return Ok((wanted, index.result_text(result)));
                     }
                 }

@@ -42,8 +42,6 @@ pub(crate) struct Entry<'a> {
     /// Which call of its tool this answers or, for a duplicate, which call its source answers.
     pub occurrence: usize,
     pub receipt: Option<ReceiptKind>,
-    /// A result's ref, if finding duplicates has needed it.
-    pub reference: Option<Reference>,
     step: usize,
     /// Bytes that folding it would remove.
     saving: usize,

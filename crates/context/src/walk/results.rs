@@ -88,7 +88,6 @@ impl<'a> Walk<'a> {
             call_block: asked.block,
             occurrence: asked.tool.calls,
             receipt: None,
-            reference: None,
             step: self.steps.len() - 1,
             saving: 0,
             pinned_by: None,
@@ -108,7 +107,7 @@ impl<'a> Walk<'a> {
         let shown = if result.len > limit && self.reach != Reach::Duplicates {
             entry.receipt = Some(ReceiptKind::Large);
             2 * (self.rules.excerpt + LINE_BYTES)
-        } else if let Some(source) = self.find_source(&mut entry, asked.tool, result) {
+        } else if let Some(source) = self.find_source(asked.tool, result) {
             self.pin(source, entry.step);
             entry.receipt = Some(ReceiptKind::Duplicate);
             entry.occurrence = self.entries[source].occurrence;
@@ -126,17 +125,15 @@ impl<'a> Walk<'a> {
             || (call.arguments_weight <= MAX_LOADING_CALL && self.index.call_mentions(call, &SKILL_FILE))
     }
 
-    /// An equal result that is still shown whole. Failing that, `entry` becomes the source for later ones.
-    fn find_source(&mut self, entry: &mut Entry<'a>, tool: Tool, result: &ToolResult) -> Option<usize> {
+    /// An equal result that is still shown whole. Failing that, the next entry becomes the source for later ones.
+    fn find_source(&mut self, tool: Tool, result: &ToolResult) -> Option<usize> {
         self.repeated_lengths.binary_search(&result.len).ok()?;
         let index = self.index;
-        let spelling = index.result_spelling(result);
-        let reference = *entry.reference.insert(Reference::of_spelling(&spelling));
-        let key = (tool.number, result.is_error, reference);
+        let key = (tool.number, result.is_error, Reference::of_result(index, result));
         let source = self.sources.get(&key).copied().filter(|&at| {
             let source = &self.entries[at];
             source.receipt.is_none()
-                && matches!(source.content, Content::Result(earlier) if index.result_spelling(earlier) == spelling)
+                && matches!(source.content, Content::Result(earlier) if index.result_spelling(earlier) == index.result_spelling(result))
         });
         if source.is_none() {
             self.sources.insert(key, self.entries.len());

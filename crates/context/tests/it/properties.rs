@@ -2,6 +2,7 @@
 
 use bowline_context::{Plan, Policy, ReceiptKind, Reference, Settings};
 use bowline_wire::Dialect;
+use bytes::Bytes;
 use fastrand::Rng;
 use serde_json::{Value, json};
 
@@ -184,6 +185,29 @@ fn spelling_order_markers_and_content_shape_change_no_decision() {
         assert_eq!((receipts(&one), one.conversation_bill()), (receipts(&other), other.conversation_bill()));
         assert_eq!(arguments(&projected(&one)), arguments(&projected(&other)));
         assert_eq!(results(&projected(&one)), results(&projected(&other)));
+    });
+}
+
+#[test]
+fn an_earlier_plan_changes_nothing_in_a_later_one() {
+    each_case(|dialect, build, turns, settings| {
+        let (mut random, mut earlier) = (Rng::with_seed(2), None);
+        for end in (3..=turns.len()).step_by(3) {
+            // The history grows, and now and then the client rewrites a part of it.
+            let mut turns = turns[..end].to_vec();
+            if random.u8(..3) == 0 {
+                turns[random.usize(1..end)] = step("read", text(&mut random, 3000));
+            }
+            let body = Bytes::from(build(&turns).to_string());
+            let [fresh, later] = [None, earlier.as_ref()]
+                .map(|earlier| Plan::after(earlier, dialect, body.clone(), settings, &|| false).unwrap());
+            assert!(fresh.body().to_bytes() == later.body().to_bytes());
+            assert_eq!(
+                (fresh.receipts(), fresh.conversation_bill()),
+                (later.receipts(), later.conversation_bill())
+            );
+            earlier = Some(later);
+        }
     });
 }
 

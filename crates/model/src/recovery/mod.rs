@@ -56,10 +56,12 @@ type Outcome = Result<Generation, Failure>;
 
 impl<H: Host> Recovery<'_, H> {
     /// Gets the generation that is the client's. The host has had all its frames.
-    pub async fn run(self) -> Outcome {
+    ///
+    /// `earlier` is the plan of a request that this one may go on from. It only saves time.
+    pub async fn run(self, earlier: Option<Arc<Plan>>) -> Outcome {
         let planned = match self.compacts {
             true if self.settings.mode != Mode::Off => Err(Passthrough::NoTools),
-            _ => work::plan(self.upstream.dialect, self.body.clone(), self.settings).await,
+            _ => work::plan(earlier, self.upstream.dialect, self.body.clone(), self.settings).await,
         };
         self.follow(planned.map(Arc::new)).await
     }

@@ -68,7 +68,7 @@ impl Prepared<'_> {
     pub async fn with_fold_at(&self, step: usize) -> Option<Plan> {
         let mut settings = Settings::clone(&self.settings);
         settings.fold_at.push(step);
-        work::plan(self.model.dialect(), self.body.clone(), &Arc::new(settings)).await.ok()
+        work::plan(None, self.model.dialect(), self.body.clone(), &Arc::new(settings)).await.ok()
     }
 
     /// The plan, unless the request goes out as it is.
@@ -162,7 +162,7 @@ impl Model {
         }
         let (settings, body) =
             (Arc::new(settings_for(request, settings)), draft.encode(request, stamps, &self.0.target));
-        let planned = work::plan(self.dialect(), body.clone(), &settings).await.map(Arc::new);
+        let planned = work::plan(None, self.dialect(), body.clone(), &settings).await.map(Arc::new);
         Prepared { model: self, request, settings, body, planned }
     }
 
@@ -269,8 +269,9 @@ impl Host for Runtime<'_> {
                 }
             }
         }
-        let plan =
-            work::plan(self.model.dialect(), self.model.encode(&request).into(), self.settings).await.ok()?;
+        let plan = work::plan(None, self.model.dialect(), self.model.encode(&request).into(), self.settings)
+            .await
+            .ok()?;
         let body = plan.body();
         Some((Arc::new(plan), body))
     }

@@ -21,12 +21,14 @@ static PLANNERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
 pub(super) async fn plan(
+    earlier: Option<Arc<Plan>>,
     dialect: Dialect,
     body: Bytes,
     settings: &Arc<Settings>,
 ) -> Result<Plan, Passthrough> {
     if body.len() <= MAX_INLINE_BYTES {
-        let planning = AssertUnwindSafe(|| Plan::new(dialect, body, settings, &|| false));
+        let planning =
+            AssertUnwindSafe(|| Plan::after(earlier.as_deref(), dialect, body, settings, &|| false));
         return catch_unwind(planning).unwrap_or(Err(Passthrough::Cancelled));
     }
     let turn = PLANNERS.acquire().await;
@@ -35,7 +37,7 @@ pub(super) async fn plan(
     let (settings, watch) = (Arc::clone(settings), Arc::downgrade(&wanted));
     let planning = spawn_blocking(move || {
         let _turn = turn;
-        Plan::new(dialect, body, &settings, &|| watch.strong_count() == 0)
+        Plan::after(earlier.as_deref(), dialect, body, &settings, &|| watch.strong_count() == 0)
     });
     let planned = tokio::time::timeout(PLANNING_TIMEOUT, planning).await;
     drop(wanted);

@@ -5,13 +5,14 @@ mod edit;
 mod node;
 mod read;
 mod scanner;
+mod shortcut;
 mod splice;
 mod string;
 mod text;
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use bytes::Bytes;
 use memchr::memmem::Finder;
@@ -23,6 +24,7 @@ pub use text::spelling;
 
 use crate::Dialect;
 use node::Marker;
+use shortcut::Stop;
 use text::Text;
 
 /// The deepest nesting that is indexed.
@@ -98,6 +100,7 @@ pub struct ToolResult {
     content: Range<usize>,
     kept_part: Option<Range<usize>>,
     kept_text: Text,
+    digest: OnceLock<u64>,
 }
 
 /// Where a cache marker would go on a block.
@@ -144,6 +147,9 @@ pub struct RequestIndex {
     thinking_cuts: Vec<(usize, Range<usize>)>,
     /// The history's value: an array, or on Responses perhaps a string.
     history: Range<usize>,
+    /// One for each of the history's elements, and how many there are up to the last that declares tools.
+    stops: Vec<Stop>,
+    declaring_stops: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -157,8 +163,13 @@ enum MarkerPlace {
 impl RequestIndex {
     /// Reads `body` once.
     pub fn new(dialect: Dialect, body: Bytes) -> Result<Self, IndexError> {
+        Self::after(None, dialect, body)
+    }
+
+    /// The same, and quicker if its history starts as that of `earlier` does.
+    pub fn after(earlier: Option<&Self>, dialect: Dialect, body: Bytes) -> Result<Self, IndexError> {
         // The scanner checks the encoding as it goes, but does not tell that fault from others.
-        read::request(dialect, body.clone()).map_err(|error| {
+        read::request(earlier, dialect, body.clone()).map_err(|error| {
             if simdutf8::basic::from_utf8(&body).is_ok() { error } else { IndexError::Encoding }
         })
     }
@@ -212,6 +223,11 @@ impl RequestIndex {
             [only] => only.decode(&self.body),
             parts => parts.iter().map(|text| text.decode(&self.body)).collect::<String>().into(),
         }
+    }
+
+    /// A hash of the result's spelling. It is worked out once and lasts into later requests, so `hash` must not vary.
+    pub fn result_digest(&self, result: &ToolResult, hash: fn(&[u8]) -> u64) -> u64 {
+        *result.digest.get_or_init(|| hash(&self.result_spelling(result)))
     }
 
     /// The [`spelling`] of the result's text: a way to compare and hash it without decoding it.

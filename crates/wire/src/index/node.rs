@@ -77,7 +77,7 @@ impl Node {
 
     /// Fills a blank node in place, since it is large to move.
     pub fn read(&mut self, scanner: &mut Scanner, level: u8) -> Scanned<()> {
-        scanner.count_object()?;
+        scanner.count_objects(1)?;
         let is_object = scanner.peek() == b'{';
         self.span.start = scanner.at;
         if is_object {

@@ -17,7 +17,11 @@ const MEDIA_WEIGHT: usize = 6000;
 /// About what a block takes of an agent's request. It only spares the list from growing.
 const USUAL_BLOCK_BYTES: usize = 700;
 
-pub(super) fn request(dialect: Dialect, body: Bytes) -> Scanned<RequestIndex> {
+pub(super) fn request(
+    earlier: Option<&RequestIndex>,
+    dialect: Dialect,
+    body: Bytes,
+) -> Scanned<RequestIndex> {
     let index = RequestIndex {
         dialect,
         model: String::new(),
@@ -36,8 +40,10 @@ pub(super) fn request(dialect: Dialect, body: Bytes) -> Scanned<RequestIndex> {
         markers: Vec::new(),
         thinking_cuts: Vec::new(),
         history: 0..0,
+        stops: Vec::new(),
+        declaring_stops: 0,
     };
-    let mut reader = Reader { body: &body, index, stored: dialect == Dialect::Responses };
+    let mut reader = Reader { body: &body, earlier, index, stored: dialect == Dialect::Responses };
     let mut scanner = Scanner::new(&body);
     scanner.object(|scanner, key, member| reader.setting(scanner, key, member))?;
     scanner.peek();
@@ -53,6 +59,7 @@ pub(super) fn request(dialect: Dialect, body: Bytes) -> Scanned<RequestIndex> {
 
 struct Reader<'a> {
     body: &'a [u8],
+    earlier: Option<&'a RequestIndex>,
     index: RequestIndex,
     stored: bool,
 }
@@ -149,16 +156,18 @@ impl<'a> Reader<'a> {
             let text = scanner.string()?;
             self.push(BlockKind::Prompt, text.len, MarkSite::None);
         } else {
-            let mut previous_end = None;
+            let objects = scanner.objects;
             scanner.array(|scanner| {
                 let mut node = Node::default();
                 node.read(scanner, 1)?;
                 match self.index.dialect {
                     Dialect::Responses => self.item(&node),
-                    Dialect::Chat | Dialect::Messages => self.message(&node, previous_end),
+                    Dialect::Chat | Dialect::Messages => {
+                        self.message(&node, self.index.stops.last().map(|stop| stop.end))
+                    }
                 }
-                previous_end = Some(node.span.end);
-                Ok(())
+                self.index.add_stop(node.span.end, scanner.objects - objects);
+                self.earlier.map_or(Ok(()), |earlier| self.index.catch_up(earlier, start, scanner))
             })?;
         }
         self.index.history = start..scanner.at;
@@ -208,6 +217,7 @@ impl<'a> Reader<'a> {
                     let close = list.children_span.end - 1;
                     self.index.tool_list = Some(ToolList { close, is_empty: list.children.is_empty() });
                 }
+                self.index.declaring_stops = self.index.stops.len() + 1;
                 let weight = self.declare(&node.children);
                 self.push(BlockKind::Other, weight, MarkSite::None);
             }
@@ -306,6 +316,7 @@ impl<'a> Reader<'a> {
             content,
             kept_part,
             kept_text,
+            digest: Default::default(),
         };
         self.push(BlockKind::Result(result), FRAMING_WEIGHT + self.weigh(node), mark_site(node));
     }

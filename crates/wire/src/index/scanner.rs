@@ -14,7 +14,7 @@ pub(super) struct Scanner<'a> {
     pub bytes: &'a [u8],
     pub at: usize,
     depth: usize,
-    objects: usize,
+    pub objects: usize,
 }
 
 impl<'a> Scanner<'a> {
@@ -45,9 +45,9 @@ impl<'a> Scanner<'a> {
         IndexError::Syntax { offset: self.at }
     }
 
-    /// Counts an object that the index may remember.
-    pub fn count_object(&mut self) -> Scanned<()> {
-        self.objects += 1;
+    /// Counts objects that the index may remember.
+    pub fn count_objects(&mut self, count: usize) -> Scanned<()> {
+        self.objects += count;
         if self.objects > MAX_OBJECTS { Err(IndexError::TooMany) } else { Ok(()) }
     }
 

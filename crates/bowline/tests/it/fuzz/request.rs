@@ -27,6 +27,8 @@ pub fn check(input: &[u8]) {
             }
         };
         assert!(is_json, "what is not JSON was indexed");
+        let again = RequestIndex::after(Some(&index), dialect, index.body().clone());
+        assert_eq!(format!("{:?}", again.unwrap()), format!("{index:?}"));
         check_index(&index, value.as_ref());
         for policy in [Policy::V1, Policy::Lean] {
             check_plans(dialect, policy, &body, value.as_ref());
