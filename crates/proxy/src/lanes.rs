@@ -4,10 +4,10 @@
 //! request between processors at each wait, and away from the cache that holds its body.
 
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use bowline_model::Transport;
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::oneshot;
 
 /// Each has its own pool of upstream connections, so more would mostly add handshakes.
@@ -44,11 +44,12 @@ impl Lanes {
 }
 
 fn start() -> io::Result<(Arc<Lane>, oneshot::Sender<()>)> {
-    let (runtime, (stop, stopped)) = (
-        Builder::new_current_thread().event_interval(POLLS_PER_TURN).enable_all().build()?,
-        oneshot::channel(),
-    );
+    let ((stop, stopped), (hand_over, handed)) = (oneshot::channel(), mpsc::channel::<Runtime>());
+    // The thread comes first: were it refused, dropping its runtime here would panic.
+    let serve = move || handed.recv().map(|runtime| runtime.block_on(stopped));
+    std::thread::Builder::new().name("proxy-lane".into()).spawn(serve)?;
+    let runtime = Builder::new_current_thread().event_interval(POLLS_PER_TURN).enable_all().build()?;
     let lane = Arc::new(Lane { runtime: runtime.handle().clone(), transport: Transport::default() });
-    std::thread::Builder::new().name("proxy-lane".into()).spawn(move || runtime.block_on(stopped))?;
+    hand_over.send(runtime).map_err(io::Error::other)?;
     Ok((lane, stop))
 }
