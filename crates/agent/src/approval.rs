@@ -1,4 +1,5 @@
 //! Asking a person before a tool acts.
+#![warn(missing_docs)]
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};

@@ -1,4 +1,5 @@
 //! What people and programs see of a session. Model-only entries give no event.
+#![warn(missing_docs)]
 
 use std::sync::Arc;
 

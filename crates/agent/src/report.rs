@@ -1,4 +1,5 @@
 //! How a turn ended.
+#![warn(missing_docs)]
 
 use std::fmt;
 

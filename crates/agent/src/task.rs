@@ -14,6 +14,7 @@ const DEFAULT_MAX_STEPS: u32 = 200;
 
 /// A prompt, what it must lead to, and its bounds.
 #[derive(Clone, Debug)]
+#[warn(missing_docs)]
 pub struct Task {
     pub(crate) id: Option<String>,
     pub(crate) prompt: Option<String>,
@@ -61,6 +62,7 @@ impl Limits {
     }
 }
 
+#[warn(missing_docs)]
 impl Task {
     /// A person's prompt. If a crash interrupted the session's last turn, the prompt joins that turn,
     /// which keeps its contracts.
@@ -172,6 +174,7 @@ impl Parcel {
 /// Why a task was refused. No model was called and nothing was logged.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum TaskError {
     /// The prompt has no words.
     #[error("the prompt is empty")]

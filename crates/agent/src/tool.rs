@@ -1,4 +1,5 @@
 //! What the turn loop needs from a tool.
+#![warn(missing_docs)]
 
 use std::path::{Path, PathBuf};
 

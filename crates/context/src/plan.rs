@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bowline_wire::index::{Editor, RequestIndex, Spliced};
+use bowline_wire::index::{Earlier, Editor, RequestIndex, Spliced};
 use bowline_wire::relay::Output;
 use bowline_wire::{Dialect, Reply};
 use bytes::Bytes;
@@ -52,7 +52,7 @@ impl Passthrough {
 /// What the model is to see of one request.
 #[derive(Debug)]
 pub struct Plan {
-    index: RequestIndex,
+    index: Arc<RequestIndex>,
     editor: Editor,
     body: Spliced,
     policy: Policy,
@@ -78,9 +78,9 @@ impl Plan {
         Self::after(None, dialect, body, settings, cancelled)
     }
 
-    /// The same plan, made sooner if the request goes on from that of `earlier`.
+    /// The same plan, made sooner if the request goes on from `earlier`.
     pub fn after(
-        earlier: Option<&Self>,
+        earlier: Option<&Earlier>,
         dialect: Dialect,
         body: Bytes,
         settings: &Settings,
@@ -147,7 +147,7 @@ impl Plan {
         let originals = settings.originals.clone();
         Ok(Self {
             body: editor.apply(&index),
-            index,
+            index: Arc::new(index),
             editor,
             policy: settings.policy,
             shortened,
@@ -160,7 +160,7 @@ impl Plan {
     }
 
     /// The canonical request.
-    pub fn request(&self) -> &RequestIndex {
+    pub fn request(&self) -> &Arc<RequestIndex> {
         &self.index
     }
 
@@ -278,7 +278,7 @@ impl Plan {
 }
 
 fn read(
-    earlier: Option<&Plan>,
+    earlier: Option<&Earlier>,
     dialect: Dialect,
     body: Bytes,
     settings: &Settings,
@@ -289,5 +289,5 @@ fn read(
     if body.len() > settings.scan_budget {
         return Err(Passthrough::ScanBudget);
     }
-    RequestIndex::after(earlier.map(Plan::request), dialect, body).map_err(|_| Passthrough::Unparsed)
+    RequestIndex::after(earlier, dialect, body).map_err(|_| Passthrough::Unparsed)
 }

@@ -1,5 +1,6 @@
 //! The policies. An id fixes its numbers, its receipts' wording and its tool: changing any of them
 //! would void the cache of every running conversation, so a change gets a new id.
+#![warn(missing_docs)]
 
 use std::str::FromStr;
 

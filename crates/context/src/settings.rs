@@ -15,6 +15,7 @@ pub const SCAN_BUDGET_BYTES: usize = 64 * 1024 * 1024;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum Mode {
     /// Every kind of receipt, and the recall tool.
     #[default]

@@ -76,13 +76,13 @@ pub(crate) async fn generate(
             host: &mut client,
             report: &mut tab.report,
         };
-        let outcome = recovery.run(earlier.as_ref().map(|kept| Arc::clone(&kept.plan))).await;
+        let outcome = recovery.run(earlier.as_ref().map(|kept| kept.request.clone())).await;
         tab.ending = if outcome.is_ok() { Ending::Answered } else { Ending::Failed };
         let plan = tab.report.plan.clone();
         drop(tab);
         // Its share comes free here, and its memory with the rest.
-        let earlier = earlier.map(|kept| kept.plan);
-        plan.iter().for_each(|plan| connection.recent.keep(plan));
+        let earlier = earlier.map(|kept| kept.request);
+        plan.iter().for_each(|plan| connection.recent.keep(plan.request()));
         client.finish(outcome).await;
         free_later(bytes, (plan, earlier, upstream));
     };

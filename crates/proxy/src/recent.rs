@@ -1,17 +1,17 @@
-//! A connection's last plan. Its next request mostly starts with the same bytes, which need no second scan.
+//! A connection's last request. Its next one mostly starts with the same bytes, which need no second scan.
 
 use std::sync::Arc;
 
-use bowline_context::Plan;
+use bowline_wire::index::{Earlier, RequestIndex};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// The requests that all connections together keep. Beyond it a connection keeps none.
+/// The requests that all connections together keep, with their indexes. Beyond it a connection keeps none.
 pub(crate) const MAX_KEPT_BYTES: usize = 12 << 20;
 
-/// A plan, and its share of [`MAX_KEPT_BYTES`].
+/// A request, and its share of [`MAX_KEPT_BYTES`].
 pub(crate) struct Kept {
-    pub plan: Arc<Plan>,
+    pub request: Earlier,
     _share: OwnedSemaphorePermit,
 }
 
@@ -29,10 +29,11 @@ impl Recent {
         self.kept.lock().take()
     }
 
-    pub fn keep(&self, plan: &Arc<Plan>) {
-        let bytes = u32::try_from(plan.request().body().len()).unwrap_or(u32::MAX);
+    pub fn keep(&self, request: &Arc<RequestIndex>) {
+        let bytes = u32::try_from(request.footprint()).unwrap_or(u32::MAX);
         let share = Arc::clone(&self.room).try_acquire_many_owned(bytes).ok();
-        *self.kept.lock() = share.map(|share| Kept { plan: Arc::clone(plan), _share: share });
+        *self.kept.lock() =
+            share.map(|share| Kept { request: Earlier::new(Arc::clone(request)), _share: share });
     }
 }
 
@@ -45,15 +46,23 @@ mod tests {
     #[test]
     fn connections_share_one_limit_and_give_their_part_back() {
         let body = r#"{"tools":[{"name":"a"}],"messages":[]}"#;
-        let plan =
-            Arc::new(Plan::new(Dialect::Messages, body.into(), &Default::default(), &|| false).unwrap());
-        let room = Arc::new(Semaphore::new(2 * body.len() - 1));
+        let request = Arc::new(RequestIndex::new(Dialect::Messages, body.into()).unwrap());
+        let room = Arc::new(Semaphore::new(2 * request.footprint() - 1));
         let [first, second] = [(); 2].map(|()| Recent::new(Arc::clone(&room)));
-        first.keep(&plan);
-        second.keep(&plan);
+        first.keep(&request);
+        second.keep(&request);
         assert!(second.take().is_none());
         drop(first);
-        second.keep(&plan);
+        second.keep(&request);
         assert!(second.take().is_some());
+    }
+
+    #[test]
+    fn an_index_counts_towards_the_limit() {
+        let messages = [r#"{"role":"user","content":"a"}"#; 100].join(",");
+        let body = format!(r#"{{"tools":[{{"name":"a"}}],"messages":[{messages}]}}"#);
+        let recent = Recent::new(Arc::new(Semaphore::new(2 * body.len())));
+        recent.keep(&Arc::new(RequestIndex::new(Dialect::Messages, body.into()).unwrap()));
+        assert!(recent.take().is_none());
     }
 }

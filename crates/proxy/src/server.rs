@@ -28,7 +28,7 @@ use crate::{Options, ProxyError, StreamMode, Totals, metrics};
 /// Further connections wait in the listener's queue.
 const MAX_CONNECTIONS: usize = 8192;
 const BACKLOG: u32 = 4096;
-/// The most that a connection keeps, and a request's head must fit in it.
+/// The most that a connection buffers, and a request's head must fit in it.
 const CONNECTION_BUFFER_BYTES: usize = 64 << 10;
 /// Bodies that are decompressed at once.
 const MAX_DECODERS: usize = 4;

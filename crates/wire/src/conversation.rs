@@ -9,6 +9,7 @@ use crate::Usage;
 
 /// A tool as the model is told about it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[warn(missing_docs)]
 pub struct ToolSpec {
     /// The name that calls use.
     pub name: String,
@@ -20,6 +21,7 @@ pub struct ToolSpec {
 
 /// An image in a tool's result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[warn(missing_docs)]
 pub struct Image {
     /// Such as `image/png`.
     pub media_type: String,

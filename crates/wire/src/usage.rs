@@ -1,4 +1,5 @@
 //! Token counts, in one form for every dialect.
+#![warn(missing_docs)]
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;

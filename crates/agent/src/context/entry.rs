@@ -1,4 +1,5 @@
 //! Dynamic context as hooks and plugins write it.
+#![warn(missing_docs)]
 
 use std::time::Duration;
 

@@ -1,4 +1,5 @@
 //! A contract as people and plugins write it.
+#![warn(missing_docs)]
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};

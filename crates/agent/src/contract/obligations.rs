@@ -12,11 +12,13 @@ const CHECK_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A command that must exit with status 0 in the workspace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[warn(missing_docs)]
 pub struct Check {
     pub(crate) command: String,
     pub(crate) timeout: Duration,
 }
 
+#[warn(missing_docs)]
 impl Check {
     /// A shell command line, with ten minutes to run.
     pub fn new(command: impl Into<String>) -> Self {

@@ -21,6 +21,7 @@ const MAX_CONTRACT_BYTES: usize = 64 * 1024;
 /// Why contracts, checks or validators were refused. None of their batch was taken.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum ContractError {
     /// A contract cannot be kept as it is written.
     #[error("contract {id:?}: {cause}")]

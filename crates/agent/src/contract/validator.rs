@@ -1,4 +1,5 @@
 //! Validators and their verdicts.
+#![warn(missing_docs)]
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -19,6 +19,7 @@ pub struct Verification {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct ArtifactReport {
     /// The contract's id.
     pub id: String,
@@ -36,6 +37,7 @@ pub struct ArtifactReport {
     pub verdicts: Vec<ValidatorReport>,
 }
 
+#[warn(missing_docs)]
 impl ArtifactReport {
     /// What all of its validators found.
     pub fn issues(&self) -> impl Iterator<Item = &Issue> {
@@ -46,6 +48,7 @@ impl ArtifactReport {
 /// One validator's verdict on one file.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct ValidatorReport {
     /// The validator's id.
     pub validator: String,
@@ -58,6 +61,7 @@ pub struct ValidatorReport {
 /// The verdict of one check.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct CheckReport {
     /// The command, or `protected files`.
     pub name: String,

@@ -36,6 +36,7 @@ const MAX_LABEL_BYTES: usize = 200;
 /// Why a prompt was not accepted.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum SubmitError {
     /// Too many prompts are waiting.
     #[error("{MAX_QUEUED} prompts are waiting in this session already")]
@@ -57,6 +58,7 @@ pub enum SubmitError {
 /// What a session is doing.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub struct Activity {
     /// The id of the turn that is running.
     pub running: Option<String>,

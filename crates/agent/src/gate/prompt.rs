@@ -1,4 +1,5 @@
 //! Prompts from the runtime, and how a wait at the gate ends.
+#![warn(missing_docs)]
 
 use std::time::Duration;
 

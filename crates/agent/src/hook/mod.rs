@@ -1,4 +1,5 @@
 //! Hooks: code from outside the core that is consulted at set moments.
+#![warn(missing_docs)]
 
 mod domain;
 mod event;

@@ -117,6 +117,7 @@ impl Record {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum Origin {
     /// A person, or a program acting for one.
     User,
@@ -197,6 +198,7 @@ impl ResultRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum CallStatus {
     /// It ran and succeeded.
     Succeeded,

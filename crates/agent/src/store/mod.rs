@@ -153,6 +153,7 @@ pub trait LogWriter: Send + Sync {
 /// Why a store could not do what was asked.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
+#[warn(missing_docs)]
 pub enum StoreError {
     /// No session has this id or name.
     #[error("there is no session {0:?}; `bowline sessions list` shows them")]

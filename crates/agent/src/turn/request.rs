@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use bowline_model::recovery::Report;
+use bowline_model::recovery::{Report, Series};
 use bowline_model::{ErrorKind, Model, ModelError, Progress};
-use bowline_wire::{Draft, Request};
+use bowline_wire::Request;
 
 use super::answered::{Answered, spends};
 use super::room::{Gauge, Pressure, Relief, fold_for};
@@ -51,9 +51,9 @@ impl Turn<'_> {
             let lens = Lens::new(&self.session.equipment.projection, model, self.log.entries());
             let ask =
                 Ask { model, lens: &lens, shape: &shape, context: &context, reasoning, relief: &relief };
-            let (mut report, mut draft) = (Report::default(), std::mem::take(&mut self.asking.draft));
-            let attempt = self.stop.run_until_cancelled(self.attempt(ask, &mut draft, &mut report)).await;
-            self.asking.draft = draft;
+            let (mut report, mut series) = (Report::default(), std::mem::take(&mut self.asking.series));
+            let attempt = self.stop.run_until_cancelled(self.attempt(ask, &mut series, &mut report)).await;
+            self.asking.series = series;
             if let Some(Attempt::Answered(answered)) = attempt {
                 let records =
                     answered.records(self.log.entries(), model, lens, shape.delivery(context), &report);
@@ -93,7 +93,7 @@ impl Turn<'_> {
 
     /// Encodes and plans the request once, and sends it unless room must be made first. `report` holds
     /// what was billed, however this ends.
-    async fn attempt(&self, ask: Ask<'_>, draft: &mut Draft, report: &mut Report) -> Attempt {
+    async fn attempt(&self, ask: Ask<'_>, series: &mut Series, report: &mut Report) -> Attempt {
         let Ask { model, lens, shape, context, reasoning, relief } = ask;
         let (session, entries) = (self.session, self.log.entries());
         let additions = Additions { system: shape.system.as_deref(), context, reasoning };
@@ -111,7 +111,7 @@ impl Turn<'_> {
         };
         let mut settings = lens.settings(&fold_at);
         settings.originals.clone_from(&self.asking.archive.originals);
-        let prepared = model.prepare_next(draft, &seqs, &request, settings).await;
+        let prepared = model.prepare_next(series, &seqs, &request, settings).await;
 
         let gauge = Gauge::estimate(entries, model, &request, &prepared);
         let room = self.room(model, request.max_output_tokens);

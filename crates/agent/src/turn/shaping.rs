@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use bowline_model::Model;
-use bowline_wire::Draft;
+use bowline_model::recovery::Series;
 use jiff::Timestamp;
 
 use super::hooks::blocked;
@@ -31,7 +31,7 @@ pub(super) struct Asking {
     /// By model, the input tokens that it is trusted with since it found a request too long.
     pub refused_sizes: HashMap<String, u64>,
     pub archive: Archive,
-    pub draft: Draft,
+    pub series: Series,
     /// What hooks added to the last request's system text, once there has been a request.
     last_system: Option<Option<String>>,
     system_changes: u32,

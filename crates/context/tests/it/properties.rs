@@ -2,6 +2,7 @@
 
 use bowline_context::{Plan, Policy, ReceiptKind, Reference, Settings};
 use bowline_wire::Dialect;
+use bowline_wire::index::Earlier;
 use bytes::Bytes;
 use fastrand::Rng;
 use serde_json::{Value, json};
@@ -206,7 +207,7 @@ fn an_earlier_plan_changes_nothing_in_a_later_one() {
                 (fresh.receipts(), fresh.conversation_bill()),
                 (later.receipts(), later.conversation_bill())
             );
-            earlier = Some(later);
+            earlier = Some(Earlier::new(later.request().clone()));
         }
     });
 }

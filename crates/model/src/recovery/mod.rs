@@ -19,7 +19,7 @@ mod work;
 use std::sync::Arc;
 
 use bowline_context::{Mode, Passthrough, Plan, RECALL_TOOL, Settings};
-use bowline_wire::index::Spliced;
+use bowline_wire::index::{Earlier, Spliced};
 use bowline_wire::relay::{COPIED_RECEIPT, Exposure, NOT_RUN, Terms};
 use bowline_wire::{FaultKind, Part};
 use bytes::Bytes;
@@ -27,7 +27,7 @@ use bytes::Bytes;
 pub use exchange::{Failure, Generation, Upstream};
 pub use host::{Host, StreamMode};
 pub use report::{Report, Restart};
-pub use runtime::{HiddenResult, HiddenRound, Prepared, Projected, settings_for};
+pub use runtime::{HiddenResult, HiddenRound, Prepared, Projected, Series, settings_for};
 
 /// Hidden generations for one request.
 pub const MAX_HIDDEN_ROUNDS: usize = 4;
@@ -57,8 +57,8 @@ type Outcome = Result<Generation, Failure>;
 impl<H: Host> Recovery<'_, H> {
     /// Gets the generation that is the client's. The host has had all its frames.
     ///
-    /// `earlier` is the plan of a request that this one may go on from. It only saves time.
-    pub async fn run(self, earlier: Option<Arc<Plan>>) -> Outcome {
+    /// `earlier` is a request that this one may go on from. It only saves time.
+    pub async fn run(self, earlier: Option<Earlier>) -> Outcome {
         let planned = match self.compacts {
             true if self.settings.mode != Mode::Off => Err(Passthrough::NoTools),
             _ => work::plan(earlier, self.upstream.dialect, self.body.clone(), self.settings).await,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bowline_context::{Mode, Passthrough, Plan, Prices, RECALL_TOOL, Settings};
-use bowline_wire::index::Spliced;
+use bowline_wire::index::{Earlier, RequestIndex, Spliced};
 use bowline_wire::relay::{Exposure, Terms};
 use bowline_wire::{Delta, Draft, FaultKind, Item, Part, Replay, Reply, Request};
 use bytes::Bytes;
@@ -54,6 +54,14 @@ impl HiddenRound {
     }
 }
 
+/// What one request of a conversation leaves for the next, so that only its end is encoded and scanned.
+#[derive(Default)]
+pub struct Series {
+    draft: Draft,
+    /// Of the draft's body.
+    index: Option<Arc<RequestIndex>>,
+}
+
 /// A request that is encoded and planned, and can be looked at before it is sent.
 pub struct Prepared<'a> {
     model: &'a Model,
@@ -68,7 +76,8 @@ impl Prepared<'_> {
     pub async fn with_fold_at(&self, step: usize) -> Option<Plan> {
         let mut settings = Settings::clone(&self.settings);
         settings.fold_at.push(step);
-        work::plan(None, self.model.dialect(), self.body.clone(), &Arc::new(settings)).await.ok()
+        let earlier = self.planned.as_ref().ok().map(|plan| Earlier::new(Arc::clone(plan.request())));
+        work::plan(earlier, self.model.dialect(), self.body.clone(), &Arc::new(settings)).await.ok()
     }
 
     /// The plan, unless the request goes out as it is.
@@ -145,13 +154,13 @@ impl Model {
     /// Encodes and plans a request. The model's entry in the catalog says whether it binds thinking and,
     /// unless `settings` do, what its cache costs.
     pub async fn prepare<'a>(&'a self, request: &'a Request<'a>, settings: Settings) -> Prepared<'a> {
-        self.prepare_next(&mut Draft::default(), &[], request, settings).await
+        self.prepare_next(&mut Series::default(), &[], request, settings).await
     }
 
     /// The same for one of a series, with the stamps that [`Draft::encode`] takes.
     pub async fn prepare_next<'a>(
         &'a self,
-        draft: &mut Draft,
+        series: &mut Series,
         stamps: &[u64],
         request: &'a Request<'a>,
         mut settings: Settings,
@@ -160,9 +169,11 @@ impl Model {
         if let Some(prices) = self.cache_prices() {
             settings.prices.entry(String::new()).or_insert(prices);
         }
-        let (settings, body) =
-            (Arc::new(settings_for(request, settings)), draft.encode(request, stamps, &self.0.target));
-        let planned = work::plan(None, self.dialect(), body.clone(), &settings).await.map(Arc::new);
+        let settings = Arc::new(settings_for(request, settings));
+        let (body, earlier) =
+            Earlier::overwrite(series.index.take(), || series.draft.encode(request, stamps, &self.0.target));
+        let planned = work::plan(earlier, self.dialect(), body.clone(), &settings).await.map(Arc::new);
+        series.index = planned.as_ref().ok().map(|plan| Arc::clone(plan.request()));
         Prepared { model: self, request, settings, body, planned }
     }
 

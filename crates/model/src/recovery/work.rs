@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bowline_context::{Passthrough, Plan, Recall, Settings};
 use bowline_wire::Dialect;
+use bowline_wire::index::Earlier;
 use bytes::Bytes;
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
@@ -21,14 +22,13 @@ static PLANNERS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
 
 pub(super) async fn plan(
-    earlier: Option<Arc<Plan>>,
+    earlier: Option<Earlier>,
     dialect: Dialect,
     body: Bytes,
     settings: &Arc<Settings>,
 ) -> Result<Plan, Passthrough> {
     if body.len() <= MAX_INLINE_BYTES {
-        let planning =
-            AssertUnwindSafe(|| Plan::after(earlier.as_deref(), dialect, body, settings, &|| false));
+        let planning = AssertUnwindSafe(|| Plan::after(earlier.as_ref(), dialect, body, settings, &|| false));
         return catch_unwind(planning).unwrap_or(Err(Passthrough::Cancelled));
     }
     let turn = PLANNERS.acquire().await;
@@ -37,7 +37,7 @@ pub(super) async fn plan(
     let (settings, watch) = (Arc::clone(settings), Arc::downgrade(&wanted));
     let planning = spawn_blocking(move || {
         let _turn = turn;
-        Plan::after(earlier.as_deref(), dialect, body, &settings, &|| watch.strong_count() == 0)
+        Plan::after(earlier.as_ref(), dialect, body, &settings, &|| watch.strong_count() == 0)
     });
     let planned = tokio::time::timeout(PLANNING_TIMEOUT, planning).await;
     drop(wanted);

@@ -1,4 +1,5 @@
 //! The four permission modes.
+#![warn(missing_docs)]
 
 use std::fmt;
 use std::str::FromStr;

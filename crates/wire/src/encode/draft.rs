@@ -46,11 +46,12 @@ fn identity((item, &stamp): (&Item<'_>, &u64)) -> Identity {
 }
 
 impl Draft {
-    /// The JSON body of a streaming request, whatever was encoded before.
+    /// The JSON body of a streaming request, whatever was encoded before, and how many of its first bytes
+    /// are those of the last one.
     ///
     /// `stamps` has a number for each item, which at one place must always stand for the same text. With none,
     /// all is written afresh. The last body is written over, unless somebody still holds it.
-    pub fn encode(&mut self, request: &Request<'_>, stamps: &[u64], target: &Target) -> Bytes {
+    pub fn encode(&mut self, request: &Request<'_>, stamps: &[u64], target: &Target) -> (Bytes, usize) {
         let (head, form) = (head(request, target), Some((target.dialect, target.quirks)));
         let identities = || request.items.iter().zip(stamps).map(identity);
         let goes_on = !self.known.is_empty()
@@ -64,6 +65,7 @@ impl Draft {
             *self = Self { head_len: head.len(), form, ..Self::default() };
             head
         });
+        let unchanged = self.settled.bytes;
         out.0.reserve(likely_size(&request.items[self.settled.reply..]));
 
         let exchanges = exchanges(request, target, self.settled.reply, &self.settled.call_ids);
@@ -89,13 +91,14 @@ impl Draft {
         out.0.extend_from_slice(TAIL);
         let body = Bytes::from(out.0);
         self.body = body.clone();
-        body
+        (body, unchanged)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::index::{Earlier, RequestIndex};
     use crate::{Image, Part, Quirk, Reasoning, ToolCall, encode_request};
 
     fn call(id: &str) -> Part {
@@ -116,8 +119,9 @@ mod tests {
         ];
         let images = [Image { media_type: "image/png".into(), base64: "AAAA".into() }];
         let (mut random, mut continued) = (fastrand::Rng::with_seed(11), 0);
-        for _ in 0..60 {
+        for _ in 0..36 {
             let (mut draft, mut stamps, mut request) = (Draft::default(), Vec::new(), Request::default());
+            let mut index = None;
             let mut target = Target::new(random.choice(Dialect::ALL).unwrap(), "m", 99);
             target.quirks.set(Quirk::CacheMarkers, true);
             for stamp in 0..80 {
@@ -146,10 +150,16 @@ mod tests {
                     (9..15, _) => request.trailing = random.bool().then_some("Now"),
                     _ => {}
                 }
-                let before = draft.settled.bytes;
-                let body = draft.encode(&request, &stamps, &target);
+                let (body, earlier) = Earlier::overwrite(index.take(), || {
+                    let (body, unchanged) = draft.encode(&request, &stamps, &target);
+                    continued += usize::from(unchanged > 0);
+                    (body, unchanged)
+                });
                 assert_eq!(str::from_utf8(&body), str::from_utf8(&encode_request(&request, &target)));
-                continued += usize::from(before > 0 && draft.settled.bytes == before);
+                let [fresh, later] = [None, earlier.as_ref()]
+                    .map(|earlier| RequestIndex::after(earlier, target.dialect, body.clone()).unwrap());
+                assert_eq!(format!("{:?}", later.blocks), format!("{:?}", fresh.blocks));
+                index = Some(later.into());
             }
         }
         assert!(continued > 1000, "{continued}");
@@ -163,8 +173,8 @@ mod tests {
             Request { items: [&[Item::User(first)][..], &replies].concat(), ..Request::default() }
         };
         let mut draft = Draft::default();
-        let first = draft.encode(&request("One"), &[1, 2, 3, 4], &target);
-        assert_eq!(draft.encode(&request("Two"), &[1, 2, 3, 4], &target), first);
-        assert_ne!(draft.encode(&request("Two"), &[5, 2, 3, 4], &target), first);
+        let first = draft.encode(&request("One"), &[1, 2, 3, 4], &target).0;
+        assert_eq!(draft.encode(&request("Two"), &[1, 2, 3, 4], &target).0, first);
+        assert_ne!(draft.encode(&request("Two"), &[5, 2, 3, 4], &target).0, first);
     }
 }

@@ -18,7 +18,9 @@ pub const RESERVED_FIELDS: [&str; 6] = ["model", "system", "instructions", "tool
 
 /// The JSON body of a streaming request.
 pub fn encode_request(request: &Request<'_>, target: &Target) -> Vec<u8> {
-    Draft::default().encode(request, &[], target).into()
+    // The draft goes first, so that its body is taken over and not copied.
+    let (body, _) = Draft::default().encode(request, &[], target);
+    body.into()
 }
 
 /// All that comes before the first exchange.

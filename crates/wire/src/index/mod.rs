@@ -19,6 +19,7 @@ use memchr::memmem::Finder;
 
 pub use arguments::LongArguments;
 pub use edit::{Editor, ToolDefinition};
+pub use shortcut::Earlier;
 pub use splice::{Pieces, Spliced};
 pub use text::spelling;
 
@@ -167,7 +168,7 @@ impl RequestIndex {
     }
 
     /// The same, and quicker if its history starts as that of `earlier` does.
-    pub fn after(earlier: Option<&Self>, dialect: Dialect, body: Bytes) -> Result<Self, IndexError> {
+    pub fn after(earlier: Option<&Earlier>, dialect: Dialect, body: Bytes) -> Result<Self, IndexError> {
         // The scanner checks the encoding as it goes, but does not tell that fault from others.
         read::request(earlier, dialect, body.clone()).map_err(|error| {
             if simdutf8::basic::from_utf8(&body).is_ok() { error } else { IndexError::Encoding }
@@ -177,6 +178,15 @@ impl RequestIndex {
     /// The request as it came.
     pub fn body(&self) -> &Bytes {
         &self.body
+    }
+
+    /// About how many bytes it holds, with its body. The map of many short messages outweighs them.
+    pub fn footprint(&self) -> usize {
+        fn held<T>(list: &Vec<T>) -> usize {
+            list.capacity() * size_of::<T>()
+        }
+        let history = held(&self.blocks) + held(&self.texts) + held(&self.stops) + held(&self.thinking_cuts);
+        self.body.len() + self.model.len() + history + held(&self.tool_names) + held(&self.markers)
     }
 
     pub fn has_tools(&self) -> bool {

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use super::node::{Content, Marker, Node};
 use super::scanner::{Scanned, Scanner};
 use super::text::Text;
-use super::{Block, BlockKind, Call, MarkSite, MarkerPlace, RequestIndex, ToolList, ToolResult};
+use super::{Block, BlockKind, Call, Earlier, MarkSite, MarkerPlace, RequestIndex, ToolList, ToolResult};
 use crate::Dialect;
 
 /// What a provider adds around a call or a result.
@@ -15,13 +15,9 @@ const FRAMING_WEIGHT: usize = 16;
 /// Images and files are billed by what they show, not by their base64.
 const MEDIA_WEIGHT: usize = 6000;
 /// About what a block takes of an agent's request. It only spares the list from growing.
-const USUAL_BLOCK_BYTES: usize = 700;
+const USUAL_BLOCK_BYTES: usize = 1100;
 
-pub(super) fn request(
-    earlier: Option<&RequestIndex>,
-    dialect: Dialect,
-    body: Bytes,
-) -> Scanned<RequestIndex> {
+pub(super) fn request(earlier: Option<&Earlier>, dialect: Dialect, body: Bytes) -> Scanned<RequestIndex> {
     let index = RequestIndex {
         dialect,
         model: String::new(),
@@ -30,7 +26,7 @@ pub(super) fn request(
         many_choices: false,
         constrained: false,
         preamble: 0,
-        blocks: Vec::with_capacity(body.len() / USUAL_BLOCK_BYTES),
+        blocks: Vec::with_capacity((body.len() / USUAL_BLOCK_BYTES).next_power_of_two()),
         body: body.clone(),
         texts: Vec::new(),
         tool_names: Vec::new(),
@@ -53,13 +49,12 @@ pub(super) fn request(
         return Err(scanner.fault());
     }
     index.markers.sort_by_key(|(place, _)| *place);
-    index.blocks.shrink_to_fit();
     Ok(index)
 }
 
 struct Reader<'a> {
     body: &'a [u8],
-    earlier: Option<&'a RequestIndex>,
+    earlier: Option<&'a Earlier>,
     index: RequestIndex,
     stored: bool,
 }

@@ -1,10 +1,49 @@
 //! Takes over an earlier request's map of the history, as far as the bytes are the same.
 
+use std::sync::Arc;
+
+use bytes::Bytes;
+
 use super::scanner::{Scanned, Scanner};
 use super::{MarkerPlace, RequestIndex};
 
 /// Bytes that are compared at a time. What is left of the last stretch is simply read.
 const STRETCH_BYTES: usize = 1024;
+
+/// The index of a request that the next one may go on from.
+#[derive(Clone, Debug)]
+pub struct Earlier {
+    index: Arc<RequestIndex>,
+    /// How many bytes the two bodies start with alike, where they are not to be compared.
+    vouched: Option<usize>,
+}
+
+impl Earlier {
+    /// For a next request that may be anything.
+    pub fn new(index: Arc<RequestIndex>) -> Self {
+        Self { index, vouched: None }
+    }
+
+    /// For a caller who writes the next body over this one, and so needs it let go of first. `write` returns
+    /// what it wrote and how many bytes it left as they were.
+    pub fn overwrite(
+        index: Option<Arc<RequestIndex>>,
+        write: impl FnOnce() -> (Bytes, usize),
+    ) -> (Bytes, Option<Self>) {
+        let map = index.and_then(Arc::into_inner).map(|index| RequestIndex { body: Bytes::new(), ..index });
+        let (body, unchanged) = write();
+        (body, map.map(|map| Self { index: Arc::new(map), vouched: Some(unchanged) }))
+    }
+
+    fn same_until(&self, body: &[u8]) -> usize {
+        self.vouched.unwrap_or_else(|| {
+            let history = &self.index.history;
+            let theirs = self.index.body[history.clone()].chunks(STRETCH_BYTES);
+            let stretches = theirs.zip(body[history.start..].chunks(STRETCH_BYTES));
+            history.start + STRETCH_BYTES * stretches.take_while(|(theirs, ours)| theirs == ours).count()
+        })
+    }
+}
 
 /// The end of a message or item, and how much had been mapped by then.
 #[derive(Clone, Copy, Debug)]
@@ -22,19 +61,15 @@ impl RequestIndex {
     }
 
     /// Called at each stop of the history that begins at `start`. At one of them it moves the scanner on.
-    pub(super) fn catch_up(&mut self, earlier: &Self, start: usize, scanner: &mut Scanner) -> Scanned<()> {
-        let passed = self.stops.len();
+    pub(super) fn catch_up(&mut self, known: &Earlier, start: usize, scanner: &mut Scanner) -> Scanned<()> {
+        let (earlier, passed) = (&*known.index, self.stops.len());
         // Items that declare tools leave more behind than blocks, so those are read again.
         if passed != earlier.declaring_stops.max(1)
             || (earlier.dialect, earlier.history.start) != (self.dialect, start)
         {
             return Ok(());
         }
-        let stretches = earlier.body[earlier.history.clone()]
-            .chunks(STRETCH_BYTES)
-            .zip(self.body[start..].chunks(STRETCH_BYTES));
-        let same_until =
-            start + STRETCH_BYTES * stretches.take_while(|(theirs, ours)| theirs == ours).count();
+        let same_until = known.same_until(&self.body);
         let shared = &earlier.stops[..earlier.stops.partition_point(|stop| stop.end < same_until)];
         let Some(stops @ [from, .., to]) = shared.get(passed - 1..) else { return Ok(()) };
 
@@ -56,7 +91,6 @@ impl RequestIndex {
 
 #[cfg(test)]
 mod tests {
-    use bytes::Bytes;
     use serde_json::json;
 
     use super::super::BlockKind;
@@ -94,7 +128,9 @@ mod tests {
         for round in 0..900 {
             let (dialect, other) =
                 (Dialect::ALL[round % 3], Dialect::ALL[(round + usize::from(round % 10 == 0)) % 3]);
-            let earlier = RequestIndex::new(other, body(other, random.usize(..14)).into()).unwrap();
+            let earlier = Earlier::new(
+                RequestIndex::new(other, body(other, random.usize(..14)).into()).unwrap().into(),
+            );
             let mut later = body(dialect, random.usize(..14));
             if random.bool() {
                 let at = random.usize(..later.len());
@@ -118,6 +154,7 @@ mod tests {
         };
         let earlier = RequestIndex::new(Dialect::Chat, body(Dialect::Chat, 20).into()).unwrap();
         digests(&earlier, |_| 1);
+        let earlier = Earlier::new(earlier.into());
         let later =
             RequestIndex::after(Some(&earlier), Dialect::Chat, body(Dialect::Chat, 21).into()).unwrap();
         let digests = digests(&later, |_| 2);

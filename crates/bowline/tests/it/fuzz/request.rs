@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use bowline_context::{Plan, Policy, Recall, Reference, Settings};
 use bowline_wire::Dialect;
-use bowline_wire::index::{BlockKind, Editor, IndexError, RequestIndex, Spliced, spelling};
+use bowline_wire::index::{BlockKind, Earlier, Editor, IndexError, RequestIndex, Spliced, spelling};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ pub fn check(input: &[u8]) {
     for dialect in [Dialect::Chat, Dialect::Responses, Dialect::Messages] {
         let history = if dialect == Dialect::Responses { "input" } else { "messages" };
         let index = match RequestIndex::new(dialect, body.clone().into()) {
-            Ok(index) => index,
+            Ok(index) => std::sync::Arc::new(index),
             Err(error) => {
                 assert!(!value.as_ref().is_some_and(|value| value[history].is_array()), "{error}");
                 assert_eq!(error == IndexError::Encoding, str::from_utf8(&body).is_err());
@@ -27,7 +27,7 @@ pub fn check(input: &[u8]) {
             }
         };
         assert!(is_json, "what is not JSON was indexed");
-        let again = RequestIndex::after(Some(&index), dialect, index.body().clone());
+        let again = RequestIndex::after(Some(&Earlier::new(index.clone())), dialect, index.body().clone());
         assert_eq!(format!("{:?}", again.unwrap()), format!("{index:?}"));
         check_index(&index, value.as_ref());
         for policy in [Policy::V1, Policy::Lean] {
