@@ -4,26 +4,28 @@
 
 mod support;
 
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use bowline_wire::Dialect;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::json;
 use support::client::Client;
-use support::{Outcome, bowline, setting};
+use support::conversation::{Conversation, STEP_BYTES};
+use support::proxy::Proxy;
+use support::{Outcome, content_length, setting};
 
 const PATH: &str = "/v1/chat/completions";
 const MIB: f64 = 1024.0 * 1024.0;
-const STREAM_BODIES: [usize; 3] = [20_000, 100_000, 600_000];
+const STREAM_BODIES: [usize; 3] = [20_000, 60_000, 600_000];
 /// Memory may be twice the bodies in flight, and this.
 const ALLOWANCE_MIB: f64 = 30.0;
 /// The HTTP library's buffers take more than the bound leaves for a stream with a smaller body.
-const LEAST_BOUNDED_BODY: usize = 90_000;
+const LEAST_BOUNDED_BODY: usize = 50_000;
 const WORDS: usize = 40;
 const PER_WORD: Duration = Duration::from_millis(50);
 /// How long the provider waits for the last stream to open.
@@ -46,7 +48,7 @@ fn main() -> Outcome<()> {
 }
 
 /// Whether every stream came whole, within the bound on memory.
-fn many_streams(streams: usize, body: &str) -> Outcome<bool> {
+fn many_streams(streams: usize, body: &[u8]) -> Outcome<bool> {
     let proxy = Proxy::start(&provider(streams, PER_WORD)?)?;
     let expected = events();
     let ask = || {
@@ -96,7 +98,7 @@ fn small_beside_large() -> Outcome<()> {
     proxy.check_planned()
 }
 
-fn timed(client: &Client, body: &str) -> Duration {
+fn timed(client: &Client, body: &[u8]) -> Duration {
     thread::sleep(Duration::from_millis(2));
     let started = Instant::now();
     assert!(client.send("POST", PATH, body).text(200).ends_with("[DONE]\n\n"));
@@ -109,21 +111,10 @@ fn spread(mut times: Vec<Duration>) -> String {
     format!("median {median:.2?}, 99th percentile {high:.2?}, most {most:.2?}, of {}", times.len())
 }
 
-/// A request of about this size, whose steps each write 1 KB and read 3 KB.
-fn conversation(bytes: usize) -> String {
-    let steps = (0..bytes / 4150).flat_map(|step| {
-        let text = |lines| (0..lines).map(|line| format!("{step:5}\t{line:3} is a \"line\" of code\n"));
-        let (id, written, read): (_, String, String) =
-            (format!("call_{step}"), text(30).collect(), text(90).collect());
-        let call = json!({"id": id, "type": "function", "function": {"name": "run", "arguments": "{}"}});
-        [
-            json!({"role": "assistant", "content": written, "tool_calls": [call]}),
-            json!({"role": "tool", "tool_call_id": id, "content": read}),
-        ]
-    });
-    let messages: Vec<_> = [json!({"role": "user", "content": "Go"})].into_iter().chain(steps).collect();
-    let tools = json!([{"type": "function", "function": {"name": "run"}}]);
-    json!({"model": "scripted", "stream": true, "tools": tools, "messages": messages}).to_string()
+/// A request of about this size.
+fn conversation(bytes: usize) -> Vec<u8> {
+    let steps = bytes / STEP_BYTES;
+    Conversation::new(steps).body(Dialect::Chat, "Go", steps)
 }
 
 fn events() -> Vec<String> {
@@ -178,55 +169,7 @@ fn listen() -> io::Result<TcpListener> {
 }
 
 fn skip_request(socket: &TcpStream) -> Outcome<()> {
-    let (mut reader, mut length) = (BufReader::with_capacity(64 << 10, socket), 0);
-    for line in reader.by_ref().lines() {
-        match line?.to_ascii_lowercase().split_once(": ") {
-            Some(("content-length", value)) => length = value.parse()?,
-            None if length > 0 => break,
-            _ => {}
-        }
-    }
-    Ok(io::copy(&mut reader.take(length), &mut io::sink()).map(drop)?)
-}
-
-/// Stopped however the benchmark ends.
-struct Proxy {
-    process: Child,
-    client: Client,
-}
-
-impl Proxy {
-    fn start(provider: &str) -> Outcome<Self> {
-        let home = tempfile::tempdir()?;
-        let mut command = bowline(home.path(), home.path());
-        command.args(["proxy", "--listen", "127.0.0.1:0", "--upstream", &format!("http://{provider}")]);
-
-        let (mut process, mut said) = (command.stderr(Stdio::piped()).spawn()?, String::new());
-        BufReader::new(process.stderr.as_mut().unwrap()).read_line(&mut said)?;
-        let address = said.trim().strip_prefix("Listening on http://");
-        let proxy = Self { client: Client::new(address.unwrap_or_default(), "key"), process };
-        if address.is_some() { Ok(proxy) } else { Err(format!("the proxy did not start: {said}").into()) }
-    }
-
-    fn peak_mib(&self) -> Outcome<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB"));
-        Ok(peak.ok_or("the system reports no peak memory")?.parse::<f64>()? / 1024.0)
-    }
-
-    /// A request that was only passed through would flatter the figures.
-    fn check_planned(&self) -> Outcome<()> {
-        let metrics = self.client.get("/metrics").text(200);
-        let count = |name: &str| metrics.lines().find_map(|line| line.strip_prefix(name));
-        match (count("bowline_requests_total "), count("bowline_planned_total ")) {
-            (Some(requests), Some(planned)) if requests == planned => Ok(()),
-            (requests, planned) => Err(format!("{planned:?} of {requests:?} requests were planned").into()),
-        }
-    }
-}
-
-impl Drop for Proxy {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
-    }
+    let mut reader = BufReader::with_capacity(64 << 10, socket);
+    let length = content_length(&mut reader).ok_or("no request came")?;
+    Ok(io::copy(&mut reader.take(length as u64), &mut io::sink()).map(drop)?)
 }

@@ -4,8 +4,12 @@
 pub mod bare_provider;
 #[path = "../../tests/it/serve/client.rs"]
 pub mod client;
+pub mod conversation;
+pub mod nginx;
+pub mod proxy;
 
 use std::error::Error;
+use std::io::BufRead;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -33,6 +37,12 @@ pub fn percentile(times: &[Duration], percent: usize) -> Duration {
     let mut times = times.to_vec();
     times.sort();
     times[(times.len() - 1) * percent / 100]
+}
+
+/// Reads the head of a request or a reply.
+pub fn content_length(reader: &mut impl BufRead) -> Option<usize> {
+    let head = reader.lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+    head.filter_map(|line| line.to_ascii_lowercase().strip_prefix("content-length: ")?.parse().ok()).last()
 }
 
 /// The largest resident size, in MiB, of any child that has ended.
