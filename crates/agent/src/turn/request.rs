@@ -43,8 +43,8 @@ impl Turn<'_> {
         let mut models = shape.models.iter();
         let mut model = models.next().unwrap_or(&self.session.equipment.model);
         let (mut reasoning, mut relief) = (true, Relief::default());
-        // Each pass spends something that there is little of: the step's fold, one of its summaries,
-        // the model's earlier reasoning, or the model.
+        // Each pass spends something that there is little of: the step's fold, one of its summaries or fresh
+        // starts, the model's earlier reasoning, or the model.
         loop {
             let context = self.peek_context(model, &shape).await?;
             self.asking.archive.catch_up(self.log.entries());
@@ -70,8 +70,12 @@ impl Turn<'_> {
                     self.summarise(model, &pressure, &mut relief).await?;
                     continue;
                 }
+                Some(Attempt::Overflowed(..)) if relief.starts_afresh(&report) => {
+                    self.ensure_budget()?;
+                    continue;
+                }
                 Some(Attempt::Overflowed(pressure, error)) => {
-                    self.recover_from_overflow(model, pressure, &error, &mut relief).await?;
+                    self.recover_from_overflow(model, pressure.as_sent(&report), &error, &mut relief).await?;
                     continue;
                 }
                 Some(Attempt::Failed(error)) => error,

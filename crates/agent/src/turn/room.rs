@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bowline_context::Plan;
-use bowline_model::recovery::Prepared;
+use bowline_model::recovery::{Prepared, Report, Restart};
 use bowline_model::{Model, ModelError};
 use bowline_wire::{Item, Request};
 
@@ -22,6 +22,8 @@ const NEAR_PERCENT: u64 = 90;
 /// A fold that leaves it above this share would be followed by another in a few steps.
 const RELIEVED_PERCENT: u64 = 75;
 const MAX_SUMMARIES_PER_STEP: u32 = 3;
+/// Times that a step starts over because the provider failed in a recall round.
+const MAX_FRESH_STARTS: u32 = 2;
 const FOLD_POINT: &str = "Older tool output has been replaced by receipts. Go on with the task.";
 
 /// A request that is too long, or nearly so.
@@ -34,10 +36,22 @@ pub(super) struct Pressure {
     pub fold: Option<FoldRecord>,
 }
 
+impl Pressure {
+    /// Of what was really refused: after a restart that is the whole history, and not its projection.
+    pub fn as_sent(self, report: &Report) -> Self {
+        if report.restart.is_none() {
+            return self;
+        }
+        let left_out = report.canonical_bytes.saturating_sub(report.projected_bytes) / BYTES_PER_TOKEN;
+        Self { tokens: self.tokens + left_out as u64, plan: None, ..self }
+    }
+}
+
 /// What one step has done to make room.
 #[derive(Default)]
 pub(super) struct Relief {
     folded: bool,
+    fresh_starts: u32,
     pub summaries: u32,
     /// Too little was old enough to be worth a summary before the provider insists.
     pub postponed: bool,
@@ -53,6 +67,13 @@ impl Relief {
 
     pub fn may_summarise_early(&self) -> bool {
         !self.postponed && self.may_summarise()
+    }
+
+    /// Whether to send the projection again, which did fit. A passing fault is no reason for a summary.
+    pub fn starts_afresh(&mut self, report: &Report) -> bool {
+        let may = report.restart == Some(Restart::ProviderError) && self.fresh_starts < MAX_FRESH_STARTS;
+        self.fresh_starts += u32::from(may);
+        may
     }
 
     fn may_summarise(&self) -> bool {
@@ -122,7 +143,7 @@ impl Turn<'_> {
         error: &ModelError,
         relief: &mut Relief,
     ) -> Result<(), Ending> {
-        // The window is smaller than the catalog says, and the rest of the turn goes by that.
+        // The window may be smaller than the catalog says, and the rest of the turn goes by that.
         pressure.room = pressure.room.min(pressure.tokens * NEAR_PERCENT / 100);
         self.asking.refused_sizes.insert(model.id().to_owned(), pressure.room);
         // From here on, any part is worth a summary.

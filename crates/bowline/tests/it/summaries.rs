@@ -1,5 +1,7 @@
 //! Runs that outgrow the model's window.
 
+use std::collections::VecDeque;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use bowline_testkit::{Provider, Received, Reply, Role};
@@ -94,6 +96,41 @@ fn a_fold_comes_before_any_summary() {
         world.configure(small_window()).run(&provider, api, &["Work", "-s", "s"]).exits(0);
         let log = world.log("s");
         assert!(!records(&log, "fold").is_empty() && records(&log, "summary").is_empty(), "{api}");
+    }
+}
+
+/// A session in which only the projection fits the window when `trouble` comes. Gives its summaries.
+fn summaries_after_a_restart(api: &str, trouble: Vec<Reply>) -> usize {
+    let talk = |step| output(step, 1).and_text("Words. ".repeat(1000));
+    let before = (0..40).map(|step| output(step, 350));
+    let script = Mutex::new(before.chain(trouble).chain((40..52).map(talk)).collect::<VecDeque<_>>());
+    let script = move |request: &Received| {
+        if request.tools.is_empty() {
+            return Reply::text("The gist so far.");
+        }
+        script.lock().unwrap().pop_front().unwrap_or_else(done)
+    };
+    let (world, provider) = (World::new(), Provider::builder().context_window(64_000).start(script).unwrap());
+    let config = "[models.\"custom/scripted\"]\ncontext_window = 64000\nmax_output_tokens = 1000\n";
+    Ran::of(&mut world.configure(config).run_command(&provider, api, &["Work", "-s", "s"])).exits(0);
+    assert!(!provider.refusals().is_empty(), "{api}: the restart fitted");
+    records(&world.log("s"), "summary").len()
+}
+
+#[test]
+fn a_passing_fault_in_a_recall_round_costs_no_summary() {
+    let fault = || [grep("step 1 line 00042"), Reply::status(500)];
+    for api in APIS {
+        assert_eq!(summaries_after_a_restart(api, fault().into()), 0, "{api}");
+    }
+    let lasting = (0..3).flat_map(|_| fault()).collect();
+    assert_eq!(summaries_after_a_restart("chat", lasting), 1);
+}
+
+#[test]
+fn a_restart_that_is_too_long_does_not_shrink_the_window() {
+    for api in APIS {
+        assert_eq!(summaries_after_a_restart(api, vec![grep("step 1 line 00042"); 5]), 1, "{api}");
     }
 }
 
