@@ -59,6 +59,7 @@ impl Rule {
 
 fn command_matches(pattern: &str, line: &str) -> bool {
     let pattern = pattern.strip_suffix(":*").map_or_else(|| pattern.to_owned(), |start| format!("{start} *"));
+    let pattern = single_spaced(&pattern);
     let mut commands: Vec<_> = simple_commands(line).collect();
     // Commands can stand inside quotes too, and a stray quote in a comment can hide the rest.
     if line.contains("$(") || line.contains(['`', '#']) || line.contains("<<") {
@@ -68,11 +69,16 @@ fn command_matches(pattern: &str, line: &str) -> bool {
         let words =
             shlex::split(command).unwrap_or_else(|| command.split_whitespace().map(Into::into).collect());
         let start = words.iter().position(|word| !word.contains('=') && !LEADING_WORDS.contains(&&**word));
-        let spellings = [command.trim().to_owned(), words[start.unwrap_or(0)..].join(" ")];
+        let spellings = [command, &words[start.unwrap_or(0)..].join(" ")].map(single_spaced);
         spellings
             .iter()
             .any(|it| fits(&pattern, it) || pattern.strip_suffix(" *").is_some_and(|bare| fits(bare, it)))
     })
+}
+
+/// A rule that was pasted from a page may have no-break spaces, and must still guard.
+fn single_spaced(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// As in `.gitignore`, with `//` for the root of the file system and `~/` for the home folder.

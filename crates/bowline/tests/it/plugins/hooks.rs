@@ -44,6 +44,7 @@ fn matchers_and_rules_choose_the_calls() {
         ("PreToolUse ^(?!Write)", None, 3),
         ("PreToolUse", Some("Bash(git push:*)"), 2),
         ("PreToolUse", Some("Bash(git * origin)"), 1),
+        ("PreToolUse", Some("Bash(git\u{a0}push  *)"), 2),
         ("PreToolUse", Some("Edit(*.rs)"), 1),
         ("PreToolUse", Some("Write(/src/**)"), 1),
         ("PreToolUse", Some("Write(src/)"), 1),
