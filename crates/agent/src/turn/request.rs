@@ -75,7 +75,8 @@ impl Turn<'_> {
                     continue;
                 }
                 Some(Attempt::Overflowed(pressure, error)) => {
-                    self.recover_from_overflow(model, pressure.as_sent(&report), &error, &mut relief).await?;
+                    let refused = pressure.counting_restart(&report);
+                    self.recover_from_overflow(model, refused, &error, &mut relief).await?;
                     continue;
                 }
                 Some(Attempt::Failed(error)) => error,

@@ -38,7 +38,7 @@ pub(super) struct Pressure {
 
 impl Pressure {
     /// Of what was really refused: after a restart that is the whole history, and not its projection.
-    pub fn as_sent(self, report: &Report) -> Self {
+    pub fn counting_restart(self, report: &Report) -> Self {
         if report.restart.is_none() {
             return self;
         }
