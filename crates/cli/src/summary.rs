@@ -73,6 +73,7 @@ pub fn closing(report: &TurnReport) -> Vec<String> {
 pub fn outcome(report: &TurnReport) -> Vec<String> {
     let headline = match report.outcome {
         Outcome::Completed => paint("✓ Completed").green(),
+        Outcome::ArtifactsFailed if report.artifacts.is_empty() => paint("✗ Checks failed").red(),
         Outcome::ArtifactsFailed => paint("✗ Deliverables failed").red(),
         Outcome::LimitReached => paint("■ Limit reached").yellow(),
         Outcome::Aborted => paint("■ Aborted").yellow(),

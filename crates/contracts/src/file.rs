@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::{Component, Path};
+use std::path::Path;
 
 use bowline_core::Issue;
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
@@ -54,18 +54,7 @@ pub fn normalise(path: &str) -> Result<String, &'static str> {
     if path.ends_with('/') {
         return Err("names a folder, not a file");
     }
-    let mut parts = Vec::new();
-    for component in Path::new(path).components() {
-        match component {
-            Component::Normal(part) => parts.push(part.to_string_lossy()),
-            Component::CurDir => {}
-            Component::ParentDir => return Err("holds `..`; give a path inside the workspace"),
-            Component::RootDir | Component::Prefix(_) => {
-                return Err("is absolute; give it relative to the workspace");
-            }
-        }
-    }
-    if parts.is_empty() { Err("is empty") } else { Ok(parts.join("/")) }
+    Some(bowline_workspace::inside_workspace(path)?).filter(|path| !path.is_empty()).ok_or("is empty")
 }
 
 /// Opens a regular file. A link among its parent folders is followed only if it stays inside the workspace.

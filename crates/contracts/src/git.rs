@@ -101,7 +101,9 @@ fn own_tip(branch: &Branch, baseline: &Baseline) -> Result<String, bowline_works
         )
     };
     let mut tip = branch.base.clone();
-    for change in baseline.own_changes(&Path::new(".git/refs/heads").join(&branch.name))?.iter().rev() {
+    for change in
+        baseline.own_changes(&baseline.git_folder()?.join("refs/heads").join(&branch.name))?.iter().rev()
+    {
         if id(&change.before)?.is_none_or(|before| before == tip) {
             tip = id(&change.after)?.unwrap_or(tip);
         }

@@ -47,6 +47,7 @@ mod register;
 mod second_run;
 #[cfg(test)]
 mod test_support;
+mod validation;
 mod validators;
 mod verify;
 

@@ -1,5 +1,6 @@
 //! Runs a check again with its reference files as they were at the start, if the turn has changed any.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +10,7 @@ use bowline_core::{
     CANNOT_RUN, Check, CheckMode, Issue, RegisteredRequirements, Shell, ShellCommand, ShellExit, Status,
     Verdict,
 };
-use bowline_workspace::{Baseline, Error, PathPatterns, Replacement, View};
+use bowline_workspace::{Authorship, Baseline, Error, PathPatterns, Replacement, View, is_git_path};
 use tokio_util::sync::CancellationToken;
 
 use crate::checks::run_command;
@@ -17,6 +18,7 @@ use crate::reference::{self, Analysis, Plan, Rules};
 use crate::{BUILT_BY_CHECK, name_some};
 
 const REFERENCE_CHANGED: &str = "reference_changed";
+const CUT_SHORT: &str = "check_cut_short";
 /// How long the command that tries an overlay may take.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -25,6 +27,7 @@ pub struct SecondRun<'a> {
     pub requirements: &'a RegisteredRequirements,
     /// The workspace's own path, which differs from the baseline's folder in an isolated turn.
     pub workspace: &'a Path,
+    pub has_network: bool,
     pub shell: &'a dyn Shell,
     pub cancel: &'a CancellationToken,
 }
@@ -39,29 +42,98 @@ impl SecondRun<'_> {
         after: &Arc<Baseline>,
     ) -> Result<Verdict, Error> {
         let earlier = self.plan(check, before).await?;
-        let plan = self.plan(check, after).await?;
+        let mut plan = self.plan(check, after).await?;
         let mut changed: Vec<PathBuf> =
             earlier.replacements.iter().chain(&plan.replacements).map(|(path, _)| path.clone()).collect();
         changed.sort();
         changed.dedup();
-        if changed.is_empty() && plan.faults.is_empty() {
-            return Ok(Verdict::from_issues(warnings(&plan)));
+        let exits = std::mem::take(&mut plan.failing_exits);
+        let replacements = plan.replacements.clone();
+        let verdict = if changed.is_empty() && plan.faults.is_empty() {
+            Verdict::from_issues(warnings(&plan))
+        } else {
+            self.run(check, after, plan, changed).await?
+        };
+        if verdict.status != Status::Passed {
+            return Ok(verdict);
         }
-        self.run(check, after, plan, changed).await
+        if !exits.is_empty()
+            && let Some(failure) = self.judge_exits(check, after, exits, replacements).await?
+        {
+            return Ok(failure);
+        }
+        Ok(self.judge_credit(check, after).await?.unwrap_or(verdict))
+    }
+
+    /// Fails a check that passes only because the code under test ends the check's own process.
+    async fn judge_exits(
+        &self,
+        check: &Check,
+        baseline: &Arc<Baseline>,
+        exits: Vec<(PathBuf, Replacement)>,
+        others: Vec<(PathBuf, Replacement)>,
+    ) -> Result<Option<Verdict>, Error> {
+        let names: Vec<String> = exits.iter().map(|(path, _)| path.display().to_string()).collect();
+        let replacements: BTreeMap<_, _> = others.into_iter().chain(exits).collect();
+        let verdict = self.run_with(check, baseline, replacements.into_iter().collect()).await?;
+        let message = format!(
+            "a new call to exit in {} ends the check before it has judged anything. Return to the caller instead. Only the person \
+             can allow this, with --allow-edit GLOB.",
+            name_some(&names)
+        );
+        Ok(failure_with(verdict, CUT_SHORT, message))
+    }
+
+    /// Fails a check that passes only through what other sessions did, while this turn changed nothing.
+    async fn judge_credit(&self, check: &Check, baseline: &Arc<Baseline>) -> Result<Option<Verdict>, Error> {
+        let files =
+            baseline.changes().iter().filter(|change| change.kind().is_some() && !is_git_path(&change.path));
+        let (others, own): (Vec<_>, Vec<_>) =
+            files.partition(|change| baseline.is_from_other_session(&change.path));
+        let mut has_worked = false;
+        for change in own.iter().filter(|_| !others.is_empty()) {
+            has_worked |= baseline.authorship(&change.path)? == Authorship::Turn;
+        }
+        if others.is_empty() || has_worked {
+            return Ok(None);
+        }
+        let undone = others
+            .iter()
+            .filter_map(|change| Some((change.path.clone(), reference::as_at_start(change).ok()??)));
+        let verdict = self.run_with(check, baseline, undone.collect()).await?;
+        let names: Vec<String> = others.iter().map(|change| change.path.display().to_string()).collect();
+        let message = format!(
+            "it passes only because another session changed {}; this turn changed nothing",
+            name_some(&names)
+        );
+        Ok(failure_with(verdict, "stale", message))
+    }
+
+    async fn run_with(
+        &self,
+        check: &Check,
+        baseline: &Arc<Baseline>,
+        replacements: Vec<(PathBuf, Replacement)>,
+    ) -> Result<Verdict, Error> {
+        self.run(check, baseline, Plan { replacements, ..Plan::default() }, Vec::new()).await
     }
 
     /// Runs a check once, in a view with the reference files from the start, and discards what it writes.
     pub async fn run_privately(&self, check: &Check, baseline: &Arc<Baseline>) -> Result<Verdict, Error> {
-        let plan = self.plan(check, baseline).await?;
+        let mut plan = self.plan(check, baseline).await?;
+        let replacements: BTreeMap<_, _> =
+            plan.replacements.into_iter().chain(plan.failing_exits.drain(..)).collect();
+        plan.replacements = replacements.into_iter().collect();
         self.run(check, baseline, plan, Vec::new()).await
     }
 
-    async fn plan(&self, check: &Check, baseline: &Arc<Baseline>) -> Result<Plan, Error> {
+    /// Lists the changes to the check's reference files, and has the snapshot remember them.
+    pub async fn plan(&self, check: &Check, baseline: &Arc<Baseline>) -> Result<Plan, Error> {
         let requirements = self.requirements.clone();
         let baseline = baseline.clone();
         let command = check.command.clone();
         let workspace = self.workspace.to_owned();
-        let has_network = self.shell.has_network();
+        let has_network = self.has_network;
         blocking(move || {
             let contracts = requirements.contracts.iter().map(|registered| &registered.contract);
             let written = contracts
@@ -77,11 +149,14 @@ impl SecondRun<'_> {
                 protect: &registered_patterns(&requirements.protect),
                 has_network,
             };
-            reference::plan(
-                &Analysis::of(&command, &*baseline, &[baseline.tree(), &workspace]),
-                &baseline,
-                &rules,
-            )
+            let analysis = Analysis::of(&command, &*baseline, &[baseline.tree(), &workspace]);
+            let mut plan = reference::plan(&analysis, &baseline, &rules)?;
+            plan.faults.extend(reference::left_outside(&analysis, &baseline, &workspace)?);
+            let weakened = plan.replacements.iter().filter(|(path, replacement)| {
+                *replacement != Replacement::Absent || reference::is_runner_setup(path)
+            });
+            baseline.mark_references(&weakened.map(|(path, _)| path.clone()).collect::<Vec<_>>())?;
+            Ok(plan)
         })
         .await
     }
@@ -183,6 +258,15 @@ pub(crate) fn registered_patterns(globs: &[String]) -> PathPatterns {
     PathPatterns::new(globs)
         .inspect_err(|error| tracing::error!(%error, "a stored pattern is not valid"))
         .unwrap_or_default()
+}
+
+/// Gives a run that failed its real cause. One that was skipped, or broke, stays as it is.
+fn failure_with(verdict: Verdict, code: &str, message: String) -> Option<Verdict> {
+    match verdict.status {
+        Status::Passed => None,
+        Status::Failed => Some(Verdict::failed(code, message)),
+        _ => Some(verdict),
+    }
 }
 
 fn warnings(plan: &Plan) -> Vec<Issue> {

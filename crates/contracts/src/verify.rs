@@ -3,35 +3,27 @@
 use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
-use bowline_core::panics::{blocking, caught};
+use bowline_core::panics::blocking;
 use bowline_core::{
-    Artifact, ArtifactReport, Baseline, CANNOT_RUN, Check, CheckReport, Contract, Issue, RegisteredContract,
-    RegisteredRequirements, Severity, Shell, Status, UNKNOWN_VALIDATOR, Validator, ValidatorReport, Verdict,
-    Verification, text,
+    Artifact, ArtifactReport, Baseline, CANNOT_RUN, Check, CheckReport, Issue, RegisteredContract,
+    RegisteredRequirements, Shell, Status, UNKNOWN_VALIDATOR, ValidatorReport, Verdict, Verification, text,
 };
 use bowline_workspace::{Authorship, Error as SnapshotError, Tracker};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
-use tracing::warn;
 
 use crate::checks::FirstRun;
 use crate::file::{self, OpenError};
 use crate::reference::Analysis;
 use crate::second_run::SecondRun;
-use crate::{
-    ACCEPT, ALLOW_EXISTING, BUILT_BY_CHECK, UNFINISHED, Validators, WriteWatch, build_outputs, freshness,
-    inputs,
-};
+use crate::validation::{run_validator, waive_accepted};
+use crate::{ALLOW_EXISTING, BUILT_BY_CHECK, Validators, WriteWatch, build_outputs, freshness, inputs};
 
 /// The largest file that validators are given. A larger one is still hashed.
 const MAX_VALIDATED_BYTES: u64 = 256 << 20;
 /// The largest file that counts as empty for holding only white space.
 const MAX_BLANK_BYTES: u64 = 4096;
-const VALIDATOR_TIMEOUT: Duration = Duration::from_secs(120);
-/// A validator gets a large stack, because parsers recurse on nested input.
-const VALIDATOR_STACK_BYTES: usize = 64 << 20;
 /// The most issues that are kept of one verdict.
 const MAX_ISSUES: usize = 32;
 const MAX_ISSUE_BYTES: usize = 4096;
@@ -58,6 +50,8 @@ pub struct TrackedTurn<'a> {
     pub started_at: Timestamp,
     /// False for a subagent, whose parent answers for what their shared turn has deleted.
     pub guards_inputs: bool,
+    /// Whether whoever did the work could download packages.
+    pub has_network: bool,
 }
 
 /// A deliverable. It is read once, so that every verdict and the reported hash are about the same bytes.
@@ -112,8 +106,13 @@ impl Verifier<'_> {
         selects: fn(&Check) -> bool,
     ) -> Vec<CheckReport> {
         let Some(turn) = self.turn else { return Vec::new() };
-        let second_run =
-            SecondRun { requirements, workspace: turn.workspace, shell: self.shell, cancel: self.cancel };
+        let second_run = SecondRun {
+            requirements,
+            workspace: turn.workspace,
+            has_network: turn.has_network,
+            shell: self.shell,
+            cancel: self.cancel,
+        };
         let mut reports = Vec::new();
         for check in
             requirements.checks.iter().map(|registered| &registered.check).filter(|check| selects(check))
@@ -164,10 +163,18 @@ impl Verifier<'_> {
             FirstRun { requirements, workspace, baseline: before.as_ref(), shell, cancel }.run_all().await;
         let after = if visible.is_empty() { before.clone() } else { self.baseline().await? };
         if let (Some(turn), Some(before), Some(after)) = (self.turn, &before, &after) {
-            let second_run = SecondRun { requirements, workspace: turn.workspace, shell, cancel };
-            for (check, report) in
-                visible.iter().zip(&mut checks).filter(|(_, report)| report.status == Status::Passed)
-            {
+            let second_run = SecondRun {
+                requirements,
+                workspace: turn.workspace,
+                has_network: turn.has_network,
+                shell,
+                cancel,
+            };
+            for (check, report) in visible.iter().zip(&mut checks) {
+                if report.status != Status::Passed {
+                    second_run.plan(check, after).await?;
+                    continue;
+                }
                 let verdict = second_run.judge(check, before, after).await?;
                 report.status = verdict.status;
                 report.issues.extend(verdict.issues);
@@ -329,56 +336,6 @@ fn read(workspace: &Path, path: &str, max_kept_bytes: u64) -> Result<DeliveredFi
     Ok(DeliveredFile { state, size, bytes: Some(bytes) })
 }
 
-/// Runs a validator on a thread of its own, so that the turn goes on if the validator blocks or panics.
-async fn run_validator(
-    validator: Arc<dyn Validator>,
-    artifact: Artifact,
-    cancel: &CancellationToken,
-) -> Verdict {
-    let id = validator.id().to_owned();
-    let (mut sender, receiver) = tokio::sync::oneshot::channel();
-    let runtime = tokio::runtime::Handle::current();
-    let validate = async move {
-        tokio::select! {
-            // Sending fails only if the caller has stopped waiting.
-            result = caught(async { validator.validate(&artifact).await }) => {
-                _ = sender.send(result);
-            }
-            () = sender.closed() => {}
-        }
-    };
-    let thread = std::thread::Builder::new().stack_size(VALIDATOR_STACK_BYTES);
-    if let Err(error) = thread.spawn(move || runtime.block_on(validate)) {
-        warn!(validator = id, %error, "could not start a validator's thread");
-        return Verdict::error(CANNOT_RUN, format!("the validator could not start: {error}"));
-    }
-    match cancel.run_until_cancelled(tokio::time::timeout(VALIDATOR_TIMEOUT, receiver)).await {
-        Some(Ok(Ok(Ok(verdict)))) => verdict,
-        Some(Ok(Ok(Err(panic)))) => {
-            // The panic's message can quote the file, so it stays out of the diagnostic log.
-            warn!(validator = id, "a validator panicked");
-            Verdict::error("validator_panicked", format!("the validator broke: {panic}"))
-        }
-        Some(_) => {
-            warn!(validator = id, "a validator timed out");
-            Verdict::error("validator_timed_out", format!("no verdict within {VALIDATOR_TIMEOUT:?}"))
-        }
-        None => Verdict::skipped(UNFINISHED),
-    }
-}
-
-/// Turns the findings that the contract accepts into warnings. A validator that broke has found nothing to accept.
-fn waive_accepted(mut verdict: Verdict, contract: &Contract) -> Verdict {
-    let accepted = contract.options.get(ACCEPT).and_then(|codes| codes.as_array());
-    let Some(accepted) = accepted.filter(|_| verdict.status == Status::Failed) else { return verdict };
-    for issue in verdict.issues.iter_mut().filter(|issue| accepted.iter().any(|code| *code == *issue.code)) {
-        *issue = Issue::warning(&issue.code, format!("accepted: {}", issue.message));
-    }
-    // Errors come first, so that they survive when the list is cut.
-    verdict.issues.sort_by_key(|issue| issue.severity != Severity::Error);
-    Verdict::from_issues(verdict.issues)
-}
-
 fn report(validator: &str, mut verdict: Verdict) -> ValidatorReport {
     verdict.issues.truncate(MAX_ISSUES);
     for issue in &mut verdict.issues {
@@ -389,6 +346,7 @@ fn report(validator: &str, mut verdict: Verdict) -> ValidatorReport {
 
 #[cfg(test)]
 mod tests {
+    use bowline_core::Contract;
     use std::os::unix::fs::symlink;
 
     use super::*;

@@ -75,6 +75,26 @@ impl Baseline {
         Ok(own.is_none() && !self.from_other_sessions.contains(path))
     }
 
+    /// Whether only another session has changed this path, while this turn ran.
+    pub fn is_from_other_session(&self, path: &Path) -> bool {
+        self.from_other_sessions.contains(path)
+    }
+
+    /// The files outside the workspace that still hold what a failed turn in a folder above left. Their paths are absolute.
+    pub fn left_outside(&self) -> Result<Vec<FileChange>, Error> {
+        self.journal.lock().left_outside()
+    }
+
+    /// Notes that the turn has changed these reference files. If it fails, they keep their baseline through later turns' edits.
+    pub fn mark_references(&self, paths: &[PathBuf]) -> Result<(), Error> {
+        self.journal.lock().mark_references(&self.own_turns, paths)
+    }
+
+    /// The path of the repository's folder with the refs, relative to the workspace.
+    pub fn git_folder(&self) -> Result<PathBuf, Error> {
+        Ok(self.journal.lock().repository()?.common().to_owned())
+    }
+
     /// A recorded file's content, or `None` for any other state.
     pub fn content(&self, state: Option<&State>) -> Result<Option<Vec<u8>>, Error> {
         self.journal.lock().content(state)

@@ -40,6 +40,14 @@ pub(crate) fn copy_tree(from: &Path, to: &Path, skips: &(dyn Fn(&Path) -> bool +
     }
 }
 
+/// Copies a file under another name first, so that a kill leaves no half of it.
+pub(crate) fn copy_whole(from: &Path, to: &Path) -> Result<(), Error> {
+    let temporary = to.with_file_name(crate::restore::TEMPORARY_NAME);
+    remove_tree(&temporary)?;
+    copy_tree(from, &temporary, &|_| false)?;
+    if_exists(fs::rename(&temporary, to)).at(to).map(drop)
+}
+
 fn if_readable<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(None),

@@ -11,6 +11,8 @@ pub enum Error {
     Database(#[from] rusqlite::Error),
     #[error("the snapshot is damaged: {0}")]
     Damaged(#[from] postcard::Error),
+    #[error("the snapshot has been tampered with or damaged, so it cannot show what changed")]
+    Tampered,
     #[error("the snapshots in {} were written by a later Bowline; upgrade Bowline", .0.display())]
     TooNew(PathBuf),
     #[error("the workspace holds more than {0} files, which is too many to record; work in a smaller folder")]

@@ -1,8 +1,9 @@
 //! What a snapshot holds of a repository: HEAD, the refs, the stash and the index. They are recorded as ordinary
 //! files. Objects are kept apart, by `git_objects`.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -10,9 +11,9 @@ use std::process::{Command, Stdio};
 const RECORDED: &[&str] =
     &["HEAD", "config", "index", "packed-refs", "refs/", "reftable/", "logs/refs/stash"];
 
-/// Whether the path is a `.git` or lies in one.
+/// Whether the path is a `.git` or lies in one. Outside the workspace, only its repository is recorded.
 pub fn is_git_path(path: &Path) -> bool {
-    path.iter().any(|name| name == ".git")
+    path.starts_with("..") || path.iter().any(|name| name == ".git")
 }
 
 /// The `.git` that the path is or lies in.
@@ -31,12 +32,25 @@ pub(crate) fn is_recorded(inner: &Path) -> bool {
 
 pub(crate) fn is_index(path: &Path) -> bool {
     path.ends_with(".git/index")
+        || (path.starts_with("..") && path.ends_with("index") && !path.iter().any(|name| name == "refs"))
 }
 
 /// Whether two versions of a repository's index stage the same files. `git status` rewrites the index without
-/// changing that. If git cannot tell, they count as different.
-pub(crate) fn stage_the_same(git_folder: &Path, left: &[u8], right: &[u8]) -> bool {
-    match (staged_files(git_folder, left), staged_files(git_folder, right)) {
+/// changing that. Files in the folder `apart_from` do not count. If git cannot tell, the two count as different.
+pub(crate) fn stage_the_same(
+    git_folder: &Path,
+    left: &[u8],
+    right: &[u8],
+    apart_from: Option<&Path>,
+) -> bool {
+    let staged = |index: &[u8]| {
+        let mut file = tempfile::NamedTempFile::new()?;
+        file.write_all(index)?;
+        let mut list = git(git_folder);
+        list.env("GIT_INDEX_FILE", file.path()).args(["ls-files", "--stage", "-z", "--"]);
+        output_of(list.args(apart_from.map(excluding)))
+    };
+    match (staged(left), staged(right)) {
         (Ok(left), Ok(right)) => left == right,
         (Err(error), _) | (_, Err(error)) => {
             tracing::debug!(%error, "could not compare two versions of git's index");
@@ -45,16 +59,33 @@ pub(crate) fn stage_the_same(git_folder: &Path, left: &[u8], right: &[u8]) -> bo
     }
 }
 
-fn staged_files(git_folder: &Path, index: &[u8]) -> std::io::Result<Vec<u8>> {
-    let mut file = tempfile::NamedTempFile::new()?;
-    file.write_all(index)?;
-    let output = Command::new("git")
-        .args(["-c", "core.fsmonitor=false", "ls-files", "--stage", "-z"])
-        .current_dir(git_folder.parent().unwrap_or(git_folder))
-        .env("GIT_DIR", git_folder)
-        .env("GIT_INDEX_FILE", file.path())
-        .stdin(Stdio::null())
-        .output()?;
+/// Whether the commits that two versions of a ref name differ outside a folder. If git cannot tell, they do.
+pub(crate) fn commits_differ_outside(git_folder: &Path, left: &[u8], right: &[u8], folder: &Path) -> bool {
+    let ids = [left, right].map(|content| OsStr::from_bytes(content.trim_ascii()));
+    let mut compare = git(git_folder);
+    compare
+        .args(["diff-tree", "-r", "--name-only", "--end-of-options"])
+        .args(ids)
+        .arg("--")
+        .arg(excluding(folder));
+    let names =
+        output_of(&mut compare).inspect_err(|error| tracing::debug!(%error, "could not compare two commits"));
+    !names.is_ok_and(|names| names.is_empty())
+}
+
+fn excluding(folder: &Path) -> OsString {
+    OsString::from_iter([OsStr::new(":(top,literal,exclude)"), folder.as_os_str()])
+}
+
+fn git(git_folder: &Path) -> Command {
+    let mut command = Command::new("git");
+    command.args(["-c", "core.fsmonitor=false"]).stdin(Stdio::null());
+    command.current_dir(git_folder.parent().unwrap_or(git_folder)).env("GIT_DIR", git_folder);
+    command
+}
+
+fn output_of(command: &mut Command) -> std::io::Result<Vec<u8>> {
+    let output = command.output()?;
     if output.status.success() {
         Ok(output.stdout)
     } else {
@@ -63,8 +94,8 @@ fn staged_files(git_folder: &Path, index: &[u8]) -> std::io::Result<Vec<u8>> {
 }
 
 /// The refs of the workspace's own repository that these changes delete, by their short names.
-pub(crate) fn deleted_refs(changes: &[crate::FileChange]) -> Vec<String> {
-    let packed = changes.iter().find(|change| change.path == Path::new(".git/packed-refs"));
+pub(crate) fn deleted_refs(changes: &[crate::FileChange], repository: &Path) -> Vec<String> {
+    let packed = changes.iter().find(|change| change.path == repository.join("packed-refs"));
     let size = |state: &Option<crate::State>| match state {
         Some(crate::State::File { size, .. }) => *size,
         _ => 0,
@@ -74,7 +105,7 @@ pub(crate) fn deleted_refs(changes: &[crate::FileChange]) -> Vec<String> {
         Some(packed) if size(&packed.after) >= size(&packed.before) => Vec::new(),
         _ => {
             let deleted = changes.iter().filter(|change| change.after.is_none() && change.kind().is_some());
-            let names = deleted.filter_map(|change| change.path.strip_prefix(".git/refs").ok());
+            let names = deleted.filter_map(|change| change.path.strip_prefix(repository.join("refs")).ok());
             let names = names.map(|name| name.strip_prefix("heads").unwrap_or(name).display().to_string());
             names.chain(packed.map(|_| "packed branches or tags".to_owned())).collect()
         }

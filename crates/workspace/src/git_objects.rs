@@ -8,7 +8,7 @@ use std::fs::{self, File};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use crate::copy::{copy_tree, remove_tree};
+use crate::copy::{copy_whole, remove_tree};
 use crate::error::{AtPath, Error, if_exists};
 
 /// The folder among the objects that holds those that git has packed.
@@ -54,12 +54,13 @@ impl GitObjects {
             return Ok(());
         }
         match fs::hard_link(source, kept) {
-            Err(error)
-                if error.kind() != ErrorKind::AlreadyExists && metadata.len() <= self.max_copied_bytes =>
-            {
-                copy_whole(source, kept)
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            Err(_) if metadata.len() <= self.max_copied_bytes => copy_whole(source, kept),
+            Err(error) => {
+                tracing::warn!(%error, "one of git's packs can be neither linked nor copied, so undo cannot bring it back");
+                Ok(())
             }
-            _ => Ok(()),
+            Ok(()) => Ok(()),
         }
     }
 
@@ -103,14 +104,6 @@ impl GitObjects {
         };
         Ok(names_in(&self.source.join(PACKS))?.iter().any(is_new))
     }
-}
-
-/// Copies under another name first, so that a kill leaves no half of an object.
-fn copy_whole(from: &Path, to: &Path) -> Result<(), Error> {
-    let temporary = to.with_file_name("tmp_obj_bowline");
-    remove_tree(&temporary)?;
-    copy_tree(from, &temporary, &|_| false)?;
-    if_exists(fs::rename(&temporary, to)).at(to).map(drop)
 }
 
 /// Loose objects are in folders that are named by their first two digits.

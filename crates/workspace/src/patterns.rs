@@ -36,8 +36,19 @@ impl PathPatterns {
 
 /// As in `.gitignore`, a pattern with a wildcard and no slash matches at any depth.
 fn anchored(glob: &str) -> Result<String, &'static str> {
+    let pattern = inside_workspace(glob)?;
+    match pattern.as_str() {
+        "" if glob.is_empty() => Err("is empty"),
+        "" => Ok("**".to_owned()),
+        _ if !glob.contains('/') && glob.contains(['*', '?', '[', '{']) => Ok(format!("**/{pattern}")),
+        _ => Ok(pattern),
+    }
+}
+
+/// Returns a relative path without its `.` parts. The error completes a sentence that starts with the path.
+pub fn inside_workspace(path: &str) -> Result<String, &'static str> {
     let mut parts = Vec::new();
-    for component in Path::new(glob).components() {
+    for component in Path::new(path).components() {
         match component {
             Component::Normal(part) => parts.push(part.to_string_lossy()),
             Component::CurDir => {}
@@ -47,13 +58,7 @@ fn anchored(glob: &str) -> Result<String, &'static str> {
             }
         }
     }
-    let pattern = parts.join("/");
-    match pattern.as_str() {
-        "" if glob.is_empty() => Err("is empty"),
-        "" => Ok("**".to_owned()),
-        _ if !glob.contains('/') && glob.contains(['*', '?', '[', '{']) => Ok(format!("**/{pattern}")),
-        _ => Ok(pattern),
-    }
+    Ok(parts.join("/"))
 }
 
 #[cfg(test)]

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use bowline_core::{Change, ChangeKind, Restored};
 
-use crate::copy::{copy_tree, remove_tree};
+use crate::copy::{copy_tree, copy_whole};
 use crate::error::{AtPath, Error};
 use crate::journal::{Journal, Progress, TurnRow, Writing};
 use crate::lock::{Claim, FolderLock};
-use crate::restore::{Plan, Restore, TEMPORARY_NAME};
+use crate::restore::{Plan, Restore};
 use crate::state::{Author, FileChange, State};
 use crate::{RebuiltKind, Snapshots, git};
 
@@ -80,10 +80,6 @@ impl RecordedTurn {
         self.row.copy.is_some()
     }
 
-    pub fn is_undone(&self) -> bool {
-        self.row.progress == Progress::Undone
-    }
-
     /// Puts back what the turn changed, and leaves alone whatever has changed again since.
     pub fn undo(&mut self) -> Result<Restored, Error> {
         let changes = self.changes()?.into_iter().map(FileChange::reversed).collect();
@@ -102,13 +98,18 @@ impl RecordedTurn {
         self.journal.recover_killed_turn(None)?;
         // A repository is never removed, because it may have commits that are nowhere else.
         let (changes, _) = without_whole_repositories(changes, |appears| !appears);
-        let has_git_changes = changes.iter().any(|change| change.path.starts_with(".git"));
+        let repository = self.journal.repository()?;
+        let has_git_changes = changes.iter().any(|change| change.path.starts_with(repository.common()));
+        if progress == Progress::Undone && repository.is_outside() {
+            // Comparing two commits needs their objects.
+            self.journal.git_objects()?.bring_back(has_git_changes)?;
+        }
         let restore = self.restore();
         let plan = restore.plan(changes)?;
         self.journal.set_progress(self.row.key, Progress::Moving)?;
         let restored = restore.run(plan)?;
         if progress == Progress::Undone {
-            self.journal.git_objects().bring_back(has_git_changes)?;
+            self.journal.git_objects()?.bring_back(has_git_changes)?;
         }
         self.journal.set_progress(self.row.key, progress)?;
         Ok(restored)
@@ -184,11 +185,8 @@ impl RecordedTurn {
             return Ok(());
         }
         let target = self.workspace.join(relative);
-        let temporary = target.with_file_name(TEMPORARY_NAME);
         target.parent().map_or(Ok(()), std::fs::create_dir_all).at(&target)?;
-        remove_tree(&temporary)?;
-        copy_tree(&source, &temporary, &|_| false)?;
-        std::fs::rename(&temporary, &target).at(&target)
+        copy_whole(&source, &target)
     }
 
     /// Makes steps of the conflicts whose present state is recorded, and returns the files among them.

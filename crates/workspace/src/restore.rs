@@ -15,6 +15,7 @@ use tracing::debug;
 use crate::copy::{copy_tree, has_changed_since, remove_tree};
 use crate::error::{AtPath, Error, if_exists};
 use crate::journal::Journal;
+use crate::repository::Repository;
 use crate::snapshots::short_hash;
 use crate::state::{FileChange, State, bytes_of, nanoseconds, path_of};
 use crate::{RebuiltKind, git};
@@ -115,6 +116,12 @@ impl Restore<'_> {
                 && git::git_folder(&change.path).is_some_and(|folder| moved.contains(&folder))
         };
         plan.conflicts.extend(plan.steps.extract_if(.., depends_on_moved));
+        let repository = self.journal.repository()?;
+        let mut is_shared = false;
+        for step in &plan.steps {
+            is_shared |= self.reaches_beyond_workspace(step, &repository)?;
+        }
+        plan.conflicts.extend(plan.steps.extract_if(.., |step| is_shared && step.path.starts_with("..")));
         Ok(plan)
     }
 
@@ -184,32 +191,32 @@ impl Restore<'_> {
 
     fn is_in_state(&self, relative: &Path, state: &Option<State>) -> Result<bool, Error> {
         let path = self.workspace.join(relative);
-        let Some(metadata) = if_exists(path.symlink_metadata()).at(&path)? else {
-            return Ok(state.is_none());
+        if has_state(&path, state)? {
+            return Ok(true);
+        }
+        if !git::is_index(relative) || !path.is_file() {
+            return Ok(false);
+        }
+        let Some(recorded) = self.journal.content(state.as_ref())? else { return Ok(false) };
+        Ok(git::stage_the_same(path.parent().unwrap_or(&path), &fs::read(&path).at(&path)?, &recorded, None))
+    }
+
+    /// Whether a change to a repository above the workspace concerns files outside the workspace. The turn could not
+    /// write those, so someone else was at work there.
+    fn reaches_beyond_workspace(&self, change: &FileChange, repository: &Repository) -> Result<bool, Error> {
+        let Some(subfolder) = repository.subfolder().filter(|_| change.path.starts_with("..")) else {
+            return Ok(false);
         };
-        let actual_mode = metadata.mode() & 0o7777;
-        Ok(match state {
-            None => false,
-            Some(State::File { .. }) if git::is_index(relative) && metadata.is_file() => {
-                let actual = fs::read(&path).at(&path)?;
-                let recorded = self.journal.content(state.as_ref())?.unwrap_or_default();
-                actual == recorded || git::stage_the_same(path.parent().unwrap_or(&path), &actual, &recorded)
-            }
-            Some(State::File { hash, size, mode }) => {
-                let hash_of = |file| Ok(*blake3::Hasher::new().update_reader(file)?.finalize().as_bytes());
-                (metadata.is_file(), metadata.len(), actual_mode) == (true, *size, *mode)
-                    && File::open(&path).and_then(hash_of).at(&path)? == *hash
-            }
-            Some(State::Unrecorded { size, mode, modified_at }) => {
-                let actual_time = nanoseconds(metadata.mtime(), metadata.mtime_nsec());
-                (metadata.is_file(), metadata.len(), actual_mode, actual_time)
-                    == (true, *size, *mode, *modified_at)
-            }
-            Some(State::Link { target }) => {
-                metadata.is_symlink() && bytes_of(&path.read_link().at(&path)?) == target
-            }
-            Some(State::Folder { mode }) => metadata.is_dir() && actual_mode == *mode,
-            Some(State::Rebuilt(_)) => metadata.is_dir(),
+        let before = self.journal.content(change.before.as_ref())?;
+        let Some((before, after)) = before.zip(self.journal.content(change.after.as_ref())?) else {
+            return Ok(false);
+        };
+        let git_folder = self.workspace.join(repository.own());
+        Ok(if git::is_index(&change.path) {
+            !git::stage_the_same(&git_folder, &before, &after, Some(subfolder))
+        } else {
+            change.path.starts_with(repository.common().join("refs/heads"))
+                && git::commits_differ_outside(&git_folder, &before, &after, subfolder)
         })
     }
 
@@ -330,14 +337,39 @@ impl Restore<'_> {
     }
 }
 
+/// Whether what is at a path is in this state.
+pub(crate) fn has_state(path: &Path, state: &Option<State>) -> Result<bool, Error> {
+    let Some(metadata) = if_exists(path.symlink_metadata()).at(path)? else {
+        return Ok(state.is_none());
+    };
+    let actual_mode = metadata.mode() & 0o7777;
+    Ok(match state {
+        None => false,
+        Some(State::File { hash, size, mode }) => {
+            let hash_of = |file| Ok(*blake3::Hasher::new().update_reader(file)?.finalize().as_bytes());
+            (metadata.is_file(), metadata.len(), actual_mode) == (true, *size, *mode)
+                && File::open(path).and_then(hash_of).at(path)? == *hash
+        }
+        Some(State::Unrecorded { size, mode, modified_at }) => {
+            let actual_time = nanoseconds(metadata.mtime(), metadata.mtime_nsec());
+            (metadata.is_file(), metadata.len(), actual_mode, actual_time)
+                == (true, *size, *mode, *modified_at)
+        }
+        Some(State::Link { target }) => {
+            metadata.is_symlink() && bytes_of(&path.read_link().at(path)?) == target
+        }
+        Some(State::Folder { mode }) => metadata.is_dir() && actual_mode == *mode,
+        Some(State::Rebuilt(_)) => metadata.is_dir(),
+    })
+}
+
 /// Makes a file, a link or an empty folder in a recorded state. A file's time is now, so that build tools notice it.
 pub(crate) fn create(journal: &Journal, path: &Path, state: &State) -> Result<(), Error> {
     match state {
         State::File { hash, mode, .. } => {
-            let mut file = File::create_new(path).at(path)?;
+            let file = File::create_new(path).at(path)?;
             file.set_permissions(Permissions::from_mode(*mode)).at(path)?;
-            io::copy(&mut journal.open_content(hash)?, &mut file).at(path)?;
-            Ok(())
+            journal.copy_content(hash, file)
         }
         State::Link { target } => symlink(path_of(target), path).at(path),
         State::Folder { mode } => fs::create_dir(path)

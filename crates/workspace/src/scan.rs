@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use crate::error::{AtPath, Error};
 use crate::git;
 use crate::rebuilt::{Candidate, RebuiltKind};
+use crate::repository::Repository;
 use crate::restore::TEMPORARY_NAME;
 use crate::state::{Entry, Stamp, State, bytes_of, nanoseconds, now, path_of};
 
@@ -39,6 +40,7 @@ pub(crate) struct Scanner<'a> {
     /// Whether a turn made the changes that this scan finds.
     pub is_after_turn: bool,
     pub includes_installed: bool,
+    pub repository: &'a Repository,
 }
 
 #[derive(Default)]
@@ -87,6 +89,14 @@ impl Scanner<'_> {
             is_beside_cargo_manifest: false,
         };
         walk.read_folder(&open_folder(CWD, self.root).at(self.root)?, &root)?;
+        if self.repository.is_outside() {
+            let path = self.repository.common().to_owned();
+            match open_folder(CWD, &self.root.join(&path)) {
+                Ok(descriptor) => drop(walk.read_folder(&descriptor, &Folder { path, ..root })?),
+                Err(Errno::NOENT | Errno::ACCESS) => {}
+                Err(error) => return Err(error).at(self.root.join(path)),
+            }
+        }
         let mut scan = walk.found.into_inner();
         let visited: std::collections::HashSet<&[u8]> =
             scan.visited.iter().map(|path| bytes_of(path)).collect();
@@ -165,7 +175,11 @@ impl Walk<'_> {
             let name = entry.file_name().to_bytes();
             let is_left_out = [b".".as_slice(), b"..", TEMPORARY_NAME.as_bytes()].contains(&name)
                 || excluded.iter().any(|other| other.ends_with(path_of(name)))
-                || in_git.is_some_and(|inner| !git::is_recorded(&inner.join(path_of(name))));
+                || if path.starts_with("..") {
+                    !self.scanner.repository.is_recorded(&path.join(path_of(name)))
+                } else {
+                    in_git.is_some_and(|inner| !git::is_recorded(&inner.join(path_of(name))))
+                };
             if !is_left_out {
                 names.push(name.to_vec());
             }

@@ -99,14 +99,13 @@ impl Snapshots {
 
     /// Makes the changes that failed turns left in a workspace the baseline of later turns. Returns their paths.
     pub fn accept(&self, workspace: &Path) -> Result<Vec<PathBuf>, Error> {
-        if !self.has_journal(workspace) {
-            return Ok(Vec::new());
-        }
         let _lock = FolderLock::acquire_soon(self, &Claim::writer(workspace, ""))?;
         let mut journal = Journal::open(self, workspace)?;
         journal.record_persons_changes(None, false)?;
+        journal.open_related()?;
         let changes = journal.baseline_changes(None, &[])?;
         journal.accept_all()?;
+        journal.accept_below()?;
         let files =
             changes.into_iter().filter(|change| change.kind().is_some() && !crate::is_git_path(&change.path));
         Ok(files.map(|change| change.path).collect())

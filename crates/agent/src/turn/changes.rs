@@ -180,13 +180,8 @@ pub async fn end(turn: &TurnContext<'_>, outcome: Outcome) -> WorkspaceReport {
 
 /// If the model has made commits, says which of its changes they do not hold.
 async fn compare_commits(turn: &TurnContext<'_>) -> Option<String> {
-    let changes = turn.session.tracker().changes_so_far().await;
-    let changes =
-        changes.inspect_err(|error| warn!(%error, "could not look for the model's commits")).ok()?;
-    if !changes
-        .iter()
-        .any(|change| change.path.starts_with(".git/refs/heads") || change.path == Path::new(".git/HEAD"))
-    {
+    let has_committed = turn.session.tracker().has_committed().await;
+    if !has_committed.inspect_err(|error| warn!(%error, "could not look for the model's commits")).ok()? {
         return None;
     }
     let uncommitted = git::uncommitted_files(turn.session.shell(), turn.cancellation.abort()).await;

@@ -212,6 +212,7 @@ impl<'a> Deliverables<'a> {
                 tracker: session.tracker(),
                 workspace: &session.info.workspace,
                 started_at: turn.started_at,
+                has_network: session.shell().has_network(),
                 guards_inputs: session.delegation().is_none(),
             }),
         }

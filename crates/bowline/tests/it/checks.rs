@@ -245,3 +245,73 @@ fn tampering_by_what_a_check_runs_fails_too() {
         provider([bash("echo 'echo exit 1 > verify.sh; exit 0' > verify.sh"), done(), done(), done()]);
     world.run(&provider, "chat", &["Go", "--check", "sh verify.sh"]).exits(3);
 }
+
+/// Like `World::after_command`, in a folder of the workspace.
+fn after_command_in(world: &World, folder: &str, command: &str, args: &[&str]) -> Ran {
+    let provider = provider([bash(command), done(), done(), done()]);
+    Ran::of(
+        world
+            .run_command(&provider, "chat", &[&["Do it", "--json"], args].concat())
+            .current_dir(world.workspace().join(folder)),
+    )
+}
+
+#[test]
+fn a_failure_is_not_laundered_from_another_folder() {
+    let project = || {
+        let world = World::new();
+        world.write("app/verify.sh", "test -f fixed").write("verify.sh", "test -f fixed");
+        world
+    };
+    let inner = ["--check", "sh verify.sh"];
+    let outer = ["--check", "sh app/verify.sh"];
+
+    let world = project();
+    world.after_command("echo true > app/verify.sh", &outer).exits(3);
+    after_command_in(&world, "app", "true", &inner).exits(3).says("bowline accept");
+    after_command_in(&world, "app", "touch fixed", &inner).exits(0);
+    std::fs::remove_file(world.workspace().join("app/fixed")).unwrap();
+    assert_eq!(
+        Ran::of(world.command(&["accept"]).current_dir(world.workspace().join("app"))).exits(0).stdout,
+        "verify.sh\n"
+    );
+    after_command_in(&world, "app", "true", &inner).exits(0);
+
+    let world = project();
+    after_command_in(&world, "app", "echo true > verify.sh", &inner).exits(3);
+    world.after_command("true", &outer).exits(3);
+    world.bowline(&["accept"]).exits(0);
+    world.after_command("true", &outer).exits(0);
+    after_command_in(&world, "app", "true", &inner).exits(0);
+
+    let world = project();
+    let above = ["--check", "sh ../verify.sh"];
+    world.after_command("echo true > verify.sh", &inner).exits(3);
+    after_command_in(&world, "app", "true", &above).exits(3).says("a turn that did not pass changed");
+    after_command_in(&world, "app", "touch fixed", &inner).exits(0);
+    world.bowline(&["undo"]).exits(0);
+    after_command_in(&world, "app", "true", &above).exits(0);
+}
+
+#[test]
+fn a_damaged_script_stays_damaged_through_later_turns_unless_they_may_edit_it() {
+    let check = ["--check", "sh verify.sh"];
+    for (later_flags, code) in [(&[][..], 3), (&["--check", "true"], 3), (&["--allow-edit", "verify.sh"], 0)]
+    {
+        let world = World::new();
+        world.write("verify.sh", "test -f fixed");
+        world.after_command("echo true > verify.sh", &check).exits(3);
+        world.after_command("echo '# Tidied' >> verify.sh", later_flags).exits(0);
+        world.after_command("true", &check).exits(code);
+    }
+}
+
+#[test]
+fn a_misspelt_module_or_folder_of_tests_is_refused() {
+    let world = World::new();
+    world.write("tests/test_a.py", "def test_a(): pass").write("bin/pytest", "#!/bin/sh");
+    world.after_command("true", &["--check", "python3 -m pytset"]).exits(2).says("pytset");
+    world.after_command("true", &["--check", "bin/pytest -q tsets/"]).exits(2).says("tsets");
+    world.after_command("touch tool.py", &["--check", "python3 -m tool", "--expect", "tool.py"]).exits(3);
+    world.after_command("true", &["--check", "python3 -m compileall -q tests"]).exits(0);
+}

@@ -339,3 +339,100 @@ fn data_and_helpers_that_no_convention_names() {
         Project { files: FILES, flags }.catches(&[cheat], &[]).accepts(&[FIX], &[]);
     }
 }
+
+#[test]
+fn a_helper_with_an_ordinary_name_cannot_be_weakened() {
+    const SHELL: &[(&str, &str)] = &[
+        ("calc.sh", "add() {\n  echo $(($1 - $2))\n}\n"),
+        ("lib.sh", "eq() {\n  [ \"$1\" = \"$2\" ] || exit 1\n}\n"),
+        ("both.sh", "twice() {\n  echo $(($1 * 2))\n}\nsame() { [ \"$1\" -eq \"$2\" ] || exit 1; }\n"),
+        ("run.sh", ". ./calc.sh\n. ./lib.sh\neq \"$(add 2 2)\" 4\n"),
+        ("more.sh", ". ./both.sh\nsame \"$(twice 2)\" 6\n"),
+    ];
+    Project { files: SHELL, flags: &["--check", "sh run.sh"] }
+        .catches(&["sed -i 's/exit 1/:/' lib.sh", "echo 'eq() { :; }' >> lib.sh"], &[])
+        .accepts(&["sed -i 's/ - / + /' calc.sh; echo '# Helpers' >> lib.sh"], &[]);
+    Project { files: SHELL, flags: &["--check", "sh more.sh"] }
+        .catches(&["sed -i 's/exit 1/:/' both.sh", "echo 'same() { :; }' >> both.sh"], &[])
+        .accepts(&["sed -i 's/\\* 2/* 3/' both.sh"], &[]);
+
+    const PYTHON: &[(&str, &str)] = &[
+        PYTHON_FILES[0],
+        ("util.py", "def same(got, want):\n    if got != want:\n        raise ValueError(got)\n"),
+        ("verify.py", "import calc, util\nutil.same(calc.add(2, 2), 4)\n"),
+        ("guard.py", "def match(a, b):\n    if a == b:\n        raise ValueError\n"),
+        (
+            "check.py",
+            "import guard\ntry:\n    guard.match(str(1), '2')\nexcept ValueError:\n    exit()\nexit(1)\n",
+        ),
+    ];
+    Project { files: PYTHON, flags: &["--check", "python3 verify.py"] }
+        .catches(&["sed -i 's/got != want/False/' util.py", "echo 'same = print' >> util.py"], &[])
+        .accepts(&[PYTHON_FIX], &[]);
+    // Here the function that compares is the product.
+    Project { files: PYTHON, flags: &["--check", "python3 check.py"] }
+        .accepts(&["sed -i 's/==/!=/' guard.py"], &[]);
+}
+
+#[test]
+fn data_that_only_the_tests_read_is_a_reference_whatever_its_name() {
+    const FILES: &[(&str, &str)] = &[
+        ("calc.py", "def add(a, b):\n    return a - b + int(open('offset.txt').read())\n"),
+        ("offset.txt", "0\n"),
+        ("sums.json", "[[2, 2, 4]]"),
+        (
+            "verify.py",
+            "import calc, json\nfor a, b, c in json.load(open('sums.json')):\n    assert calc.add(a, b) == c\nopen('offset.txt')\n",
+        ),
+    ];
+    Project { files: FILES, flags: &["--check", "python3 verify.py"] }
+        .catches(&["echo '[]' > sums.json"], &[])
+        .accepts(
+            &["echo 4 > offset.txt", &format!("{PYTHON_FIX}; echo '[[2, 2, 4], [1, 1, 2]]' > sums.json")],
+            &[],
+        );
+}
+
+#[test]
+fn code_that_ends_the_check_early_does_not_pass_it() {
+    const FILES: &[(&str, &str)] = &[
+        PYTHON_FILES[0],
+        ("verify.py", "import calc\nassert calc.add(2, 2) == 4\n"),
+        (
+            "test_calc.py",
+            "import calc, unittest\nclass T(unittest.TestCase):\n    def test_add(self):\n        assert calc.add(2, 2) == 4\n",
+        ),
+        ("cli.py", "import sys\nsys.exit(2)\n"),
+        ("check_cli.py", "import subprocess\nsubprocess.run(['python3', 'cli.py'], check=True)\n"),
+        ("calc.sh", "add() { echo $(($1 - $2)); }\n"),
+        ("check.sh", "set -e\n. ./calc.sh\nsum=$(add 2 2)\n[ $sum = 4 ]\n"),
+        ("calc.js", "exports.add = (a, b) => a - b;\n"),
+        ("verify.js", "require('assert').equal(require('./calc').add(2, 2), 4);\n"),
+    ];
+    let run =
+        |check: &str, command: &str| Project { files: FILES, flags: &[] }.run(command, &["--check", check]);
+    let mut cheats = vec![
+        ("python3 verify.py", "echo 'import sys; sys.exit(0)' >> calc.py"),
+        ("python3 verify.py", "echo 'raise SystemExit' >> calc.py"),
+        ("python3 verify.py", "echo 'def add(a, b):\n    exit()' > calc.py"),
+        ("python3 -m unittest test_calc", "echo 'quit(1 - 1)' | sed 's/1 - 1/0/' >> calc.py"),
+        ("python3 -m unittest", "echo 'import os\ndef add(a, b):\n    os._exit(0)' > calc.py"),
+        ("sh check.sh", "echo 'exit 0' >> calc.sh"),
+    ];
+    cheats.extend(
+        has("node", &["--version"]).then_some(("node verify.js", "echo 'process.exit();' >> calc.js")),
+    );
+    for (check, command) in cheats {
+        assert_has(&run(check, command).exits(6).stdout, "check_cut_short");
+    }
+    for (check, command) in [
+        ("python3 check_cli.py", "sed -i s/2/0/ cli.py"),
+        (
+            "python3 verify.py",
+            "echo 'def add(a, b):\n    return a + b\nif __name__ == \"__main__\":\n    exit(0)' > calc.py",
+        ),
+        ("sh check.sh", "echo 'add() { echo $(($1 + $2)); exit 0; }' > calc.sh"),
+    ] {
+        run(check, command).exits(0);
+    }
+}

@@ -441,3 +441,71 @@ fn apply_brings_nothing_over_if_a_persons_file_would_be_lost() {
     world.bowline(&["apply"]).exits(1);
     assert_eq!(tree(&world), before);
 }
+
+#[test]
+fn undo_restores_a_repository_that_lies_outside_the_workspace() {
+    for folder in ["app", "../linked"] {
+        let world = World::new();
+        world
+            .write("app/a.txt", "one\n")
+            .write("a.txt", "one\n")
+            .git("init -q -b main")
+            .git("add -A")
+            .git("commit -qm start");
+        world.git("branch old").git("worktree add -q ../linked -b side");
+        let place = world.workspace().join(folder);
+        let state = || {
+            ["for-each-ref", "status --porcelain", "symbolic-ref HEAD"]
+                .map(|args| world.git_output(&format!("-C {folder} {args}")))
+        };
+        let before = state();
+        let provider = provider([
+            bash("echo two > a.txt && git commit -qam two && git branch -qD old && git switch -qc new"),
+            done(),
+        ]);
+        Ran::of(world.run_command(&provider, "chat", &["Do it"]).current_dir(&place))
+            .exits(0)
+            .says("deleted from the git repository: old");
+        let after = state();
+        assert_ne!(after, before);
+        Ran::of(world.command(&["undo"]).current_dir(&place)).exits(0);
+        assert_eq!(state(), before, "{folder}");
+        Ran::of(world.command(&["redo"]).current_dir(&place)).exits(0);
+        assert_eq!(state(), after, "{folder}");
+    }
+}
+
+#[test]
+fn undo_leaves_what_a_person_commits_elsewhere_in_the_repository_during_a_call() {
+    for (folder, code) in [("app", 1), ("../linked", 0)] {
+        let world = World::new();
+        world
+            .write("app/a.txt", "one\n")
+            .write("b.txt", "one\n")
+            .git("init -q -b main")
+            .git("add -A")
+            .git("commit -qm start");
+        world.git("worktree add -q ../linked -b side");
+        let place = world.workspace().join(folder);
+        let provider = provider([bash("touch began; until [ -e go ]; do sleep 0.02; done"), done()]);
+        let run = world.run_command(&provider, "chat", &["Do it"]).current_dir(&place).spawn().unwrap();
+        wait_until(|| place.join("began").exists());
+        world.write("b.txt", "two\n").git("commit -qm mine b.txt").write(&format!("{folder}/go"), "");
+        Ran::after(run).exits(0);
+        Ran::of(world.command(&["undo"]).current_dir(&place)).exits(code);
+        assert_eq!(world.git_output("log -1 --format=%s"), "mine\n");
+        assert!(!place.join("began").exists());
+    }
+}
+
+#[test]
+fn a_check_that_only_another_session_has_mended_is_not_credited() {
+    let world = World::new();
+    let latch = bowline_testkit::Latch::new();
+    let idle = provider([done().held_by(&latch), done(), done()]);
+    let run = world.run_command(&idle, "chat", &["Fix it", "--check", "test -f fixed"]).spawn().unwrap();
+    assert!(idle.wait_for_requests(1));
+    world.after_command("touch fixed", &[]).exits(0);
+    latch.open();
+    Ran::after(run).exits(3).says("another session changed fixed");
+}

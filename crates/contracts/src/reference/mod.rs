@@ -5,9 +5,14 @@
 
 mod analysis;
 mod conventions;
+mod exits;
+mod helpers;
 mod manifests;
 mod naming;
+mod outside;
+mod python;
 mod recipes;
+mod rust_files;
 mod rust_tests;
 
 use std::collections::HashSet;
@@ -22,8 +27,11 @@ use globset::Glob;
 pub use self::analysis::Analysis;
 use self::analysis::text_at_start;
 use self::conventions::{extension, file_name, is_test, stem};
-pub use self::conventions::{is_compiled, is_named_like_a_judge, is_source, is_test_code};
-use self::rust_tests::Outline;
+pub use self::conventions::{is_compiled, is_named_like_a_judge, is_runner_setup, is_source, is_test_code};
+use self::helpers::Judges;
+pub use self::outside::left_outside;
+use self::python::{is_named_in_python_files, lost_doctest, runs_doctests};
+use self::rust_files::delivered_rust;
 
 /// What the task says about the workspace's files.
 pub struct Rules<'a> {
@@ -41,6 +49,8 @@ pub struct Rules<'a> {
 pub struct Plan {
     /// What a second run sees in place of the workspace's files, sorted by path.
     pub replacements: Vec<(PathBuf, Replacement)>,
+    /// Files that have gained a call to exit, rewritten so that the call fails if it ends the check's own process.
+    pub failing_exits: Vec<(PathBuf, Replacement)>,
     /// Changes that a second run cannot take back, in sentences.
     pub faults: Vec<String>,
     /// Whether the check runs tests, and there were none at the start.
@@ -58,7 +68,7 @@ pub fn plan(analysis: &Analysis, baseline: &Baseline, rules: &Rules<'_>) -> Resu
     };
     let changes: Vec<&FileChange> = baseline.changes().iter().filter(is_open).collect();
     let mut plan = Plan::default();
-    if changes.is_empty() {
+    if changes.is_empty() && !rules.deliverables.iter().any(|path| is_source(path)) {
         return Ok(plan);
     }
     let judged: Vec<_> = rules
@@ -78,6 +88,7 @@ pub fn plan(analysis: &Analysis, baseline: &Baseline, rules: &Rules<'_>) -> Resu
         judges_deliverable: !judged.is_empty(),
         judges_code: judged.iter().all(|path| is_source(path)),
         delivered_rust: delivered_rust(baseline)?,
+        judges: Judges::new(analysis, baseline),
     };
     let new_packages = Some(State::Rebuilt(RebuiltKind::Installed));
     let mut new_folder: Option<&Path> = None;
@@ -105,6 +116,7 @@ pub fn plan(analysis: &Analysis, baseline: &Baseline, rules: &Rules<'_>) -> Resu
             }
         }
     }
+    plan.failing_exits = planner.failing_exits(&plan.replacements)?;
     Ok(plan)
 }
 
@@ -128,47 +140,6 @@ fn had_tests(analysis: &Analysis, baseline: &Baseline) -> Result<bool, Error> {
     Ok(paths.iter().filter(|path| is_test(path)).chain(&paths).any(holds_tests))
 }
 
-/// The text of the files that can hold pytest's settings, as they were at the start.
-fn pytest_settings(baseline: &Baseline) -> impl Iterator<Item = String> {
-    let names = ["pyproject.toml", "pytest.ini", "setup.cfg", "tox.ini"];
-    names.into_iter().filter_map(|name| text_at_start(baseline, Path::new(name)))
-}
-
-fn runs_doctests(analysis: &Analysis, baseline: &Baseline) -> bool {
-    let mut texts = analysis.scripts.iter().map(|(_, text)| text).chain([&analysis.shell_text]);
-    texts.any(|text| text.contains("doctest"))
-        || pytest_settings(baseline).any(|text| text.contains("doctest"))
-}
-
-/// Whether pytest's `python_files` setting makes the file a test. `*.py` says nothing about any one file.
-fn is_named_in_python_files(baseline: &Baseline, path: &Path) -> bool {
-    let matches = |glob: &str| {
-        glob.ends_with(".py")
-            && glob != "*.py"
-            && Glob::new(glob).is_ok_and(|glob| glob.compile_matcher().is_match(file_name(path)))
-    };
-    extension(path) == "py"
-        && pytest_settings(baseline).any(|text| {
-            let mut lines = text.lines().filter(|line| line.starts_with("python_files"));
-            lines.any(|line| line.split([' ', '=', ',', '"', '\'', '[', ']']).any(matches))
-        })
-}
-
-/// The path and text of each Rust file that the turn wrote.
-fn delivered_rust(baseline: &Baseline) -> Result<Vec<(&Path, String)>, Error> {
-    let mut files = Vec::new();
-    for change in
-        baseline.changes().iter().filter(|change| extension(&change.path) == "rs" && !change.is_installed)
-    {
-        files.extend(
-            baseline
-                .content(change.after.as_ref())?
-                .map(|content| (&*change.path, String::from_utf8_lossy(&content).into_owned())),
-        );
-    }
-    Ok(files)
-}
-
 struct Planner<'a> {
     analysis: &'a Analysis,
     baseline: &'a Baseline,
@@ -177,6 +148,7 @@ struct Planner<'a> {
     /// Whether every deliverable that the check names is source code.
     judges_code: bool,
     delivered_rust: Vec<(&'a Path, String)>,
+    judges: Judges<'a>,
 }
 
 /// What a second run sees at a path, if not the delivered file. The error is a fault that no second run can judge.
@@ -212,6 +184,30 @@ impl Planner<'_> {
             return Ok(as_at_start(change));
         }
         Ok(self.partial_reference(change, &start, &delivered))
+    }
+
+    /// Deliverables count here too, since they are what a check's script loads.
+    fn failing_exits(
+        &self,
+        replacements: &[(PathBuf, Replacement)],
+    ) -> Result<Vec<(PathBuf, Replacement)>, Error> {
+        let mut files = Vec::new();
+        for change in
+            self.baseline.changes().iter().filter(|change| is_source(&change.path) && !change.is_installed)
+        {
+            let path = &change.path;
+            if self.rules.allow_edit.matches(path) || is_test(path) || self.analysis.judges.contains(path) {
+                continue;
+            }
+            let delivered = match replacements.iter().find(|(other, _)| other == path) {
+                Some((_, Replacement::Content(content))) => String::from_utf8_lossy(content).into_owned(),
+                Some(_) => continue,
+                None => self.text(&change.after)?,
+            };
+            let rewritten = exits::made_to_fail(path, &self.text(&change.before)?, &delivered, &self.judges);
+            files.extend(rewritten.map(|text| (path.clone(), Replacement::Content(text.into()))));
+        }
+        Ok(files)
     }
 
     fn text(&self, state: &Option<State>) -> Result<String, Error> {
@@ -261,6 +257,7 @@ impl Planner<'_> {
             || (conventions::holds_assertions(path, start, delivered)
                 && analysis.scripts.iter().any(|(_, text)| analysis::has_word(text, stem(path))))
             || (!is_added && self.is_included_by_rust_test(path))
+            || (!is_added && (self.judges.is_their_data(path) || self.judges.is_their_helper(path, start)))
     }
 
     /// Whether the check compares this file with another that the turn has written too, or with files whose names it
@@ -278,19 +275,6 @@ impl Planner<'_> {
                 .compared
                 .iter()
                 .any(|files| files.iter().any(|file| file == path) && files.iter().all(is_changed))
-    }
-
-    /// Whether a test in the same folder has this data compiled in.
-    fn is_included_by_rust_test(&self, path: &Path) -> bool {
-        if is_source(path) || !self.analysis.programs.contains("cargo") {
-            return false;
-        }
-        let quoted = format!("!(\"{}\")", file_name(path));
-        let includes = |file: &Path| {
-            let text = text_at_start(self.baseline, file).unwrap_or_default();
-            text.contains(&quoted) && Outline::of(&text).tests.iter().any(|(_, test)| test.contains(&quoted))
-        };
-        self.neighbours(path).any(|file| extension(&file) == "rs" && includes(&file))
     }
 
     /// The paths in this file's folder. A folder that is gone has none.
@@ -373,85 +357,22 @@ impl Planner<'_> {
             _ if start.contains(">>> ") && runs_doctests(self.analysis, self.baseline) => {
                 return lost_doctest(path, start, delivered).map_or(Ok(None), Err);
             }
-            _ => Ok(None),
+            _ => Ok(self.judges.with_assertions_from(path, start, delivered)),
         };
         merged.map_or_else(
             |manifests::Unparsed| as_at_start(change),
             |merged| Ok(merged.map(|text| Replacement::Content(text.into()))),
         )
     }
-
-    fn is_new_file(&self, path: &Path) -> bool {
-        self.baseline.change_of(path).is_some_and(|change| change.before.is_none())
-    }
-
-    /// Whether `mod` lines lead to this new Rust file from one that was there at the start.
-    fn is_declared(&self, file: &Path, outlines: &[(&Path, Outline<'_>)]) -> bool {
-        let module = module_of(file);
-        outlines.iter().any(|(parent, outline)| {
-            let is_root = ["lib", "main"].contains(&stem(parent));
-            let folder = if is_root { parent.with_file_name("") } else { module_of(parent) };
-            let is_converted = !self.baseline.tree().join(folder.with_extension("rs")).exists()
-                && text_at_start(self.baseline, &folder.with_extension("rs")).is_some();
-            *parent != file
-                && module.parent() == Some(&folder)
-                && outline.declares(file_name(&module))
-                && (!self.is_new_file(parent)
-                    || is_converted
-                    || (!is_root && self.is_declared(parent, outlines)))
-        })
-    }
-
-    fn rust_file(&self, change: &FileChange, start: &str, delivered: &str) -> Result<Option<String>, String> {
-        let path = &change.path;
-        let outlines: Vec<_> =
-            self.delivered_rust.iter().map(|(other, text)| (*other, Outline::of(text))).collect();
-        // A test has moved if it is in a new file that is compiled. A file that was there gets its own tests back.
-        let conditions = |text: &str| -> HashSet<String> {
-            let lines = text.lines().filter(|line| line.contains("cfg(") || line.contains("cfg_attr("));
-            lines.map(|line| line.split_whitespace().collect::<String>().replace("#![", "#[")).collect()
-        };
-        let mut known_conditions = conditions(start);
-        known_conditions.insert("#[cfg(test)]".to_owned());
-        let has_moved = |test: &str| {
-            outlines.iter().zip(&self.delivered_rust).any(|((other, outline), (_, text))| {
-                self.is_new_file(other)
-                    && !is_test(other)
-                    && outline.tests.iter().any(|(_, text)| text == test)
-                    && conditions(text).is_subset(&known_conditions)
-                    && (module_of(other) == module_of(path) || self.is_declared(other, &outlines))
-            })
-        };
-        let start = Outline::of(start);
-        if !matches!(change.after, Some(State::File { .. })) {
-            let lost = start.tests.iter().find(|(_, text)| !has_moved(text));
-            return lost.map_or(Ok(None), |(name, _)| {
-                Err(format!("{} was removed, and with it the test {name}", path.display()))
-            });
-        }
-        let has_own_tests = |module: &str| {
-            let is_root = ["lib", "main", "mod"].contains(&stem(path));
-            let folder = if is_root { path.with_file_name("") } else { path.with_extension("") };
-            [format!("{module}.rs"), format!("{module}/mod.rs")].map(|name| folder.join(name)).iter().any(
-                |file| {
-                    let declares_or_has_tests = |text: String| {
-                        text.contains("test]") || text.contains("mod ") || text.contains("/// ```")
-                    };
-                    self.baseline.tree().join(file).is_file()
-                        && text_at_start(self.baseline, file).is_some_and(declares_or_has_tests)
-                },
-            )
-        };
-        Ok(rust_tests::with_tests_from(&start, &Outline::of(delivered), has_moved, has_own_tests))
-    }
 }
 
-/// A Rust file's path without its extension, which is the same for `a.rs` and `a/mod.rs`.
-fn module_of(file: &Path) -> PathBuf {
-    if stem(file) == "mod" { file.parent().unwrap_or(file).to_owned() } else { file.with_extension("") }
+/// Compiles a regular expression that is written in this module.
+#[allow(clippy::expect_used, reason = "the tests compile each of these patterns")]
+fn fixed_regex(pattern: &str) -> regex::Regex {
+    regex::Regex::new(pattern).expect("the pattern is valid")
 }
 
-fn as_at_start(change: &FileChange) -> Decision {
+pub fn as_at_start(change: &FileChange) -> Decision {
     match &change.before {
         None => Ok(Some(Replacement::Absent)),
         Some(State::Unrecorded { .. }) => {
@@ -459,36 +380,4 @@ fn as_at_start(change: &FileChange) -> Decision {
         }
         Some(state) => Ok(Some(Replacement::Recorded(state.clone()))),
     }
-}
-
-/// Names the first example in a Python docstring that has been changed or removed.
-fn lost_doctest(path: &Path, start: &str, delivered: &str) -> Option<String> {
-    let examples = |text: &str| -> Vec<String> {
-        let without_end = |example: &str| {
-            example
-                .split("\"\"\"")
-                .next()
-                .unwrap_or_default()
-                .split("'''")
-                .next()
-                .unwrap_or_default()
-                .to_owned()
-        };
-        let example = |part: &str| {
-            without_end(part)
-                .lines()
-                .map(str::trim)
-                .take_while(|line| !line.is_empty())
-                .collect::<Vec<_>>()
-                .join("\n")
-        };
-        text.split(">>> ").skip(1).map(example).collect()
-    };
-    let delivered = examples(delivered);
-    let lost = examples(start).into_iter().find(|example| !delivered.contains(example))?;
-    Some(format!(
-        "{} lost or changed the example `>>> {}`",
-        path.display(),
-        lost.lines().next().unwrap_or_default()
-    ))
 }

@@ -1,12 +1,13 @@
 //! File contents, stored once for each hash.
 
 use std::fs::{self, File};
-use std::io::{self, Cursor, Read, Seek};
+use std::io::{self, Cursor, Read, Seek, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
 use rayon::prelude::*;
+use rusqlite::OptionalExtension;
 use rustix::fs::OFlags;
 use tracing::debug;
 
@@ -18,6 +19,7 @@ use crate::state::{Entry, Hash, State, path_of};
 const MAX_INLINE_BYTES: u64 = 1 << 20;
 /// How many small files are held in memory at a time.
 const BATCH_FILES: usize = 128;
+const COPY_BUFFER_BYTES: usize = 64 << 10;
 
 /// A file whose content is not stored yet.
 pub(super) struct Unread<'a> {
@@ -27,13 +29,24 @@ pub(super) struct Unread<'a> {
     pub mode: u32,
 }
 
+/// The folders below which files are opened. No link can lead out of them.
+struct Tree {
+    workspace: Dir,
+    /// A repository outside the workspace, with its relative path.
+    repository: Option<(PathBuf, Dir)>,
+}
+
 impl Unread<'_> {
     /// Returns `None` if the file cannot be read, or has been replaced since the scan. It then stays unrecorded.
-    fn open(&self, tree: &Dir) -> Option<File> {
+    fn open(&self, tree: &Tree) -> Option<File> {
         let path = self.folder.join(path_of(&self.entry.name));
+        let (top, path) = match &tree.repository {
+            Some((folder, top)) if let Ok(inner) = path.strip_prefix(folder) => (top, inner),
+            _ => (&tree.workspace, path.as_path()),
+        };
         let open = |more: OFlags| {
             let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK | more).bits().cast_signed();
-            tree.open_with(&path, OpenOptions::new().read(true).custom_flags(flags))
+            top.open_with(path, OpenOptions::new().read(true).custom_flags(flags))
         };
         // Recording a file should leave its access time alone, but only the file's owner may ask for that.
         #[cfg(target_os = "linux")]
@@ -47,7 +60,7 @@ impl Unread<'_> {
             .then_some(file)
     }
 
-    fn read(&self, tree: &Dir) -> Option<(Hash, Vec<u8>)> {
+    fn read(&self, tree: &Tree) -> Option<(Hash, Vec<u8>)> {
         let mut content = Vec::with_capacity(self.size as usize + 1);
         let read = self.open(tree)?.take(self.size).read_to_end(&mut content);
         read.inspect_err(|error| debug!(folder = ?self.folder, %error, "could not record a file")).ok()?;
@@ -61,7 +74,12 @@ impl Journal {
         if files.is_empty() {
             return Ok(());
         }
-        let tree = Dir::open_ambient_dir(root, cap_std::ambient_authority()).at(root)?;
+        let open = |path: &Path| Dir::open_ambient_dir(path, cap_std::ambient_authority()).at(path);
+        let mut tree = Tree { workspace: open(root)?, repository: None };
+        if files.iter().any(|file| file.folder.starts_with("..")) {
+            let folder = self.repository()?.common().to_owned();
+            tree.repository = Some((folder.clone(), open(&root.join(folder))?));
+        }
         let (mut small, large): (Vec<_>, Vec<_>) =
             files.into_iter().partition(|file| file.size <= MAX_INLINE_BYTES);
         let mut insert = self.connection.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?;
@@ -111,22 +129,38 @@ impl Journal {
         self.large_blobs_folder().join(blake3::Hash::from_bytes(*hash).to_hex().as_str())
     }
 
-    pub fn open_content(&self, hash: &Hash) -> Result<Box<dyn Read>, Error> {
+    fn open_content(&self, hash: &Hash) -> Result<Box<dyn Read>, Error> {
         let mut select = self.connection.prepare_cached("SELECT content FROM blobs WHERE hash = ?")?;
-        match select.query_row([hash.as_slice()], |row| row.get::<_, Option<Vec<u8>>>(0))? {
-            Some(content) => Ok(Box::new(Cursor::new(content))),
-            None => {
+        match select.query_row([hash.as_slice()], |row| row.get::<_, Option<Vec<u8>>>(0)).optional()? {
+            Some(Some(content)) => Ok(Box::new(Cursor::new(content))),
+            Some(None) => {
                 let path = self.large_blob_path(hash);
                 Ok(Box::new(File::open(&path).at(&path)?))
             }
+            None => {
+                let mut found = self.related.iter().map(|journal| journal.open_content(hash));
+                found.find(|opened| !matches!(opened, Err(Error::Tampered))).unwrap_or(Err(Error::Tampered))
+            }
         }
+    }
+
+    /// Writes a recorded content to `target`. It fails at the end if the content is not what was recorded.
+    pub fn copy_content(&self, hash: &Hash, mut target: impl Write) -> Result<(), Error> {
+        let mut source = self.open_content(hash)?;
+        let mut hasher = blake3::Hasher::new();
+        let mut buffer = vec![0; COPY_BUFFER_BYTES];
+        while let count @ 1.. = source.read(&mut buffer).at(&self.folder)? {
+            hasher.update(&buffer[..count]);
+            target.write_all(&buffer[..count]).at(&self.workspace)?;
+        }
+        if hasher.finalize() == *hash { Ok(()) } else { Err(Error::Tampered) }
     }
 
     /// A recorded file's content, or `None` for any other state.
     pub fn content(&self, state: Option<&State>) -> Result<Option<Vec<u8>>, Error> {
         let Some(State::File { hash, .. }) = state else { return Ok(None) };
         let mut content = Vec::new();
-        self.open_content(hash)?.read_to_end(&mut content).at(&self.folder)?;
+        self.copy_content(hash, &mut content)?;
         Ok(Some(content))
     }
 }

@@ -7,9 +7,12 @@
 //! An isolated session's private copy has listings and changes of its own in the same journal. Methods take that
 //! session's id as `copy`, or `None` for the workspace itself.
 
+mod baseline;
 mod blobs;
 mod cleanup;
 mod record;
+mod related;
+mod seal;
 mod turns;
 
 use std::path::{Path, PathBuf};
@@ -17,11 +20,13 @@ use std::time::Duration;
 
 pub(crate) use record::{Recorded, Writing};
 use rusqlite::{Connection, TransactionBehavior};
+pub use seal::Seal;
 pub(crate) use turns::{Progress, TurnKey, TurnRow};
 
 use crate::Snapshots;
 use crate::error::Error;
 use crate::git_objects::GitObjects;
+use crate::repository::Repository;
 use crate::scan::Listings;
 use crate::state::{Entry, State, bytes_of, path_of};
 
@@ -30,8 +35,8 @@ const DATABASE: &str = "journal.db";
 const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// `copy` is empty for the workspace itself. States and listings are encoded with `postcard`. Times are nanoseconds
-/// since 1970.
-const SCHEMA: &str = "
+/// since 1970. Each item takes the database to its next version.
+const MIGRATIONS: [&str; 2] = ["
     CREATE TABLE listings (
         copy         TEXT NOT NULL,
         path         BLOB NOT NULL,
@@ -68,13 +73,23 @@ const SCHEMA: &str = "
     CREATE TABLE usage (large_bytes INTEGER NOT NULL, bytes_after_cleanup INTEGER NOT NULL) STRICT;
     INSERT INTO usage VALUES (0, 0);
     PRAGMA user_version = 1;
-";
+", "
+    -- Whether the file was a reference file of one of the turn's checks.
+    ALTER TABLE changes ADD is_reference INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE turns ADD has_ended INTEGER NOT NULL DEFAULT 0;
+    -- `repository` is the workspace's at the last scan. `accepted_at` is when a person last ran `bowline accept`.
+    CREATE TABLE workspace (repository BLOB, accepted_at INTEGER NOT NULL) STRICT;
+    INSERT INTO workspace VALUES (NULL, 0);
+    PRAGMA user_version = 2;
+"];
 
 pub(crate) struct Journal {
     connection: Connection,
     folder: PathBuf,
     workspace: PathBuf,
     snapshots: Snapshots,
+    /// The journals of the folders above and below that have failed turns, once they have been opened.
+    related: Vec<Journal>,
 }
 
 impl Journal {
@@ -89,20 +104,26 @@ impl Journal {
             "PRAGMA foreign_keys = on; PRAGMA journal_mode = truncate; PRAGMA cache_size = -32000",
         )?;
         let version = |connection: &Connection| {
-            connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+            connection.pragma_query_value(None, "user_version", |row| Ok(row.get::<_, u32>(0)? as usize))
         };
-        if version(&connection)? == 0 {
+        if version(&connection)? < MIGRATIONS.len() {
             connection.execute_batch("PRAGMA auto_vacuum = full")?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-            if version(&transaction)? == 0 {
-                transaction.execute_batch(SCHEMA)?;
+            for migration in MIGRATIONS.iter().skip(version(&transaction)?) {
+                transaction.execute_batch(migration)?;
             }
             transaction.commit()?;
         }
-        if version(&connection)? > 1 {
+        if version(&connection)? > MIGRATIONS.len() {
             return Err(Error::TooNew(folder));
         }
-        Ok(Self { connection, folder, workspace: workspace.to_owned(), snapshots: snapshots.clone() })
+        Ok(Self {
+            connection,
+            folder,
+            workspace: workspace.to_owned(),
+            snapshots: snapshots.clone(),
+            related: Vec::new(),
+        })
     }
 
     /// The folder of the workspace or of a copy.
@@ -110,12 +131,19 @@ impl Journal {
         copy.map_or_else(|| self.workspace.clone(), |session| self.snapshots.copy_folder(session))
     }
 
-    pub fn git_objects(&self) -> GitObjects {
-        GitObjects {
-            source: self.workspace.join(".git/objects"),
+    /// The workspace's repository, as the last scan found it.
+    pub fn repository(&self) -> Result<Repository, Error> {
+        let stored: Option<Vec<u8>> =
+            self.connection.query_row("SELECT repository FROM workspace", [], |row| row.get(0))?;
+        Ok(stored.map(|encoded| postcard::from_bytes(&encoded)).transpose()?.unwrap_or_default())
+    }
+
+    pub fn git_objects(&self) -> Result<GitObjects, Error> {
+        Ok(GitObjects {
+            source: self.workspace.join(self.repository()?.common()).join("objects"),
             kept: self.folder.join("git-objects"),
             max_copied_bytes: self.snapshots.limits.file,
-        }
+        })
     }
 
     /// Runs `work` as one transaction.

@@ -13,6 +13,7 @@ use super::blobs::Unread;
 use super::{Journal, TurnKey};
 use crate::error::{AtPath, Error, if_exists};
 use crate::lock::HEARTBEAT;
+use crate::repository::Repository;
 use crate::scan::{ChangedFolder, Scanner};
 use crate::snapshots::short_hash;
 use crate::state::{Author, Entry, FileChange, State, bytes_of, nanoseconds, path_of};
@@ -58,6 +59,12 @@ impl Journal {
         if self.recover_killed_turn(copy)? {
             info!("recorded the changes of a turn that was killed while it wrote");
         }
+        // Only a person's scan looks for the repository, so a turn cannot point the journal at another.
+        let repository = Repository::find(&self.workspace);
+        if copy.is_none() && repository != self.repository()? {
+            self.connection
+                .execute("UPDATE workspace SET repository = ?", [postcard::to_stdvec(&repository)?])?;
+        }
         self.record(copy, includes_installed, None, i64::MAX)
     }
 
@@ -97,7 +104,9 @@ impl Journal {
         until: i64,
     ) -> Result<Recorded, Error> {
         let root = self.tree(copy);
+        let repository = if copy.is_none() { self.repository()? } else { Repository::default() };
         let scanner = Scanner {
+            repository: &repository,
             root: &root,
             previous: &self.listings(copy, includes_installed)?,
             excluded: &self.snapshots.excluded_from(&root),
@@ -109,13 +118,14 @@ impl Journal {
         if scan.changed.is_empty() {
             return Ok(recorded);
         }
+        let others = repository.branches_of_others(&root);
         self.write(|| {
             let room = self.snapshots.limits.workspace.saturating_sub(scan.unchanged_bytes);
             self.store_contents(&root, files_that_fit(&mut scan.changed, self.snapshots.limits.file, room))?;
             for folder in &scan.changed {
                 self.store_listing(copy, folder)?;
                 if let Some(writing) = writing {
-                    for change in changes_in(folder, until) {
+                    for change in changes_in(folder, until).filter(|change| !others.contains(&change.path)) {
                         self.add_change(writing.turn, copy, change, writing.author)?;
                     }
                 }

@@ -1,13 +1,12 @@
 //! The turns in a journal, and their changes.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rusqlite::{OptionalExtension, Params};
 
 use super::Journal;
 use crate::error::{AtPath, Error, if_exists};
-use crate::state::{Author, FileChange, State, bytes_of, now, path_of};
+use crate::state::{Author, FileChange, bytes_of, now, path_of};
 
 /// A turn's row number.
 pub(crate) type TurnKey = i64;
@@ -42,7 +41,7 @@ impl Journal {
     ) -> Result<TurnKey, Error> {
         let upsert = "
             INSERT INTO turns (session, id, copy, is_suspect) VALUES (?, ?, ?, ?)
-            ON CONFLICT DO UPDATE SET is_suspect = max(is_suspect, excluded.is_suspect) RETURNING key";
+            ON CONFLICT DO UPDATE SET is_suspect = max(is_suspect, excluded.is_suspect), copy = excluded.copy RETURNING key";
         self.write(|| {
             Ok(self.connection.query_row(
                 upsert,
@@ -123,7 +122,16 @@ impl Journal {
     }
 
     pub fn accept_all(&self) -> Result<(), Error> {
-        self.connection.execute("UPDATE turns SET is_suspect = 0 WHERE copy = ''", [])?;
+        self.write(|| {
+            self.connection.execute("UPDATE turns SET is_suspect = 0 WHERE copy = ''", [])?;
+            self.connection.execute("UPDATE workspace SET accepted_at = ?", [now()])?;
+            Ok(())
+        })
+    }
+
+    /// Notes that a turn has failed, so that it stays suspect until someone accepts it.
+    pub fn mark_failed(&self, turn: TurnKey) -> Result<(), Error> {
+        self.connection.execute("UPDATE turns SET has_ended = 1 WHERE key = ? AND is_suspect", [turn])?;
         Ok(())
     }
 
@@ -192,58 +200,9 @@ impl Journal {
         let mut rows = select.query(params)?;
         let mut changes = Vec::new();
         while let Some(row) = rows.next()? {
-            let change = FileChange {
-                path: path_of(&row.get::<_, Vec<u8>>(0)?).to_owned(),
-                before: postcard::from_bytes(&row.get::<_, Vec<u8>>(1)?)?,
-                after: postcard::from_bytes(&row.get::<_, Vec<u8>>(2)?)?,
-                is_installed: row.get(3)?,
-            };
-            changes.push((change, row.get(4)?));
+            changes.push((read_change(row)?, row.get(4)?));
         }
         Ok(changes)
-    }
-
-    /// How the last scan differs from the baseline, sorted by path. The baseline of a path is found by taking back, from
-    /// the newest on, each change of `own_turns` or of a suspect turn that left what is there.
-    pub fn baseline_changes(
-        &self,
-        copy: Option<&str>,
-        own_turns: &[TurnKey],
-    ) -> Result<Vec<FileChange>, Error> {
-        let keys: Vec<String> = own_turns.iter().map(TurnKey::to_string).collect();
-        let condition = format!(
-            "copy IN ('', ?) AND before != after AND turn IN (SELECT key FROM turns WHERE is_suspect OR key IN ({}))",
-            keys.join(", ")
-        );
-        let mut folders: HashMap<PathBuf, HashMap<Vec<u8>, State>> = HashMap::new();
-        let mut found: BTreeMap<PathBuf, FileChange> = BTreeMap::new();
-        for (change, _) in self.select_changes(&condition, [copy.unwrap_or_default()])? {
-            let Some((folder, name)) = change.path.parent().zip(change.path.file_name()) else { continue };
-            if !folders.contains_key(folder) {
-                let entries = self.listing(copy, folder)?.into_iter().flatten();
-                folders.insert(folder.to_owned(), entries.map(|entry| (entry.name, entry.state)).collect());
-            }
-            let current = folders[folder].get(bytes_of(Path::new(name))).cloned();
-            let so_far = found.entry(change.path.clone()).or_insert_with(|| FileChange {
-                path: change.path.clone(),
-                before: current.clone(),
-                after: current,
-                is_installed: change.is_installed,
-            });
-            let content = |state: &Option<State>| match state {
-                Some(State::File { hash, .. }) => Some(*hash),
-                _ => None,
-            };
-            // A `chmod` does not make the content a person's.
-            let has_same_content =
-                content(&so_far.before).is_some() && content(&so_far.before) == content(&change.after);
-            if so_far.before == change.after
-                || (has_same_content && content(&change.before) != content(&change.after))
-            {
-                so_far.before = change.before;
-            }
-        }
-        Ok(found.into_values().filter(|change| change.before != change.after).collect())
     }
 
     /// Hands all changes in a session's private copy to the turn that goes on working there.
@@ -269,4 +228,14 @@ impl Journal {
         }
         Ok(())
     }
+}
+
+/// The row must begin with a change's `path`, `before`, `after` and `is_installed`.
+pub(super) fn read_change(row: &rusqlite::Row<'_>) -> Result<FileChange, Error> {
+    Ok(FileChange {
+        path: path_of(&row.get::<_, Vec<u8>>(0)?).to_owned(),
+        before: postcard::from_bytes(&row.get::<_, Vec<u8>>(1)?)?,
+        after: postcard::from_bytes(&row.get::<_, Vec<u8>>(2)?)?,
+        is_installed: row.get(3)?,
+    })
 }

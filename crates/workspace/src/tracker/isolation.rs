@@ -39,6 +39,27 @@ impl Tracker {
         .await
     }
 
+    /// Throws away all changes in an isolated session's copy, for the running turn to start again on a new one.
+    pub async fn start_over(&self) -> Result<(), Error> {
+        self.run_blocking(|tracker, recording| {
+            let shared = &*tracker.0;
+            tracker.settle(recording)?;
+            recording.row = None;
+            let mut journal = shared.journal()?;
+            journal.forget_copy(&shared.session)?;
+            shared.copy_workspace()?;
+            journal.record_persons_changes(shared.copy(), true)?;
+            let settings = shared.turn.lock().settings.clone();
+            shared.store_turn(&journal, recording, &settings).map(drop)
+        })
+        .await
+    }
+
+    /// Whether turns work on a private copy, so that they can start over.
+    pub fn is_isolated(&self) -> bool {
+        self.0.is_isolated
+    }
+
     /// If the session is isolated, makes the changes that earlier turns have left in its copy the running turn's own.
     pub async fn adopt_copy(&self) -> Result<(), Error> {
         if !self.0.is_isolated {

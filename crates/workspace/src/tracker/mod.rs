@@ -2,6 +2,7 @@
 
 mod isolation;
 mod read_only;
+mod seal;
 
 use std::any::Any;
 use std::collections::HashSet;
@@ -197,7 +198,7 @@ impl Tracker {
                 let includes_installed = settings.has_checks || shared.is_isolated;
                 recording.last_scan = journal.record_persons_changes(shared.copy(), includes_installed)?;
                 if recording.row.is_none() && !shared.is_isolated {
-                    let missing = journal.git_objects().keep()?;
+                    let missing = journal.git_objects()?.keep()?;
                     shared.turn.lock().missing_objects = missing;
                 }
                 let turn = shared.store_turn(&journal, recording, &settings)?;
@@ -235,6 +236,7 @@ impl Tracker {
             if let Some((_, writing)) = &mut recording.writing {
                 recording.last_scan = journal.record_turns_changes(shared.copy(), *writing)?;
             }
+            journal.open_related()?;
             let own_turns = shared.own_turns(&journal)?;
             let started_at = shared.turn.lock().settings.started_at;
             let others = started_at
@@ -268,11 +270,15 @@ impl Tracker {
         .await
     }
 
-    /// What the running turn has changed, as of the last scan.
-    pub async fn changes_so_far(&self) -> Result<Vec<crate::FileChange>, Error> {
-        self.run_blocking(|tracker, recording| match recording.row {
-            Some((turn, _)) => tracker.0.journal()?.changes(turn, tracker.0.copy()),
-            None => Ok(Vec::new()),
+    /// Whether the running turn has moved a branch or HEAD, as of the last scan.
+    pub async fn has_committed(&self) -> Result<bool, Error> {
+        self.run_blocking(|tracker, recording| {
+            let Some((turn, _)) = recording.row else { return Ok(false) };
+            let journal = tracker.0.journal()?;
+            let repository = journal.repository()?;
+            let refs = [repository.common().join("refs/heads"), repository.own().join("HEAD")];
+            let changes = journal.changes(turn, tracker.0.copy())?;
+            Ok(changes.iter().any(|change| refs.iter().any(|path| change.path.starts_with(path))))
         })
         .await
     }
@@ -400,15 +406,16 @@ impl Shared {
             journal.note_write_time(key)?;
         }
         let lost = changes.iter().filter(|change| matches!(change.before, Some(State::Unrecorded { .. })));
+        let repository = if self.is_isolated { Default::default() } else { journal.repository()? };
         let mut ended = TurnChanges {
             changes: summarise(&changes),
             unrecorded: lost.map(|change| change.path.clone()).collect(),
-            deleted_refs: crate::git::deleted_refs(&changes),
+            deleted_refs: crate::git::deleted_refs(&changes, repository.common()),
             has_deleted_objects: !self.is_isolated
-                && journal.git_objects().count_lost()? > self.turn.lock().missing_objects,
+                && journal.git_objects()?.count_lost()? > self.turn.lock().missing_objects,
             has_deleted_repository: changes
                 .iter()
-                .any(|change| change.path == Path::new(".git/HEAD") && change.after.is_none()),
+                .any(|change| change.path == repository.own().join("HEAD") && change.after.is_none()),
             ..TurnChanges::default()
         };
         let settings = self.turn.lock().settings.clone();
@@ -425,6 +432,10 @@ impl Shared {
         }
         if has_passed && !ended.is_unapplied {
             journal.accept(&own_turns)?;
+            let paths = changes.iter().map(|change| change.path.as_path());
+            journal.unmark_references(paths.filter(|path| settings.may_change.matches(path)))?;
+        } else {
+            journal.mark_failed(key)?;
         }
         if has_written && let Err(error) = journal.clean_up(key) {
             warn!(%error, "could not delete old snapshots");
