@@ -17,6 +17,7 @@
 //! | `session`, `writer` | The handle on an open session, and the task that owns its log |
 //! | `turn` | The turn loop |
 //! | `recorder`, `hooks` | Storing and reporting records; running hooks |
+//! | `crashes`, `outage` | Ending a turn that kills its process; waiting for a full or locked store |
 //! | `config`, `give_up` | What a session is opened with; the tool that every session has |
 //! | [`consult`], [`schedule`] | Facts and the helper; prompts for set times |
 //! | `gate` | The queue in front of a session |
@@ -28,12 +29,14 @@
 mod budget;
 mod config;
 pub mod consult;
+mod crashes;
 mod dynamic_context;
 mod gate;
 mod give_up;
 mod history;
 mod hooks;
 mod log;
+mod outage;
 mod pending_spend;
 mod recorder;
 pub mod schedule;
@@ -44,6 +47,7 @@ mod turn;
 mod writer;
 
 pub use config::{Models, Observers, SessionConfig, SessionMode, ToolSet, VerificationConfig, check_limits};
+pub use crashes::CRASH_LOOP;
 pub use gate::{Gate, QueuedPrompt};
 pub use history::{ProjectionConfig, RequestInspection, inspect};
 pub use hooks::objection_to_schedule;

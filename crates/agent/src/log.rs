@@ -55,21 +55,27 @@ impl Log {
         &self.dynamic_context
     }
 
-    /// Stores the records, all or none, and returns them as entries.
-    pub async fn append(&mut self, records: Vec<Record>) -> Result<&[Entry], StoreError> {
-        let start = self.entries.len();
-        let first = self.entries.last().map_or(1, |entry| entry.seq + 1);
+    /// The number of the last entry, or 0 if there is none.
+    pub fn head(&self) -> u64 {
+        self.entries.last().map_or(0, |entry| entry.seq)
+    }
+
+    /// The entries that would continue the log with these records.
+    pub fn next_entries(&self, records: Vec<Record>) -> Vec<Entry> {
         let at = Timestamp::now();
-        let added: Vec<Entry> =
-            (first..).zip(records).map(|(seq, record)| Entry { seq, at, record }).collect();
+        (self.head() + 1..).zip(records).map(|(seq, record)| Entry { seq, at, record }).collect()
+    }
+
+    /// Stores the entries and moves them into the log. If that fails, all of them stay in `added`.
+    pub async fn append(&mut self, added: &mut Vec<Entry>) -> Result<(), StoreError> {
         if !added.is_empty() {
-            self.writer.append(&added).await?;
+            self.writer.append(added).await?;
         }
-        for entry in &added {
+        for entry in added.iter() {
             OpenTurn::advance(&mut self.open_turn, entry);
             self.dynamic_context.advance(entry);
         }
-        self.entries.extend(added);
-        Ok(&self.entries[start..])
+        self.entries.append(added);
+        Ok(())
     }
 }

@@ -9,18 +9,31 @@ use tracing::error;
 
 use crate::config::SessionContext;
 use crate::consult::StatusPublisher;
+use crate::crashes::{Admission, is_progress};
 use crate::log::Log;
+use crate::outage::Retries;
 
 /// Owns an open session's log. It redacts records, stores them, and only then reports them.
 pub(crate) struct Recorder {
     session: Arc<SessionContext>,
     log: Log,
     status: StatusPublisher,
+    /// Whether a write waits for a store that is full or locked. It is set during a stored prompt's turn, which
+    /// nobody would start again. A caller who waits in this process gets the error at once.
+    pub waits_for_store: bool,
+    /// What the running turn holds until it makes progress.
+    pub admission: Option<Admission>,
 }
 
 impl Recorder {
     pub fn new(session: Arc<SessionContext>, log: Log) -> Self {
-        Self { session, status: StatusPublisher::new(log.entries()), log }
+        Self {
+            session,
+            status: StatusPublisher::new(log.entries()),
+            log,
+            waits_for_store: false,
+            admission: None,
+        }
     }
 
     pub fn log(&self) -> &Log {
@@ -33,7 +46,7 @@ impl Recorder {
 
     /// Stores all of the records or none, together with any spend that tools have reported since the last call.
     pub async fn record(&mut self, mut records: Vec<Record>) -> Result<(), StoreError> {
-        let session = &self.session;
+        let session = self.session.clone();
         for record in &mut records {
             session.secrets().redact_record(record);
             // Whatever a tool returns is outside text, and must not pass for a note from the runtime.
@@ -46,18 +59,34 @@ impl Recorder {
         let has_fixed_numbers = records.iter().any(|record| matches!(record, Record::Hidden(_)));
         let pending_spend = &session.config.pending_spend;
         let spend = if has_fixed_numbers { Vec::new() } else { pending_spend.drain_into(&mut records) };
-        let entries = match self.log.append(records).await {
-            Ok(entries) => entries,
-            Err(error) => {
-                error!(session = %session.info.id, %error, "could not append to the session's log");
-                pending_spend.put_back(spend);
-                return Err(error);
-            }
-        };
+        let head = self.log.head();
+        let count_before = self.log.entries().len();
+        if let Err(error) = self.append(records).await {
+            error!(session = %session.info.id, %error, "could not append to the session's log");
+            pending_spend.put_back(spend);
+            return Err(error);
+        }
+        let entries = &self.log.entries()[count_before..];
+        if entries.iter().any(|entry| is_progress(&entry.record)) {
+            self.admission = None;
+        }
         session.config.observers.trace_entries(entries);
         let background_jobs = session.gate().background().labels().len();
         self.status.publish(session.gate().store(), &session.info.id, entries, background_jobs).await;
-        session.config.observers.emit_entries(entries);
+        session.config.observers.emit_entries(self.log.entries(), head);
+        Ok(())
+    }
+
+    async fn append(&mut self, records: Vec<Record>) -> Result<(), StoreError> {
+        let mut added = self.log.next_entries(records);
+        let mut retries = Retries::new(&self.session, self.log.lost());
+        while let Err(error) = self.log.append(&mut added).await {
+            if !self.waits_for_store {
+                return Err(error);
+            }
+            retries.wait_after(error).await?;
+        }
+        retries.succeeded();
         Ok(())
     }
 

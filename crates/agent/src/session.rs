@@ -7,8 +7,10 @@ use bowline_contracts::{Registrar, Source};
 use bowline_core::panics::blocking;
 use bowline_core::store::{SessionInfo, Store, StoreError, fresh_id, read_log};
 use bowline_core::{
-    Activity, MAX_PROMPT_BYTES, Submission, SubmitError, Task, TaskError, TurnReport, Waker, unstarted_report,
+    Activity, Contract, ContractError, MAX_PROMPT_BYTES, Submission, SubmitError, Task, TaskError,
+    TurnReport, Waker, unstarted_report,
 };
+use serde_json::Value;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::config::{SessionConfig, SessionContext, check_limits};
@@ -18,6 +20,9 @@ use crate::hooks;
 use crate::log::Log;
 use crate::tool_search::ToolSearch;
 use crate::writer::Writer;
+
+/// JSON is read up to 128 levels deep, and a record or a message between nodes wraps a contract in a few more.
+const MAX_OPTION_DEPTH: usize = 100;
 
 /// A session of which this process is the writer, until it is closed or its last clone is dropped.
 #[derive(Clone)]
@@ -122,11 +127,20 @@ impl Session {
             Some(text) => Prompt::Person(text),
             None => Prompt::Resume,
         };
+        requirements.contracts.iter().try_for_each(ensure_storable)?;
         let config = &self.context.config;
         check_limits(limits.or(config.limits), config.models.all())?;
         self.context.secrets().ensure_none_in_checks(&requirements)?;
         let id = id.unwrap_or_else(fresh_id);
-        Ok(QueuedPrompt { id, prompt, requirements, limits, is_aborted: false, is_stored: false })
+        Ok(QueuedPrompt {
+            id,
+            prompt,
+            requirements,
+            limits,
+            is_aborted: false,
+            is_stored: false,
+            is_inherited: false,
+        })
     }
 
     async fn enqueue(
@@ -168,6 +182,24 @@ impl Session {
     /// Whether this process has lost the session's lease. The session then closes by itself.
     pub fn is_lost(&self) -> bool {
         self.gate().is_lost()
+    }
+}
+
+/// Refuses a contract whose options are nested so deeply that a record which holds them could not be read back.
+fn ensure_storable(contract: &Contract) -> Result<(), ContractError> {
+    if contract.options.values().all(|option| fits_depth(option, MAX_OPTION_DEPTH)) {
+        return Ok(());
+    }
+    let id = if contract.id.is_empty() { &contract.path } else { &contract.id };
+    let cause = format!("an option is nested more than {MAX_OPTION_DEPTH} levels deep");
+    Err(ContractError::Invalid { id: id.clone(), cause })
+}
+
+fn fits_depth(value: &Value, levels: usize) -> bool {
+    match value {
+        Value::Array(items) => levels > 0 && items.iter().all(|item| fits_depth(item, levels - 1)),
+        Value::Object(fields) => levels > 0 && fields.values().all(|field| fits_depth(field, levels - 1)),
+        _ => true,
     }
 }
 

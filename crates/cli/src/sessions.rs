@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bowline_agent::{fork, inspect};
-use bowline_core::event_of;
+use bowline_core::events_of;
 use bowline_core::log::Record;
 use bowline_core::store::{Page, Relation, Scope, SessionInfo, SessionQuery, Store, read_log};
 use bowline_runtime::StoreError;
@@ -88,7 +88,7 @@ pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
             json_to_stdout(&inspect(&entries, seq).ok_or_else(|| Error::Usage(missing()))?)?;
         }
         Command::Show { session, full, json, .. } => {
-            for event in read_log(store, &find(store, session).await?.id).await?.iter().filter_map(event_of) {
+            for event in events_of(&read_log(store, &find(store, session).await?.id).await?, 0) {
                 if json {
                     json_to_stdout(&event)?;
                 } else {

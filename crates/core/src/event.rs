@@ -1,13 +1,15 @@
 //! Events: what people and programs see of a session.
 //!
-//! Most events are derived from a log entry by [`event_of`]. Progress events, such as streamed text, are not
+//! Most events are derived from a log entry by an [`EventReader`]. Progress events, such as streamed text, are not
 //! stored.
 #![warn(missing_docs)]
 
 use std::sync::Arc;
 
 use bowline_wire::Usage;
-use serde::{Deserialize, Serialize};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::Value;
 
 use crate::log::{CallStatus, Entry, Origin, Record};
 use crate::{ArtifactReport, CheckReport, Contract, TurnReport};
@@ -16,21 +18,53 @@ use crate::{ArtifactReport, CheckReport, Contract, TurnReport};
 pub type Observer = Arc<dyn Fn(&Event) + Send + Sync>;
 
 /// Something that happened in a session.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "Value")]
 #[non_exhaustive]
 pub struct Event {
     /// What happened.
-    #[serde(flatten)]
     pub kind: EventKind,
+    /// The id of the turn that it happened in. An event between turns has none.
+    pub turn: Option<String>,
     /// The number of the log entry that it comes from. Progress events are not stored, so they have none.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub seq: Option<u64>,
+}
+
+/// The fields that an event's JSON has besides those of its kind.
+#[derive(Serialize, Deserialize)]
+struct Envelope<Kind, Turn> {
+    #[serde(flatten)]
+    kind: Kind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    turn: Option<Turn>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seq: Option<u64>,
+}
+
+// Two kinds have a `turn` field of their own, and derived code would write it twice and fail to read it.
+impl Serialize for Event {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let has_own_turn = matches!(self.kind, EventKind::TurnStarted { .. } | EventKind::TurnFinished(_));
+        let turn = self.turn.as_ref().filter(|_| !has_own_turn);
+        Envelope { kind: &self.kind, turn, seq: self.seq }.serialize(serializer)
+    }
+}
+
+#[doc(hidden)]
+impl TryFrom<Value> for Event {
+    type Error = serde_json::Error;
+
+    fn try_from(json: Value) -> Result<Self, Self::Error> {
+        let Envelope { kind: IgnoredAny, turn, seq } = Envelope::deserialize(&json)?;
+        Ok(Self { kind: EventKind::deserialize(json)?, turn, seq })
+    }
 }
 
 /// The kinds of event. More may be added, and more fields to each.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "snake_case", rename_all_fields = "camelCase")]
+#[serde(tag = "type", rename_all = "snake_case")]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum EventKind {
     /// A prompt was accepted.
     #[non_exhaustive]
@@ -94,6 +128,7 @@ pub enum EventKind {
     },
     /// The request failed and will be sent again. Discard the text that it streamed.
     #[non_exhaustive]
+    #[serde(rename_all = "camelCase")]
     Retrying {
         /// The number of the attempt that failed, counting from 1.
         attempt: u32,
@@ -104,6 +139,7 @@ pub enum EventKind {
     },
     /// A whole reply.
     #[non_exhaustive]
+    #[serde(rename_all = "camelCase")]
     Reply {
         /// All its text.
         text: String,
@@ -118,6 +154,7 @@ pub enum EventKind {
     },
     /// A tool call is about to have its permission checked, and then to run.
     #[non_exhaustive]
+    #[serde(rename_all = "camelCase")]
     ToolStarted {
         /// The [`Call::id`] in the reply that made the call.
         call_id: String,
@@ -128,6 +165,7 @@ pub enum EventKind {
     },
     /// A call has its result.
     #[non_exhaustive]
+    #[serde(rename_all = "camelCase")]
     ToolFinished {
         /// The [`Call::id`] in the reply that made the call.
         call_id: String,
@@ -142,6 +180,7 @@ pub enum EventKind {
     },
     /// One line of progress from a subagent.
     #[non_exhaustive]
+    #[serde(rename_all = "camelCase")]
     SubagentProgress {
         /// The subagent's session.
         agent_id: String,
@@ -176,6 +215,7 @@ pub enum EventKind {
 /// A tool call in a reply.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub struct Call {
     /// Identifies the call. Its result has the same id.
     pub id: String,
@@ -195,13 +235,54 @@ impl Call {
 impl Event {
     #[doc(hidden)]
     pub fn progress(kind: EventKind) -> Self {
-        Self { kind, seq: None }
+        Self { kind, turn: None, seq: None }
     }
 }
 
-/// The event for a log entry, or `None` for an entry that people do not see.
-pub fn event_of(entry: &Entry) -> Option<Event> {
-    let kind = match &entry.record {
+/// Turns consecutive log entries into events, each with the id of its turn.
+#[derive(Clone, Debug, Default)]
+pub struct EventReader {
+    turn: Option<String>,
+}
+
+impl EventReader {
+    /// A reader for the entries that follow these, or `None` if no turn starts or ends among them.
+    pub fn after(earlier: &[Entry]) -> Option<Self> {
+        earlier.iter().rev().find_map(|entry| match &entry.record {
+            Record::TurnStarted { turn, .. } => Some(Self { turn: Some(turn.clone()) }),
+            Record::TurnFinished(_) => Some(Self::default()),
+            _ => None,
+        })
+    }
+
+    /// The turn that is open after the last entry that was read.
+    pub fn turn(&self) -> Option<&str> {
+        self.turn.as_deref()
+    }
+
+    /// The event for the next entry, or `None` for an entry that people do not see.
+    pub fn read(&mut self, entry: &Entry) -> Option<Event> {
+        let turn = match &entry.record {
+            Record::TurnStarted { turn, .. } => Some(self.turn.insert(turn.clone()).clone()),
+            Record::TurnFinished(report) => {
+                self.turn = None;
+                Some(report.turn.clone())
+            }
+            _ => self.turn.clone(),
+        };
+        Some(Event { kind: kind_of(&entry.record)?, turn, seq: Some(entry.seq) })
+    }
+}
+
+/// The events of a log that follow the entry `after`, or with 0 all of them.
+pub fn events_of(log: &[Entry], after: u64) -> impl Iterator<Item = Event> {
+    let (earlier, later) = log.split_at(log.partition_point(|entry| entry.seq <= after));
+    let mut reader = EventReader::after(earlier).unwrap_or_default();
+    later.iter().filter_map(move |entry| reader.read(entry))
+}
+
+fn kind_of(record: &Record) -> Option<EventKind> {
+    let kind = match record {
         Record::Setup { .. }
         | Record::Note { .. }
         | Record::Spend { .. }
@@ -215,7 +296,7 @@ pub fn event_of(entry: &Entry) -> Option<Event> {
         | Record::Limits(_)
         | Record::RequirementsDropped
         | Record::Closed => return None,
-        Record::Woken { source, text } => EventKind::Woken { source: source.clone(), text: text.clone() },
+        Record::Woken { source, text, .. } => EventKind::Woken { source: source.clone(), text: text.clone() },
         Record::TurnStarted { turn, origin, source, prompt, .. } => EventKind::TurnStarted {
             turn: turn.clone(),
             origin: origin.clone(),
@@ -247,7 +328,7 @@ pub fn event_of(entry: &Entry) -> Option<Event> {
         Record::Notice { text } => EventKind::Notice { text: text.clone() },
         Record::TurnFinished(report) => EventKind::TurnFinished(report.clone()),
     };
-    Some(Event { kind, seq: Some(entry.seq) })
+    Some(kind)
 }
 
 // The variants are public and may gain fields, so Bowline's other crates build them with these functions.
@@ -292,5 +373,34 @@ impl EventKind {
 
     pub fn notice(text: String) -> Self {
         Self::Notice { text }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn an_event_names_its_turn_once_and_is_read_back_from_its_json() {
+        let notice = json!({"type": "notice", "text": "Note"});
+        let start = json!({"type": "turn_started", "turn": "t", "origin": "user", "prompt": "Go"});
+        let end = json!(Record::TurnFinished(Box::new(crate::unstarted_report("s", "t"))));
+        let entry = |(seq, record)| Entry {
+            seq,
+            at: jiff::Timestamp::UNIX_EPOCH,
+            record: Record::deserialize(record).unwrap(),
+        };
+        let log: Vec<_> = (1..).zip([&notice, &start, &notice, &end, &notice]).map(entry).collect();
+        let turns = [None, Some("t"), Some("t"), Some("t"), None];
+        for after in 0..log.len() {
+            for (event, turn) in events_of(&log, after as u64).zip(&turns[after..]) {
+                let text = serde_json::to_string(&event).unwrap();
+                assert_eq!(event.turn.as_deref(), *turn);
+                assert_eq!(text.matches("\"turn\":").count(), turn.iter().count(), "{text}");
+                assert_eq!(serde_json::from_str::<Event>(&text).unwrap(), event);
+            }
+        }
     }
 }

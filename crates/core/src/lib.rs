@@ -60,7 +60,7 @@ pub use contract::{
     Verification,
 };
 pub use dynamic_context::{ContextEntry, Lifetime, Priority};
-pub use event::{Call, Event, EventKind, Observer, event_of};
+pub use event::{Call, Event, EventKind, EventReader, Observer, events_of};
 pub use hook::{
     Activation, Decision, DomainHook, DomainPlugin, Hook, HookContext, HookError, HookEvent, HookOutput,
 };

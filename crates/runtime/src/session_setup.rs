@@ -98,7 +98,7 @@ impl Runtime {
             tools: ToolSet::new(tools, approver).with_rules(policy.clone()),
             hooks: services.hooks.iter().cloned().chain(added.hooks).collect(),
             verification: VerificationConfig { validators, shell: toolbox.shell, tracker },
-            observers: Observers { events: options.observer.clone(), traces: services.traces.sink(&info.id) },
+            observers: Observers::new(options.observer.clone(), services.traces.sink(&info.id)),
             limits: settings.config.limits.into(),
             mode: if options.is_autonomous { SessionMode::Autonomous } else { SessionMode::Foreground },
             gate,

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bowline_core::event_of;
+use bowline_core::events_of;
 use bowline_core::store::{Cursor, Page, Relation, SessionInfo, SessionQuery, read_log};
 
 use crate::{Error, Event, Outcome, Runtime, StoreError};
@@ -83,7 +83,7 @@ impl Runtime {
     /// The stored events of the session with this name or id, oldest first. The session may be running.
     pub async fn read_session(&self, name_or_id: &str) -> Result<Vec<Event>, Error> {
         let session = self.find_session(name_or_id).await?;
-        Ok(read_log(&*self.services.store, &session.id).await?.iter().filter_map(event_of).collect())
+        Ok(events_of(&read_log(&*self.services.store, &session.id).await?, 0).collect())
     }
 
     /// Deletes a session with its subagents and snapshots, for good. The files in its workspace stay. An open session is refused.

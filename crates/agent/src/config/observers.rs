@@ -4,23 +4,41 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use bowline_core::log::Entry;
-use bowline_core::{Event, EventKind, Observer, TraceSink, event_of};
+use bowline_core::{Event, EventKind, Observer, TraceSink, events_of};
+use parking_lot::Mutex;
 use tracing::error;
 
 /// The receivers of a session's events and traces.
 #[derive(Clone, Default)]
 pub struct Observers {
-    pub events: Option<Observer>,
-    pub traces: Option<Arc<dyn TraceSink>>,
+    events: Option<Observer>,
+    pub(crate) traces: Option<Arc<dyn TraceSink>>,
+    /// The id of the turn that is running, which progress events are given.
+    turn: Arc<Mutex<Option<String>>>,
 }
 
 impl Observers {
+    pub fn new(events: Option<Observer>, traces: Option<Arc<dyn TraceSink>>) -> Self {
+        Self { events, traces, turn: Arc::default() }
+    }
+
+    pub(crate) fn set_turn(&self, id: Option<String>) {
+        *self.turn.lock() = id;
+    }
+
     /// Reports a progress event, which is not stored.
     pub(crate) fn emit(&self, kind: EventKind) {
         if let Some(traces) = &self.traces {
             traces.on_progress(&kind);
         }
-        self.send([Event::progress(kind)]);
+        self.send_progress(kind);
+    }
+
+    /// An observer that reports a subagent's events as this session's progress, if anyone is listening.
+    pub(crate) fn relay(&self) -> Option<Observer> {
+        self.events.as_ref()?;
+        let observers = self.clone();
+        Some(Arc::new(move |event: &Event| observers.send_progress(event.kind.clone())))
     }
 
     pub(crate) fn trace_entries(&self, entries: &[Entry]) {
@@ -29,9 +47,15 @@ impl Observers {
         }
     }
 
-    /// Reports the events of entries that have been stored.
-    pub(crate) fn emit_entries(&self, entries: &[Entry]) {
-        self.send(entries.iter().filter_map(event_of));
+    /// Reports the events of the log's entries that follow the entry `after`.
+    pub(crate) fn emit_entries(&self, log: &[Entry], after: u64) {
+        self.send(events_of(log, after));
+    }
+
+    fn send_progress(&self, kind: EventKind) {
+        let mut event = Event::progress(kind);
+        event.turn.clone_from(&self.turn.lock());
+        self.send([event]);
     }
 
     fn send(&self, events: impl IntoIterator<Item = Event>) {

@@ -14,7 +14,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use bowline_core::panics::joined;
+use bowline_core::panics::{blocking, joined};
 use bowline_core::store::{Store, StoreError, fresh_id};
 use bowline_core::{
     Activity, BackgroundWork, BackgroundWorkSet, Dispatch, DispatchStatus, InternalPrompt, Limits, Phase,
@@ -23,8 +23,8 @@ use bowline_core::{
 pub(crate) use queue::MAX_INTERNAL_IN_A_ROW;
 use queue::{Queue, Waiting};
 pub use queued_prompt::QueuedPrompt;
-use queued_prompt::WakeUp;
 pub(crate) use queued_prompt::{PARENT_SOURCE, Prompt};
+use queued_prompt::{SpentId, WakeUp};
 use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
@@ -34,6 +34,8 @@ pub(crate) use worker::{PastTurns, TurnRunner};
 const MAX_INTERNAL_BYTES: usize = 64 * 1024;
 /// The longest source of an internal prompt, and the longest label of background work.
 const MAX_LABEL_BYTES: usize = 200;
+/// A longer prompt is searched for secrets on a thread that may block.
+const MAX_INLINE_REDACTION_BYTES: usize = 64 * 1024;
 
 /// The queue of one session. Clones share it.
 #[derive(Clone)]
@@ -49,6 +51,8 @@ struct GateState {
     background: BackgroundWorkSet,
     /// Cancelled when no further prompt may be accepted or started.
     closing: CancellationToken,
+    /// Cancelled when the gate is closing, and the running turn has had its time to end.
+    past_grace: CancellationToken,
     /// Cancelled when the worker has ended and released the session's lock.
     closed: CancellationToken,
     /// Cancelled when this process stops being the session's writer. It is set when the gate opens.
@@ -67,6 +71,7 @@ impl Gate {
             queue_changed: Notify::new(),
             background: BackgroundWorkSet::default(),
             closing: CancellationToken::new(),
+            past_grace: CancellationToken::new(),
             closed: CancellationToken::new(),
             lost: OnceLock::new(),
             is_handing_over: AtomicBool::new(false),
@@ -86,6 +91,10 @@ impl Gate {
         &*self.0.store
     }
 
+    pub(crate) fn shared_store(&self) -> Arc<dyn Store> {
+        self.0.store.clone()
+    }
+
     pub(crate) fn secrets(&self) -> &Secrets {
         &self.0.secrets
     }
@@ -96,6 +105,16 @@ impl Gate {
 
     pub(crate) fn is_closing(&self) -> bool {
         self.0.closing.is_cancelled()
+    }
+
+    /// Resolves once no further prompt may start.
+    pub(crate) async fn closing(&self) {
+        self.0.closing.cancelled().await;
+    }
+
+    /// Resolves once the gate is closing, and the running turn has had its time to end.
+    pub(crate) async fn past_grace(&self) {
+        self.0.past_grace.cancelled().await;
     }
 
     pub(crate) async fn activity(&self) -> Activity {
@@ -114,11 +133,21 @@ impl Gate {
         abort: CancellationToken,
     ) -> Result<Submission, SubmitError> {
         if let Prompt::Person(text) | Prompt::Parent(text) = &mut queued.prompt {
-            self.0.secrets.redact(text);
+            *text = self.redacted(std::mem::take(text)).await;
         }
         let gate = self.clone();
         // In a task of its own, a caller that leaves halfway cannot leave a prompt stored but not queued.
         joined(tokio::spawn(async move { gate.enqueue(Waiting::new(queued, abort)).await })).await
+    }
+
+    async fn redacted(&self, mut text: String) -> String {
+        let is_short = text.len() <= MAX_INLINE_REDACTION_BYTES;
+        let secrets = self.0.secrets.clone();
+        let redact = move || {
+            secrets.redact(&mut text);
+            text
+        };
+        if is_short { redact() } else { blocking(redact).await }
     }
 
     async fn enqueue(&self, new: Waiting) -> Result<Submission, SubmitError> {
@@ -133,9 +162,12 @@ impl Gate {
                 }
                 self.put_stored(&updated).await?;
                 duplicate.queued = updated;
-                return Ok(self.submission(duplicate));
+                let submission = self.submission(duplicate);
+                self.spend_id(&mut queue, &new.queued).await?;
+                return Ok(submission);
             }
             if queue.has_just_completed(key) {
+                self.spend_id(&mut queue, &new.queued).await?;
                 new.settle(Dispatch::without_turn(DispatchStatus::Deduped, Phase::Queued));
                 return Ok(self.submission(&new));
             }
@@ -152,6 +184,27 @@ impl Gate {
         queue.waiting.push(new);
         self.0.queue_changed.notify_one();
         Ok(submission)
+    }
+
+    /// Makes the session refuse a wake-up's chosen id from now on, although the wake-up gets no turn of its own.
+    async fn spend_id(&self, queue: &mut Queue, queued: &QueuedPrompt) -> Result<(), StoreError> {
+        if queued.prompt.has_chosen_id() {
+            self.store_spent_id(&queued.id).await?;
+            queue.known_ids.insert(queued.id.clone());
+        }
+        Ok(())
+    }
+
+    async fn store_spent_id(&self, id: &str) -> Result<(), StoreError> {
+        self.0.store.put_document(&self.0.session, id, &SpentId).await
+    }
+
+    /// Removes a stored wake-up that will never run.
+    async fn discard_stored(&self, queued: &QueuedPrompt) -> Result<(), StoreError> {
+        if queued.prompt.has_chosen_id() {
+            self.store_spent_id(&queued.id).await?;
+        }
+        self.delete_stored(&queued.id).await
     }
 
     fn submission(&self, waiting: &Waiting) -> Submission {
@@ -189,8 +242,11 @@ impl Gate {
         let stays = waiting.queued.is_stored && !waiting.queued.prompt.is_internal();
         waiting.queued.is_aborted = stays;
         if waiting.queued.is_stored {
-            let written =
-                if stays { self.put_stored(&waiting.queued).await } else { self.delete_stored(id).await };
+            let written = if stays {
+                self.put_stored(&waiting.queued).await
+            } else {
+                self.discard_stored(&waiting.queued).await
+            };
             if let Err(error) = written {
                 warn!(session = %self.0.session, turn = id, %error, "a withdrawn prompt is still stored, and may run after a restart");
             }
@@ -202,15 +258,26 @@ impl Gate {
         self.0.queue_changed.notify_one();
     }
 
+    /// Whether [`take_wake_ups`](Self::take_wake_ups) would return any.
+    pub(crate) async fn has_wake_ups(&self) -> bool {
+        self.0.queue.lock().await.pending().any(|queued| queued.prompt.is_unrequested())
+    }
+
     /// The waiting internal prompts that a running turn may answer itself. One that a person arranged is left out,
-    /// because it gets a turn of its own.
-    pub(crate) async fn waiting_wake_ups(&self) -> Vec<QueuedPrompt> {
-        let queue = self.0.queue.lock().await;
-        queue.pending().filter(|queued| queued.prompt.is_unrequested()).cloned().collect()
+    /// because it gets a turn of its own. They stay in the queue until they are marked as delivered, and a duplicate
+    /// that arrives meanwhile is queued by itself, so that its newer text is not lost.
+    pub(crate) async fn take_wake_ups(&self) -> Vec<QueuedPrompt> {
+        let mut queue = self.0.queue.lock().await;
+        let mut taken = Vec::new();
+        for waiting in queue.waiting.iter_mut().filter(|waiting| waiting.queued.prompt.is_unrequested()) {
+            waiting.is_taken = true;
+            taken.push(waiting.queued.clone());
+        }
+        taken
     }
 
     /// Settles an internal prompt that the running turn has put in its own log.
-    pub(crate) async fn mark_delivered(&self, id: &str) -> Result<(), StoreError> {
+    pub(crate) async fn mark_delivered(&self, id: &str) {
         let mut queue = self.0.queue.lock().await;
         if let Some(position) = queue.position(id) {
             let waiting = queue.waiting.remove(position);
@@ -219,7 +286,10 @@ impl Gate {
             }
             waiting.settle(Dispatch::without_turn(DispatchStatus::Completed, Phase::Running));
         }
-        self.delete_stored(id).await
+        if let Err(error) = self.delete_stored(id).await {
+            // It will not run again: the next writer finds its id in the log, and deletes it then.
+            warn!(session = %self.0.session, turn = id, %error, "could not delete a delivered prompt");
+        }
     }
 
     async fn put_stored(&self, queued: &QueuedPrompt) -> Result<(), StoreError> {
@@ -278,6 +348,7 @@ fn queued_internal_prompt(prompt: InternalPrompt, secrets: &Secrets) -> Result<Q
         source: text::head(&source, MAX_LABEL_BYTES).into_owned(),
         key: blake3::hash(key.as_bytes()).to_hex().to_string(),
         is_standing_order,
+        has_chosen_id: id.is_some(),
     };
     Ok(QueuedPrompt {
         id: id.unwrap_or_else(fresh_id),
@@ -286,5 +357,6 @@ fn queued_internal_prompt(prompt: InternalPrompt, secrets: &Secrets) -> Result<Q
         limits: Limits { time: turn_timeout, ..Limits::default() },
         is_aborted: false,
         is_stored: true,
+        is_inherited: false,
     })
 }

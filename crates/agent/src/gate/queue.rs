@@ -18,6 +18,8 @@ const DEDUPE_WINDOW: Duration = Duration::from_secs(30);
 pub const MAX_INTERNAL_IN_A_ROW: u32 = 32;
 /// The most prompts in the queue, counting aborted ones that wait only to have their outcome logged.
 const MAX_WITH_ABORTED: usize = 8 * MAX_QUEUED;
+/// The most text that people's waiting prompts hold together. Internal prompts are short.
+const MAX_WAITING_BYTES: usize = 16 << 20;
 
 pub struct Queue {
     /// In order of arrival.
@@ -36,6 +38,8 @@ pub struct Waiting {
     pub queued: QueuedPrompt,
     pub abort: CancellationToken,
     pub result: watch::Sender<Option<Dispatch>>,
+    /// Set once a running turn has taken the prompt's text, after which nothing may be merged into it.
+    pub is_taken: bool,
     since: Instant,
 }
 
@@ -53,7 +57,7 @@ pub enum Next {
 
 impl Waiting {
     pub fn new(queued: QueuedPrompt, abort: CancellationToken) -> Self {
-        Self { queued, abort, since: Instant::now(), result: watch::Sender::new(None) }
+        Self { queued, abort, is_taken: false, since: Instant::now(), result: watch::Sender::new(None) }
     }
 
     /// Gives the submitter its result, unless it has one already.
@@ -146,7 +150,7 @@ impl Queue {
 
     /// The waiting internal prompt with this key, if there is one.
     pub fn with_key(&mut self, key: &str) -> Option<&mut Waiting> {
-        self.waiting.iter_mut().find(|waiting| waiting.queued.prompt.key() == Some(key))
+        self.waiting.iter_mut().find(|waiting| !waiting.is_taken && waiting.queued.prompt.key() == Some(key))
     }
 
     pub fn ensure_new_id(&self, id: &str) -> Result<(), SubmitError> {
@@ -156,7 +160,11 @@ impl Queue {
     /// Internal prompts and people's have separate limits, so that neither can keep the other out.
     pub fn ensure_room_for(&self, prompt: &Prompt) -> Result<(), SubmitError> {
         let alike = self.pending().filter(|queued| queued.prompt.is_internal() == prompt.is_internal());
-        if alike.count() >= MAX_QUEUED || self.waiting.len() >= MAX_WITH_ABORTED {
+        let prompts = self.waiting.iter().map(|waiting| &waiting.queued.prompt).chain([prompt]);
+        let bytes: usize =
+            prompts.filter(|prompt| !prompt.is_internal()).filter_map(Prompt::text).map(str::len).sum();
+        if alike.count() >= MAX_QUEUED || self.waiting.len() >= MAX_WITH_ABORTED || bytes > MAX_WAITING_BYTES
+        {
             return Err(SubmitError::QueueFull);
         }
         Ok(())
@@ -178,7 +186,7 @@ mod tests {
     use crate::gate::queued_prompt::WakeUp;
 
     fn internal(is_standing_order: bool) -> Prompt {
-        Prompt::Internal("text".into(), WakeUp { source: "job".into(), key: "key".into(), is_standing_order })
+        Prompt::Internal("text".into(), WakeUp { is_standing_order, ..WakeUp::default() })
     }
 
     fn queue_of(prompts: impl IntoIterator<Item = Prompt>) -> Queue {
@@ -210,6 +218,13 @@ mod tests {
         assert_eq!(queue.next_position(true), Some(1));
         assert!(queue.defer_until_person());
         assert!(!queue.defer_until_person(), "each prompt is deferred once");
+    }
+
+    #[test]
+    fn long_prompts_fill_the_queue_sooner() {
+        let queue = queue_of(vec![Prompt::Person("x".repeat(MAX_WAITING_BYTES / 4)); 4]);
+        assert!(matches!(queue.ensure_room_for(&Prompt::Person("a".into())), Err(SubmitError::QueueFull)));
+        assert!(queue.ensure_room_for(&internal(false)).is_ok());
     }
 
     #[test]

@@ -26,6 +26,9 @@ pub struct QueuedPrompt {
     /// True if the prompt is saved in the store. Such a prompt survives a crash, and always gets an outcome in the log.
     #[serde(skip)]
     pub(crate) is_stored: bool,
+    /// True if an earlier writer stored the prompt, and so may have died while running it.
+    #[serde(skip)]
+    pub(crate) is_inherited: bool,
 }
 
 impl Document for QueuedPrompt {
@@ -42,6 +45,7 @@ impl QueuedPrompt {
             limits: Limits::default(),
             is_aborted: false,
             is_stored: true,
+            is_inherited: false,
         }
     }
 }
@@ -60,7 +64,7 @@ pub enum Prompt {
 }
 
 /// What an internal prompt has besides its text.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct WakeUp {
     /// What sent it, such as `job` or `schedule`.
@@ -69,6 +73,18 @@ pub struct WakeUp {
     pub key: String,
     /// True if a person arranged it, as with their own schedule.
     pub is_standing_order: bool,
+    /// True if its sender chose its id, and so may send that id again.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_chosen_id: bool,
+}
+
+/// Stored under the chosen id of a wake-up that was merged, deduplicated or withdrawn. The log has no trace of such
+/// a one, and the session must still refuse its id after a restart.
+#[derive(Serialize, Deserialize)]
+pub struct SpentId;
+
+impl Document for SpentId {
+    const KIND: DocumentKind = DocumentKind::WakeUpIds;
 }
 
 impl Prompt {
@@ -89,6 +105,10 @@ impl Prompt {
             Self::Internal(_, wake_up) => Some(&wake_up.key),
             _ => None,
         }
+    }
+
+    pub fn has_chosen_id(&self) -> bool {
+        matches!(self, Self::Internal(_, wake_up) if wake_up.has_chosen_id)
     }
 
     /// Whether it is an internal prompt that no person arranged. Only so many of these may run in a row.
@@ -126,8 +146,7 @@ impl From<Prompt> for StoredPrompt {
             Prompt::Internal(text, wake_up) => Self { prompt: Some(text), wake: Some(wake_up) },
             // Subagents' tasks are not stored. If one were, it must not be read back as a person's.
             Prompt::Parent(text) => {
-                let wake_up =
-                    WakeUp { source: PARENT_SOURCE.to_owned(), key: String::new(), is_standing_order: false };
+                let wake_up = WakeUp { source: PARENT_SOURCE.to_owned(), ..WakeUp::default() };
                 Self { prompt: Some(text), wake: Some(wake_up) }
             }
             Prompt::Resume => Self { prompt: None, wake: None },

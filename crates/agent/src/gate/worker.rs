@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{debug, error, warn};
 
 use super::queue::{MAX_INTERNAL_IN_A_ROW, Next, Waiting};
-use super::{Gate, Prompt, QueuedPrompt};
+use super::{Gate, Prompt, QueuedPrompt, SpentId};
 
 /// Runs the prompts that the gate lets through. It is a trait so that the gate can be tested without a model.
 #[async_trait]
@@ -33,7 +33,7 @@ pub trait TurnRunner: Send + 'static {
 /// What the gate needs to know about the turns that are already in the log.
 #[derive(Default)]
 pub struct PastTurns {
-    /// The ids of all turns that have started.
+    /// The ids of all turns that have started, and of the wake-ups that a turn has answered itself.
     pub started: HashSet<String>,
     /// The id of the turn that has no outcome, if a crash left one.
     pub unfinished: Option<String>,
@@ -46,10 +46,12 @@ impl Gate {
     pub(crate) async fn open(
         &self,
         mut runner: impl TurnRunner,
-        past: PastTurns,
+        mut past: PastTurns,
         runs_stored: bool,
     ) -> Result<(), StoreError> {
         let mut queue = self.0.queue.lock().await;
+        let spent_ids = self.0.store.documents::<SpentId>(Some(&self.0.session)).await?;
+        past.started.extend(spent_ids.into_iter().map(|stored| stored.key));
         for Stored { key: id, value, .. } in
             self.0.store.documents::<QueuedPrompt>(Some(&self.0.session)).await?
         {
@@ -64,7 +66,7 @@ impl Gate {
                 continue;
             }
             let mut queued = match value {
-                Ok(queued) => QueuedPrompt { is_stored: true, ..queued },
+                Ok(queued) => QueuedPrompt { is_stored: true, is_inherited: true, ..queued },
                 Err(error) => {
                     error!(session = %self.0.session, turn = %id, "a stored prompt cannot be read, and will not run");
                     runner
@@ -93,6 +95,7 @@ impl Gate {
     pub(crate) async fn close(&self, grace: Duration) {
         self.0.closing.cancel();
         if tokio::time::timeout(grace, self.0.closed.cancelled()).await.is_err() {
+            self.0.past_grace.cancel();
             if let Some(running) = &self.0.queue.lock().await.running {
                 running.abort.cancel();
             }

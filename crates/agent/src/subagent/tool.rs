@@ -95,7 +95,8 @@ impl AgentTool {
             // The parent waits for this child, so the parent's own time limit stops it.
             limits.time = None;
         }
-        let Observers { events, traces } = inherited.observers.clone();
+        let events = inherited.observers.relay();
+        let traces = inherited.observers.traces.clone();
         let approver =
             inherited.tools.approver().map(|approver| forwarding::approvals(approver.clone(), &kind.name));
         let mut config = SessionConfig {
@@ -110,11 +111,10 @@ impl AgentTool {
             tools: inherited.tools.for_subagent(approver),
             hooks: inherited.hooks.clone(),
             verification: inherited.verification.clone(),
-            observers: Observers {
-                events: events
-                    .map(|observer| forwarding::progress(observer, &info.id, &kind.name, &description)),
-                traces: traces.map(|traces| traces.child(&parent_turn.call_id, &info.id, &kind.name)),
-            },
+            observers: Observers::new(
+                events.map(|observer| forwarding::progress(observer, &info.id, &kind.name, &description)),
+                traces.map(|traces| traces.child(&parent_turn.call_id, &info.id, &kind.name)),
+            ),
             limits,
             mode: SessionMode::Subagent(Delegation {
                 kind: kind.name.clone(),

@@ -2,22 +2,27 @@
 
 use std::time::Duration;
 
-use bowline_core::log::{Record, session_total};
+use bowline_core::log::{OpenTurn, Record, session_total};
 use bowline_core::panics::caught;
+use bowline_core::store::StoreError;
 use bowline_core::{EventKind, Outcome, TurnReport, Verification};
+use jiff::Timestamp;
 use tracing::{debug, error, info, warn};
 
 use super::cancellation::{millis, with_deadline};
 use super::ending::Ending;
 use super::turn_context::TurnContext;
-use super::{changes, tool_calls};
+use super::{changes, start, tool_calls};
+use crate::config::SessionContext;
+use crate::gate::QueuedPrompt;
+use crate::recorder::Recorder;
 
 /// How long judging may take after a turn has failed or run out of time.
 const FINAL_VERIFICATION_TIME: Duration = Duration::from_secs(3);
 
 /// Stops background work, judges the deliverables, answers any open call, and records the outcome.
 ///
-/// `is_stored` says whether the turn's prompt is in the store, from where another node could resume it.
+/// `is_stored` says whether the turn's prompt is in the store, from where any writer can resume it.
 pub async fn finish(mut turn: TurnContext<'_>, ending: Ending, is_stored: bool) -> TurnReport {
     let Ending { mut outcome, mut reason, verification } = ending;
     let session = turn.session;
@@ -67,17 +72,43 @@ pub async fn finish(mut turn: TurnContext<'_>, ending: Ending, is_stored: bool) 
         }
     }
     error!("the turn's outcome is not stored, so it will look like a turn that crashed");
-    let lost = turn.log.session_log().lost();
-    if is_stored && session.gate().store().cluster().has_peers() {
-        // Give up the session, so that any node can resume the turn.
-        lost.cancel();
-    }
-    // A turn that another node will resume gets its one outcome there.
-    let continues_elsewhere = is_stored && lost.is_cancelled();
-    if !continues_elsewhere {
+    // A stored prompt has only the outcome that the log will have, from this writer or the next.
+    if !is_stored {
         turn.emit(EventKind::TurnFinished(Box::new(report.clone())));
     }
     report
+}
+
+/// Ends a stored prompt's turn with none of a turn's work: no hook, no snapshot and no verdict. It is for a turn
+/// whose work cannot be trusted to return, or whose records the store refuses.
+///
+/// Later turns do not inherit its requirements, because judging those may be what went wrong.
+pub async fn finish_without_work(
+    session: &SessionContext,
+    recorder: &mut Recorder,
+    queued: &QueuedPrompt,
+    outcome: Outcome,
+    reason: String,
+) -> Result<TurnReport, StoreError> {
+    let (state, mut records) = match recorder.log().open_turn() {
+        Some(state) => (state.clone(), tool_calls::interrupt_open_calls(state)),
+        None => (
+            OpenTurn::new(queued.id.clone(), Timestamp::now()),
+            start::new_turn_records(&queued.id, queued.prompt.clone(), true),
+        ),
+    };
+    let mut report = state.report(&session.info.id, outcome, Some(reason), Verification::default(), 0);
+    report.session_total = session_total(recorder.log().entries());
+    let has_requirements = !state.requirements.is_empty();
+    if has_requirements {
+        report
+            .remarks
+            .push("its contracts and checks were not judged, and do not hold for later turns".into());
+    }
+    records.push(Record::TurnFinished(Box::new(report.clone())));
+    records.extend(has_requirements.then_some(Record::RequirementsDropped));
+    recorder.record(records).await?;
+    Ok(report)
 }
 
 /// A store failure does not stop `finish`: if it lasts, recording the outcome fails too and reports it.

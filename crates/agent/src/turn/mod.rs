@@ -44,6 +44,7 @@ use bowline_wire::StopReason;
 use bowline_workspace::Author;
 use cancellation::with_deadline;
 use ending::Ending;
+pub(crate) use finish::finish_without_work;
 use request::Requester;
 use stuck::{Progress, StuckDetector};
 use tokio_util::sync::CancellationToken;

@@ -234,7 +234,7 @@ fn resumed_turn_records(turn: &OpenTurn, prompt: &Prompt, is_dropped: bool) -> V
 }
 
 /// The model sees a person's prompt as it is. Any other prompt reaches it only inside a note that says who wrote it.
-fn new_turn_records(id: &str, prompt: Prompt, dropped: bool) -> Vec<Record> {
+pub fn new_turn_records(id: &str, prompt: Prompt, dropped: bool) -> Vec<Record> {
     let started = |origin, source, prompt, standing| Record::TurnStarted {
         turn: id.to_owned(),
         origin,

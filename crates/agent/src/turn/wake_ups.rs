@@ -63,7 +63,7 @@ impl WakeUps {
     /// Moves the waiting internal prompts from the gate into the turn. Returns false if there were none.
     async fn deliver(&mut self, turn: &mut TurnContext<'_>) -> Result<bool, Ending> {
         let gate = turn.session.gate();
-        let waiting = gate.waiting_wake_ups().await;
+        let waiting = gate.take_wake_ups().await;
         if waiting.is_empty() {
             return Ok(false);
         }
@@ -71,9 +71,10 @@ impl WakeUps {
         for queued in waiting {
             if let Prompt::Internal(text, wake_up) = queued.prompt {
                 let note = notes::wake_up(&wake_up.source, &text);
-                turn.log.record(vec![Record::Woken { source: wake_up.source, text }, note]).await?;
+                let woken = Record::Woken { id: Some(queued.id.clone()), source: wake_up.source, text };
+                turn.log.record(vec![woken, note]).await?;
             }
-            gate.mark_delivered(&queued.id).await?;
+            gate.mark_delivered(&queued.id).await;
         }
         Ok(true)
     }
@@ -87,7 +88,7 @@ async fn wait(gate: &Gate, may_deliver: bool) -> Waited {
         if gate.background().labels().is_empty() {
             return Waited::AllWorkEnded;
         }
-        if may_deliver && !gate.waiting_wake_ups().await.is_empty() {
+        if may_deliver && gate.has_wake_ups().await {
             return Waited::PromptArrived;
         }
         changed.await;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use bowline_core::event_of;
+use bowline_core::events_of;
 use bowline_core::log::{OpenTurn, Record};
 use bowline_core::store::{SessionInfo, Store, read_log};
 use bowline_model::Model;
@@ -100,7 +100,7 @@ impl Chat {
         else {
             return Ok(());
         };
-        let events = entries[last..].iter().filter_map(event_of);
+        let events = events_of(&entries[last..], 0);
         let lines: Vec<_> = events.flat_map(|event| transcript::lines(&event, false)).collect();
         let skipped = lines.len().saturating_sub(RECAP_LINES);
         if skipped > 0 {

@@ -16,7 +16,7 @@ pub use output::{Decision, HookOutput};
 
 use crate::log::Entry;
 use crate::store::SessionInfo;
-use crate::{Event, event_of};
+use crate::{Event, events_of};
 
 /// Code that runs on the events that it handles.
 ///
@@ -100,6 +100,6 @@ impl<'a> HookContext<'a> {
     /// The session's stored events whose `seq` is above `after`. Text that only the model saw is not
     /// included.
     pub fn transcript(&self, after: u64) -> impl Iterator<Item = Event> {
-        self.entries[self.entries.partition_point(|entry| entry.seq <= after)..].iter().filter_map(event_of)
+        events_of(self.entries, after)
     }
 }

@@ -50,6 +50,9 @@ pub enum Record {
     },
     /// An internal prompt that the open turn answers itself, in place of a new turn.
     Woken {
+        /// The prompt's id, which the session must not accept again.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        id: Option<String>,
         source: String,
         text: String,
     },
@@ -129,6 +132,7 @@ impl Record {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[warn(missing_docs)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum Origin {
     /// A person, or a program acting for one.
     User,
@@ -218,6 +222,7 @@ impl ResultRecord {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 #[warn(missing_docs)]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
 pub enum CallStatus {
     /// It ran and succeeded.
     Succeeded,

@@ -1,6 +1,6 @@
 //! How the servers that share a store coordinate their sessions.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use tokio::sync::mpsc;
@@ -18,6 +18,11 @@ pub trait Cluster: Send + Sync {
 
     /// How long a writer that has died or stalled keeps its sessions.
     fn lease_time(&self) -> Duration;
+
+    /// When this process gives its lease up unless it has been renewed, or `None` if it holds no lease.
+    fn lease_deadline(&self) -> Option<Instant> {
+        None
+    }
 
     /// Makes this process a node, and returns the messages that are broadcast from now on. Call it once, before
     /// any session is locked.

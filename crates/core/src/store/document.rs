@@ -110,6 +110,10 @@ pub enum DocumentKind {
     Schedules,
     /// The hash of a request that came with an idempotency key, to detect a different request with the same key.
     Requests,
+    /// An attempt at a stored prompt that an earlier writer left. It stays only if its process dies.
+    Attempts,
+    /// The id of a wake-up that was accepted and left no trace in the log.
+    WakeUpIds,
 }
 
 impl DocumentKind {
@@ -131,6 +135,8 @@ impl DocumentKind {
             Self::Jobs => "jobs",
             Self::Schedules => "schedules",
             Self::Requests => "requests",
+            Self::Attempts => "attempts",
+            Self::WakeUpIds => "wake_up_ids",
         }
     }
 }

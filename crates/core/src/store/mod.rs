@@ -19,6 +19,7 @@ pub use session_info::{Lineage, MAX_NAME_BYTES, SessionInfo, fresh_id, stored_na
 pub use tokens::{ApiToken, NoFunds, TokenChange, Tokens};
 use tokio_util::sync::CancellationToken;
 
+use crate::EventReader;
 use crate::log::Entry;
 
 /// A database of sessions. Many processes may share one.
@@ -38,7 +39,18 @@ pub trait Store: Send + Sync {
     async fn count_sessions(&self, query: &SessionQuery) -> Result<usize, StoreError>;
 
     /// Up to `limit` entries that follow entry number `after`, in order. A log's first entry is number 1.
-    async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Entry>, StoreError>;
+    async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Entry>, StoreError> {
+        Ok(self.read_page(id, after, limit, usize::MAX).await?.entries)
+    }
+
+    /// Like [`read`](Self::read), but the page ends with the entry that takes its stored size past `max_bytes`.
+    async fn read_page(
+        &self,
+        id: &str,
+        after: u64,
+        limit: usize,
+        max_bytes: usize,
+    ) -> Result<EntryPage, StoreError>;
 
     /// The number of the log's last entry, or 0 if the log is empty.
     async fn head(&self, id: &str) -> Result<u64, StoreError>;
@@ -82,10 +94,35 @@ pub trait Store: Send + Sync {
         session: Option<&str>,
     ) -> Result<Vec<RawDocument>, StoreError>;
 
+    /// Fails if a write would fail now, or one has just failed, because the disk is full or the database is locked.
+    async fn check_writable(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
+    /// How many of this process's writes have failed.
+    fn failed_writes(&self) -> FailedWrites {
+        FailedWrites::default()
+    }
+
     fn tokens(&self) -> &dyn Tokens;
 
     /// The servers that share this store.
     fn cluster(&self) -> &dyn Cluster;
+}
+
+/// Consecutive entries of a log.
+pub struct EntryPage {
+    pub entries: Vec<Entry>,
+    /// Whether the page reached one of its limits, so that more entries may follow.
+    pub is_full: bool,
+}
+
+/// Counts of failed writes, by their cause.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FailedWrites {
+    pub full: u64,
+    pub locked: u64,
+    pub unavailable: u64,
 }
 
 /// The right to append to one session's log.
@@ -105,9 +142,7 @@ pub trait LogWriter: Send + Sync {
     ///
     /// Each call checks the clock, so a process that was paused learns of the loss before it acts. The caller may
     /// cancel the token itself, to give up the right to write.
-    fn lost(&self) -> CancellationToken {
-        CancellationToken::new()
-    }
+    fn lost(&self) -> CancellationToken;
 
     /// Frees the session. Dropping the writer frees it too, but other processes may see that a moment later.
     async fn release(self: Box<Self>) {}
@@ -177,6 +212,21 @@ pub enum StoreError {
 
 /// How many entries [`read_log`] asks for at a time.
 const ENTRIES_PER_READ: usize = 4096;
+/// How many entries [`event_reader_after`] holds at a time.
+const ENTRIES_PER_LOOK_BACK: u64 = 16;
+
+/// A reader for the entries that follow entry number `after`. It looks back in the log for the turn that is open there.
+pub async fn event_reader_after(store: &dyn Store, id: &str, after: u64) -> Result<EventReader, StoreError> {
+    let mut end = after;
+    while end > 0 {
+        let start = end.saturating_sub(ENTRIES_PER_LOOK_BACK);
+        if let Some(reader) = EventReader::after(&store.read(id, start, (end - start) as usize).await?) {
+            return Ok(reader);
+        }
+        end = start;
+    }
+    Ok(EventReader::default())
+}
 
 /// Reads a session's whole log, without becoming its writer.
 pub async fn read_log(store: &dyn Store, id: &str) -> Result<Vec<Entry>, StoreError> {

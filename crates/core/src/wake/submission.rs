@@ -117,8 +117,8 @@ pub const MAX_QUEUED: usize = 64;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum SubmitError {
-    /// Too many prompts are waiting.
-    #[error("{MAX_QUEUED} prompts are waiting in this session already")]
+    /// Too many prompts are waiting, or too much text.
+    #[error("this session's queue is full: it holds {MAX_QUEUED} prompts, and 16 MiB of their text")]
     QueueFull,
     /// The session is closed, or closing.
     #[error("the session is closed")]

@@ -6,7 +6,7 @@ use agent_client_protocol_schema::v1::{
     AvailableCommand, AvailableCommandInput, AvailableCommandsUpdate, Error, SessionNotification,
     SessionUpdate, UnstructuredCommandInput,
 };
-use bowline_core::{Event, EventKind, event_of};
+use bowline_core::{Event, EventKind, EventReader};
 use futures_util::TryStreamExt;
 
 use super::attachment::Attachment;
@@ -33,10 +33,11 @@ impl Follower {
     pub async fn replay(&mut self) -> Result<Subscription, Error> {
         let attachment = self.attachment.clone();
         let mut cursor = 0;
+        let mut reader = EventReader::default();
         let mut entries = std::pin::pin!(attachment.hub.directory.entries(attachment.id(), 0));
         while let Some(entry) = entries.try_next().await.map_err(hub_error)? {
             cursor = entry.seq;
-            if let Some(event) = event_of(&entry) {
+            if let Some(event) = reader.read(&entry) {
                 self.send_event(&event).await;
             }
         }

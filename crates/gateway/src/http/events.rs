@@ -44,7 +44,7 @@ pub async fn check_position(hub: &Hub, id: &str, after: u64, field: &str) -> Res
 /// Stored events come first, then live ones. A stored event's `id` is its `seq`.
 #[utoipa::path(get, path = "/v1/sessions/{id}/events", tag = "events",
     params(Position, ("Last-Event-ID" = Option<u64>, Header, nullable = false, description = "As `after`, which it overrides")),
-    responses((status = 200, description = "Server-sent events, each with one JSON object", body = String, content_type = "text/event-stream")))]
+    responses((status = 200, description = "Server-sent events. The `data` of each is one `StreamEvent`", body = String, content_type = "text/event-stream")))]
 pub async fn follow_events(
     State(hub): State<Hub>,
     client: Client,
@@ -63,7 +63,7 @@ pub async fn follow_events(
     let frames = stream::unfold(Some(hub.sessions.subscribe(&info.id, after)), |updates| async {
         let mut updates = updates?;
         match updates.next().await.transpose()? {
-            Ok(update) => Some((frame(&update), Some(updates))),
+            Ok(update) => Some((frame(&update, updates.turn()), Some(updates))),
             Err(error) => {
                 let error = HubError::from(error);
                 warn!(session = %updates.session(), error = error.log_text(), "an event stream ended, because the store failed");
@@ -79,8 +79,12 @@ pub async fn follow_events(
     Ok(([("X-Accel-Buffering", "no")], Sse::new(frames).keep_alive(KeepAlive::new().interval(KEEP_ALIVE))))
 }
 
-fn frame(update: &Update) -> sse::Event {
-    let data = json!(update);
+/// `turn` is the turn that is open, which the hub's own events do not name themselves.
+fn frame(update: &Update, turn: Option<&str>) -> sse::Event {
+    let mut data = json!(update);
+    if let (Update::Hub(_), Some(turn)) = (update, turn) {
+        data["turn"] = json!(turn);
+    }
     let mut frame = sse::Event::default();
     if let Some(seq) = data["seq"].as_u64() {
         frame = frame.id(seq.to_string());

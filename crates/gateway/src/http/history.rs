@@ -2,8 +2,9 @@
 
 use axum::Json;
 use axum::extract::State;
-use bowline_core::event_of;
+use bowline_core::EventReader;
 use bowline_core::log::{Entry, Record};
+use bowline_core::store::event_reader_after;
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -11,6 +12,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use utoipa::{IntoParams, ToSchema};
 
 use super::ApiError;
+use super::event_schemas::Event;
 use super::events::{Position, check_position};
 use super::extract::{PathSession, Query};
 use crate::hub::Hub;
@@ -21,7 +23,7 @@ const PAGE_BYTES: usize = 1 << 20;
 /// A page of the transcript route ends with the event that takes it past this size.
 const TRANSCRIPT_PAGE_BYTES: usize = 4 << 20;
 /// How many entries are read from the store at a time when reading backwards.
-const READ_ENTRIES: u64 = 64;
+const READ_ENTRIES: u64 = 16;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -43,7 +45,7 @@ pub struct After {
 #[derive(Serialize, ToSchema)]
 pub struct History {
     /// The oldest first, each with its time in `at`. A call and its result are never on different pages.
-    #[schema(value_type = Vec<EventSchema>)]
+    #[schema(value_type = Vec<Event>)]
     events: Vec<Box<RawValue>>,
     /// If there may be earlier ones, pass this as `before` to get them.
     earlier: Option<u64>,
@@ -52,20 +54,10 @@ pub struct History {
 #[derive(Serialize, ToSchema)]
 pub struct Verdicts {
     /// `contracts_added`, `correction`, and each `turn_finished` that judged something.
-    #[schema(value_type = Vec<EventSchema>)]
+    #[schema(value_type = Vec<Event>)]
     events: Vec<Box<RawValue>>,
     /// If there may be more, pass this as `after` to get them.
     next: Option<u64>,
-}
-
-/// Its other fields depend on its type, as in the output of `bowline run --json`.
-#[derive(ToSchema)]
-#[schema(as = Event)]
-#[expect(dead_code, reason = "pages hold events that are encoded already")]
-struct EventSchema {
-    r#type: String,
-    /// Its place in the log. Progress events have none.
-    seq: Option<u64>,
 }
 
 #[derive(Default)]
@@ -75,9 +67,9 @@ struct Page {
 }
 
 impl Page {
-    /// Adds the entry's event, if it has one.
-    fn add(&mut self, entry: &Entry) -> Result<(), ApiError> {
-        if let Some(mut event) = event_of(entry).map(|event| json!(event)) {
+    /// Adds the event of the reader's next entry, if it has one.
+    fn add(&mut self, reader: &mut EventReader, entry: &Entry) -> Result<(), ApiError> {
+        if let Some(mut event) = reader.read(entry).map(|event| json!(event)) {
             event["at"] = json!(entry.at);
             let event = to_raw_value(&event).map_err(ApiError::internal)?;
             self.bytes += event.get().len();
@@ -94,7 +86,7 @@ impl Page {
 #[derive(Serialize, ToSchema)]
 pub struct Transcript {
     /// The stored events, each with its time in `at`.
-    #[schema(value_type = Vec<EventSchema>)]
+    #[schema(value_type = Vec<Event>)]
     events: Vec<Box<RawValue>>,
     /// If there may be more, pass this as `after` to get them.
     next: Option<u64>,
@@ -109,13 +101,14 @@ pub async fn get_transcript(
     Query(position): Query<Position>,
 ) -> Result<Json<Transcript>, ApiError> {
     let after = check_position(&hub, &info.id, position.after.unwrap_or_default(), "after").await?;
+    let mut reader = event_reader_after(&**hub.store(), &info.id, after).await?;
     let mut entries = std::pin::pin!(hub.directory.entries(&info.id, after));
     let mut page = Page::default();
     let mut next = None;
     while next.is_none()
         && let Some(entry) = entries.try_next().await?
     {
-        page.add(&entry)?;
+        page.add(&mut reader, &entry)?;
         next = (page.bytes > TRANSCRIPT_PAGE_BYTES).then_some(entry.seq);
     }
     Ok(Json(Transcript { events: page.events, next }))
@@ -131,21 +124,30 @@ pub async fn get_history(
 ) -> Result<Json<History>, ApiError> {
     let store = &**hub.store();
     let mut end = store.head(&info.id).await?.min(before.unwrap_or(u64::MAX).saturating_sub(1));
-    let mut page = Page::default();
+    // Find where the page starts, and then read it forwards, which is how events learn their turns.
+    let mut entries = Vec::new();
+    let mut measured = Page::default();
     let mut earlier = None;
     while end > 0 && earlier.is_none() {
         let start = end.saturating_sub(READ_ENTRIES);
-        for entry in store.read(&info.id, start, (end - start) as usize).await?.iter().rev() {
-            page.add(entry)?;
+        for entry in store.read(&info.id, start, (end - start) as usize).await?.into_iter().rev() {
+            measured.add(&mut EventReader::default(), &entry)?;
             // A page starts only at a reply or a prompt, so that a call and its result stay together.
-            if page.is_full() && matches!(entry.record, Record::Reply(_) | Record::TurnStarted { .. }) {
-                earlier = Some(entry.seq);
+            let is_start =
+                measured.is_full() && matches!(entry.record, Record::Reply(_) | Record::TurnStarted { .. });
+            earlier = is_start.then_some(entry.seq);
+            entries.push(entry);
+            if is_start {
                 break;
             }
         }
         end = start;
     }
-    page.events.reverse();
+    let mut reader = event_reader_after(store, &info.id, earlier.map_or(0, |first| first - 1)).await?;
+    let mut page = Page::default();
+    for entry in entries.iter().rev() {
+        page.add(&mut reader, entry)?;
+    }
     Ok(Json(History { events: page.events, earlier }))
 }
 
@@ -157,16 +159,22 @@ pub async fn list_verdicts(
     PathSession(info): PathSession,
     Query(After { after }): Query<After>,
 ) -> Result<Json<Verdicts>, ApiError> {
-    let mut entries = std::pin::pin!(hub.directory.entries(&info.id, after.into()));
+    let after = hub.store().head(&info.id).await?.min(after.into());
+    let mut reader = event_reader_after(&**hub.store(), &info.id, after).await?;
+    let mut entries = std::pin::pin!(hub.directory.entries(&info.id, after));
     let mut page = Page::default();
     let mut next = None;
     while next.is_none()
         && let Some(entry) = entries.try_next().await?
     {
-        match &entry.record {
-            Record::TurnFinished(report) if report.artifacts.is_empty() && report.checks.is_empty() => {}
-            Record::Requirements(_) | Record::Verified(_) | Record::TurnFinished(_) => page.add(&entry)?,
-            _ => {}
+        let is_verdict = match &entry.record {
+            Record::TurnFinished(report) => !report.artifacts.is_empty() || !report.checks.is_empty(),
+            record => matches!(record, Record::Requirements(_) | Record::Verified(_)),
+        };
+        if is_verdict {
+            page.add(&mut reader, &entry)?;
+        } else {
+            reader.read(&entry);
         }
         next = page.is_full().then_some(entry.seq);
     }

@@ -12,6 +12,7 @@ mod connections;
 mod console;
 mod consult;
 mod error;
+mod event_schemas;
 mod events;
 mod extract;
 mod files;

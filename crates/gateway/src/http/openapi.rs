@@ -4,11 +4,12 @@ use serde_json::{Map, Value, json};
 use utoipa::OpenApi;
 
 use super::ApiError;
+use super::event_schemas::StreamEvent;
 
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Bowline", description = "Sessions, turns and deliverables. Answers may gain fields."),
-    components(schemas(ApiError))
+    components(schemas(ApiError, StreamEvent))
 )]
 struct Common;
 

@@ -16,8 +16,9 @@ use super::clients::{Client, Clients};
 use crate::backend::{Backend, FileUse};
 use crate::error::HubError;
 
-/// How many entries [`SessionDirectory::entries`] holds at a time.
-const PAGE_ENTRIES: usize = 32;
+/// How many entries a reader of a log holds at a time, and the size at which it takes no further one.
+pub(super) const PAGE_ENTRIES: usize = 32;
+pub(super) const PAGE_BYTES: usize = 256 << 10;
 
 /// Creates, finds and reads sessions in the store. Nothing here needs the session's writer.
 pub struct SessionDirectory {
@@ -94,7 +95,7 @@ impl SessionDirectory {
     /// The entries of a session's log that follow the entry `after`, read a page at a time.
     pub fn entries(&self, id: &str, after: u64) -> impl Stream<Item = Result<Entry, StoreError>> {
         let pages = stream::try_unfold(after, move |after| async move {
-            let page = self.backend.store().read(id, after, PAGE_ENTRIES).await?;
+            let page = self.backend.store().read_page(id, after, PAGE_ENTRIES, PAGE_BYTES).await?.entries;
             let last = page.last().map(|entry| entry.seq);
             Ok::<_, StoreError>(last.map(|last| (stream::iter(page.into_iter().map(Ok)), last)))
         });

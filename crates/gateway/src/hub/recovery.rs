@@ -124,7 +124,12 @@ impl Backoff {
                 error,
                 HubError::ShuttingDown
                     | HubError::Full(_)
-                    | HubError::Store(StoreError::Busy(_) | StoreError::Unavailable { .. })
+                    | HubError::Store(
+                        StoreError::Busy(_)
+                            | StoreError::Unavailable { .. }
+                            | StoreError::Full { .. }
+                            | StoreError::Locked { .. }
+                    )
             );
         if is_transient {
             debug!(session = %id, work, error = error.log_text(), "could not start a session's work yet");

@@ -4,17 +4,16 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bowline_core::event_of;
+use bowline_core::EventReader;
 use bowline_core::log::Entry;
-use bowline_core::store::{Store, StoreError};
+use bowline_core::store::{Store, StoreError, event_reader_after};
 use tokio_util::sync::CancellationToken;
 
+use super::directory::{PAGE_BYTES, PAGE_ENTRIES};
 use super::inbox::Inbox;
 use super::slot::SlotGuard;
 use super::update::Update;
 
-/// How many entries a subscriber holds at a time.
-const PAGE_ENTRIES: usize = 32;
 /// How often the log is read while no writer reports its progress. A writer such as `bowline run` never does.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -32,6 +31,8 @@ pub struct Subscription {
     /// The number of the last entry that was given.
     last_given: u64,
     page: VecDeque<Entry>,
+    /// Knows the turn that is open at the cursor. It is `None` until the first call to [`Self::next`].
+    reader: Option<EventReader>,
     /// Whether the log may hold entries that the feed does not know of.
     must_read: bool,
     /// Whether the hub has shut down, so that the subscription ends once it has caught up.
@@ -55,6 +56,7 @@ impl Subscription {
             cursor: after,
             last_given: after,
             page: VecDeque::new(),
+            reader: None,
             must_read: true,
             is_ending: false,
         }
@@ -65,8 +67,19 @@ impl Subscription {
         &self.slot.id
     }
 
+    /// The id of the turn that is open after the last update that was given.
+    pub fn turn(&self) -> Option<&str> {
+        self.reader.as_ref()?.turn()
+    }
+
     /// Returns `None` once the session is deleted or the hub has shut down. Dropping the future loses nothing.
     pub async fn next(&mut self) -> Result<Option<Update>, StoreError> {
+        if self.reader.is_none() {
+            match event_reader_after(&*self.store, &self.slot.id, self.cursor).await {
+                Err(StoreError::NotFound(_)) => return Ok(None),
+                reader => self.reader = Some(reader?),
+            }
+        }
         while !self.slot.feed.deleted.is_cancelled() {
             if let Some(queued) = self.inbox.pop(self.cursor) {
                 let is_outdated = queued.is_remote && queued.after < self.last_given;
@@ -75,7 +88,7 @@ impl Subscription {
                 }
             } else if let Some(entry) = self.page.pop_front() {
                 self.cursor = entry.seq;
-                if let Some(event) = event_of(&entry) {
+                if let Some(event) = self.reader.get_or_insert_default().read(&entry) {
                     self.last_given = entry.seq;
                     return Ok(Some(Update::Event(Arc::new(event))));
                 }
@@ -97,12 +110,13 @@ impl Subscription {
         // Read no further than the feed has come, so that the updates that it has yet to bring keep their places.
         let known = self.slot.feed.head().saturating_sub(self.cursor).min(PAGE_ENTRIES as u64) as usize;
         let limit = if self.must_read { PAGE_ENTRIES } else { known };
-        self.page = self.store.read(&self.slot.id, self.cursor, limit).await?.into();
+        let page = self.store.read_page(&self.slot.id, self.cursor, limit, PAGE_BYTES).await?;
+        self.page = page.entries.into();
         if !self.must_read && self.page.is_empty() {
             let cause = "the store has lost it".to_owned();
             return Err(StoreError::BadEntry { session: self.slot.id.clone(), seq: self.cursor + 1, cause });
         }
-        self.must_read &= self.page.len() == PAGE_ENTRIES;
+        self.must_read &= page.is_full;
         Ok(())
     }
 

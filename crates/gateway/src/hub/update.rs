@@ -16,10 +16,11 @@ pub enum Update {
 }
 
 /// An event that the hub adds to a session's own. None is stored in the log.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum HubEvent {
     /// A later subscriber receives this too, if the approval is still pending.
+    #[schema(value_type = PendingApproval)]
     ApprovalRequested(Arc<PendingApproval>),
     ApprovalResolved {
         id: String,
@@ -52,7 +53,7 @@ pub struct PendingApproval {
 }
 
 /// How a pending approval ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ApprovalEnd {
     Granted,

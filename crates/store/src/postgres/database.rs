@@ -14,6 +14,7 @@ use tracing::debug;
 
 use super::PostgresAddress;
 use super::failure::Failure;
+use crate::diagnostics::WriteFailures;
 
 /// The longest wait for a free connection, and also the longest wait for a new one to open.
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(5);
@@ -29,6 +30,7 @@ pub(super) struct Database {
     pool: Pool,
     /// The address without credentials, for errors.
     place: Arc<str>,
+    pub failures: Arc<WriteFailures>,
 }
 
 impl Database {
@@ -53,7 +55,7 @@ impl Database {
             .create_timeout(Some(CONNECTION_TIMEOUT))
             .build()
             .map_err(|error| Failure::Refused(error.to_string()))?;
-        Ok(Self { pool, place: address.to_string().into() })
+        Ok(Self { pool, place: address.to_string().into(), failures: Arc::default() })
     }
 
     pub async fn connection(&self) -> Result<Object, Failure> {

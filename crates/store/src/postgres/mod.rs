@@ -18,8 +18,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bowline_core::log::Entry;
 use bowline_core::store::{
-    Cluster, DocumentId, DocumentKind, Holder, LogWriter, Page, RawDocument, SessionInfo, SessionPage,
-    SessionQuery, Store, StoreError, Tokens,
+    Cluster, DocumentId, DocumentKind, EntryPage, FailedWrites, Holder, LogWriter, Page, RawDocument,
+    SessionInfo, SessionPage, SessionQuery, Store, StoreError, Tokens,
 };
 use tokio_postgres_rustls::MakeRustlsConnect;
 
@@ -30,9 +30,11 @@ use self::failure::Failure;
 use self::lease::LeaseKeeper;
 use self::writer::Claims;
 use crate::codec::decode_entry;
-use crate::diagnostics::log_failed_write;
 use crate::query::{Dialect, Statement};
 use crate::{Bundle, Portable};
+
+/// How long [`Store::check_writable`] waits for a lock.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug)]
 pub struct PostgresOptions {
@@ -101,23 +103,34 @@ impl Store for PostgresStore {
         Ok(rows.first().map_or(0, |row| row.get::<_, i64>(0) as usize))
     }
 
-    async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Entry>, StoreError> {
+    async fn read_page(
+        &self,
+        id: &str,
+        after: u64,
+        limit: usize,
+        max_bytes: usize,
+    ) -> Result<EntryPage, StoreError> {
         // A session with no matching entries gives one row of nulls, which tells it from a session that does not exist.
         const READ: &str = "
             SELECT seq, at, record FROM bowline_sessions s LEFT JOIN LATERAL (
-                SELECT * FROM bowline_entries WHERE session = s.key AND seq > $2 ORDER BY seq LIMIT $3) page ON true
+                SELECT *, sum(length(record)) OVER (ORDER BY seq ROWS UNBOUNDED PRECEDING) - length(record) AS before
+                FROM bowline_entries WHERE session = s.key AND seq > $2 ORDER BY seq LIMIT $3) page ON before <= $4
             WHERE id = $1 ORDER BY seq";
-        let start = i64::try_from(after).unwrap_or(i64::MAX);
-        let limit = i64::try_from(limit).unwrap_or(i64::MAX);
-        let rows = self.database.query(READ, &[&id.as_bytes(), &start, &limit]).await?;
+        let [start, most_rows, most_bytes] =
+            [after, limit as u64, max_bytes as u64].map(|number| i64::try_from(number).unwrap_or(i64::MAX));
+        let rows = self.database.query(READ, &[&id.as_bytes(), &start, &most_rows, &most_bytes]).await?;
         if rows.is_empty() {
             return Err(StoreError::NotFound(id.to_owned()));
         }
-        let found = rows.iter().filter_map(|row| Some((row.get::<_, Option<i64>>(0)?, row)));
-        found
-            .zip(1..)
-            .map(|((seq, row), n)| decode_entry(id, after + n, seq, row.get(1), row.get(2)))
-            .collect()
+        let mut entries = Vec::new();
+        let mut bytes = 0;
+        for row in &rows {
+            let Some(seq) = row.get(0) else { break };
+            let record: &[u8] = row.get(2);
+            entries.push(decode_entry(id, after + 1 + entries.len() as u64, seq, row.get(1), record)?);
+            bytes += record.len();
+        }
+        Ok(EntryPage { is_full: entries.len() == limit || bytes > max_bytes, entries })
     }
 
     async fn head(&self, id: &str) -> Result<u64, StoreError> {
@@ -143,12 +156,12 @@ impl Store for PostgresStore {
     }
 
     async fn delete(&self, id: &str) -> Result<(), StoreError> {
-        self.delete_family(id).await.inspect_err(|error| log_failed_write(id, error))
+        self.delete_family(id).await.inspect_err(|error| self.database.failures.record(id, error))
     }
 
     async fn write_raw_document(&self, id: DocumentId<'_>, body: Option<&str>) -> Result<(), StoreError> {
         let result = self.write_document(id, Expected::Anything, body).await;
-        result.inspect_err(|error| log_failed_write(id.session, error))?;
+        result.inspect_err(|error| self.database.failures.record(id.session, error))?;
         Ok(())
     }
 
@@ -159,7 +172,7 @@ impl Store for PostgresStore {
         body: Option<&str>,
     ) -> Result<bool, StoreError> {
         let result = self.write_document(id, expected.map_or(Expected::Nothing, Expected::Body), body).await;
-        result.inspect_err(|error| log_failed_write(id.session, error))
+        result.inspect_err(|error| self.database.failures.record(id.session, error))
     }
 
     async fn raw_document(&self, id: DocumentId<'_>) -> Result<Option<String>, StoreError> {
@@ -172,6 +185,21 @@ impl Store for PostgresStore {
         session: Option<&str>,
     ) -> Result<Vec<RawDocument>, StoreError> {
         self.read_documents(kind, session).await
+    }
+
+    async fn check_writable(&self) -> Result<(), StoreError> {
+        // This takes the locks that a turn's writes need, fails on a standby, and changes nothing.
+        const PROBE: &str = "
+            WITH sessions AS (DELETE FROM bowline_sessions WHERE false),
+                 entries AS (DELETE FROM bowline_entries WHERE false)
+            DELETE FROM bowline_documents WHERE false";
+        self.database.failures.ensure_not_full()?;
+        let probed = self.database.try_query_within(PROBE_TIMEOUT, PROBE, &[]).await;
+        probed.map(drop).map_err(|failure| self.database.error(failure))
+    }
+
+    fn failed_writes(&self) -> FailedWrites {
+        self.database.failures.counts()
     }
 
     fn tokens(&self) -> &dyn Tokens {

@@ -13,7 +13,6 @@ use super::failure::Failure;
 use super::lease::IS_HELD;
 use crate::bundle::DocumentRow;
 use crate::codec::{EntryRow, SessionRow, TurnState, text};
-use crate::diagnostics::log_failed_write;
 use crate::query::{Dialect, Param, Statement, into_page};
 use crate::{Bundle, Portable};
 
@@ -171,7 +170,7 @@ impl Portable for PostgresStore {
             }
             Err(failure) => {
                 let error = self.database.error(failure);
-                log_failed_write(&info.id, &error);
+                self.database.failures.record(&info.id, &error);
                 Err(error)
             }
         }

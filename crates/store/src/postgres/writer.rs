@@ -22,7 +22,6 @@ use super::failure::Failure;
 use super::lease::{IS_HELD, Lease, RETRY_PAUSE};
 use super::tokens::{COLUMNS, token};
 use crate::codec::{TurnState, encode_entries, nanoseconds, out_of_order};
-use crate::diagnostics::log_failed_write;
 
 /// How long one statement is retried. The lease usually ends the retries sooner, but it stays alive if the statement
 /// only waits for somebody's row lock.
@@ -121,6 +120,9 @@ impl Claim {
                         warn!(session = %self.session, %error, "the store failed; retrying while the lease lasts");
                     }
                     failures += 1;
+                    self.database
+                        .failures
+                        .record(&self.session, &self.database.error(Failure::Transient(error)));
                     tokio::time::sleep(RETRY_PAUSE).await;
                 }
                 Some(Err(failure)) => return Err(self.database.error(failure)),
@@ -222,7 +224,10 @@ impl Claim {
 #[async_trait]
 impl LogWriter for Writer {
     async fn append(&mut self, entries: &[Entry]) -> Result<(), StoreError> {
-        self.claim.append(entries).await.inspect_err(|error| log_failed_write(&self.claim.session, error))
+        self.claim
+            .append(entries)
+            .await
+            .inspect_err(|error| self.claim.database.failures.record(&self.claim.session, error))
     }
 
     async fn payer(&self) -> Result<Option<ApiToken>, StoreError> {

@@ -12,12 +12,19 @@ use tokio::sync::mpsc;
 use super::SqliteStore;
 use super::database::Access;
 
-/// The ids of the sessions that had stored prompts or jobs when this process joined, and still have some.
+/// The ids of the sessions that had stored prompts or jobs when this process joined, or that it has given up since,
+/// and that still have some.
 ///
 /// This process resumes only these. Work that another process leaves unfinished later waits until its session is
 /// next opened.
 #[derive(Clone, Default)]
 pub(super) struct InheritedSessions(Arc<Mutex<BTreeSet<String>>>);
+
+impl InheritedSessions {
+    pub fn add(&self, id: &str) {
+        self.0.lock().insert(id.to_owned());
+    }
+}
 
 #[async_trait]
 impl Cluster for SqliteStore {
@@ -50,9 +57,9 @@ impl Cluster for SqliteStore {
         if self.inherited.0.lock().is_empty() {
             return Ok(orphans);
         }
-        let mut sessions = self.sessions_with_work().await?;
-        sessions.retain(|id| self.inherited.0.lock().contains(id));
-        self.inherited.0.lock().clone_from(&sessions);
+        let with_work = self.sessions_with_work().await?;
+        self.inherited.0.lock().retain(|id| with_work.contains(id));
+        let sessions = self.inherited.0.lock().clone();
         for id in sessions {
             if !self.is_locked(&id).await? {
                 orphans.push(id);

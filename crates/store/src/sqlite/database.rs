@@ -13,7 +13,7 @@ use super::failure::Failure;
 use super::files::create_database;
 use super::schema::{MIGRATIONS, migrate, pending};
 use super::wait::{BUSY_LIMIT, retry_while_busy};
-use crate::diagnostics::log_failed_write;
+use crate::diagnostics::WriteFailures;
 
 /// The size to which the write-ahead log shrinks again after a large entry.
 const WAL_BYTES_KEPT: u32 = 8 << 20;
@@ -28,6 +28,7 @@ pub(super) enum Access {
 #[derive(Clone)]
 pub(super) struct Database {
     pub path: PathBuf,
+    pub failures: Arc<WriteFailures>,
     reader: Arc<Mutex<Connection>>,
     writer: Arc<Mutex<Connection>>,
 }
@@ -51,7 +52,12 @@ impl Database {
             Ok(writer)
         })?;
         let shared = |connection| Arc::new(Mutex::new(connection));
-        Ok(Self { path: path.to_owned(), reader: shared(connect(path)?), writer: shared(writer) })
+        Ok(Self {
+            path: path.to_owned(),
+            failures: Arc::default(),
+            reader: shared(connect(path)?),
+            writer: shared(writer),
+        })
     }
 
     /// Runs a write transaction for one session, and logs it if the database fails.
@@ -60,7 +66,7 @@ impl Database {
         session: &str,
         work: impl FnOnce(&Connection) -> Result<T, Failure> + Send + 'static,
     ) -> Result<T, StoreError> {
-        self.run(Access::Write, work).await.inspect_err(|error| log_failed_write(session, error))
+        self.run(Access::Write, work).await.inspect_err(|error| self.failures.record(session, error))
     }
 
     /// Runs `work` in one transaction, which is rolled back if it fails.

@@ -17,9 +17,10 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bowline_core::log::Entry;
 use bowline_core::store::{
-    ApiToken, Cluster, DocumentId, DocumentKind, LogWriter, Page, RawDocument, SessionInfo, SessionPage,
-    SessionQuery, Store, StoreError, Tokens,
+    ApiToken, Cluster, DocumentId, DocumentKind, EntryPage, FailedWrites, LogWriter, Page, RawDocument,
+    SessionInfo, SessionPage, SessionQuery, Store, StoreError, Tokens,
 };
+use tokio_util::sync::CancellationToken;
 
 use self::database::{Access, Database, run_blocking};
 use self::documents::OwnedDocumentId;
@@ -120,9 +121,15 @@ impl Store for SqliteStore {
         self.database.run(Access::Read, move |db| sessions::count(db, &statement)).await
     }
 
-    async fn read(&self, id: &str, after: u64, limit: usize) -> Result<Vec<Entry>, StoreError> {
+    async fn read_page(
+        &self,
+        id: &str,
+        after: u64,
+        limit: usize,
+        max_bytes: usize,
+    ) -> Result<EntryPage, StoreError> {
         let id = id.to_owned();
-        self.database.run(Access::Read, move |db| sessions::read(db, &id, after, limit)).await
+        self.database.run(Access::Read, move |db| sessions::read(db, &id, after, limit, max_bytes)).await
     }
 
     async fn head(&self, id: &str) -> Result<u64, StoreError> {
@@ -138,7 +145,13 @@ impl Store for SqliteStore {
 
     async fn lock(&self, id: &str) -> Result<Box<dyn LogWriter>, StoreError> {
         let lock = Arc::new(self.claim(id).await?);
-        Ok(Box::new(Writer { lock, id: id.to_owned(), database: self.database.clone() }))
+        Ok(Box::new(Writer {
+            lock,
+            id: id.to_owned(),
+            database: self.database.clone(),
+            lost: CancellationToken::new(),
+            inherited: self.inherited.clone(),
+        }))
     }
 
     async fn write_raw_document(&self, id: DocumentId<'_>, body: Option<&str>) -> Result<(), StoreError> {
@@ -181,6 +194,16 @@ impl Store for SqliteStore {
     ) -> Result<Vec<RawDocument>, StoreError> {
         let session = session.map(str::to_owned);
         self.database.run(Access::Read, move |db| documents::list(db, kind, session.as_deref())).await
+    }
+
+    async fn check_writable(&self) -> Result<(), StoreError> {
+        self.database.failures.ensure_not_full()?;
+        // This takes the write lock and changes nothing.
+        self.database.run(Access::Write, |_| Ok(())).await
+    }
+
+    fn failed_writes(&self) -> FailedWrites {
+        self.database.failures.counts()
     }
 
     fn tokens(&self) -> &dyn Tokens {
@@ -244,11 +267,29 @@ struct Writer {
     lock: Arc<FileLock>,
     id: String,
     database: Database,
+    /// A file lock cannot be lost, so only the caller cancels this.
+    lost: CancellationToken,
+    inherited: cluster::InheritedSessions,
+}
+
+impl Drop for Writer {
+    fn drop(&mut self) {
+        if self.lost.is_cancelled() {
+            self.inherited.add(&self.id);
+        }
+    }
 }
 
 #[async_trait]
 impl LogWriter for Writer {
+    fn lost(&self) -> CancellationToken {
+        self.lost.clone()
+    }
+
     async fn append(&mut self, entries: &[Entry]) -> Result<(), StoreError> {
+        if self.lost.is_cancelled() {
+            return Err(StoreError::LeaseLost(self.id.clone()));
+        }
         let lock = Arc::clone(&self.lock);
         let id = self.id.clone();
         let entries = entries.to_vec();

@@ -1,7 +1,7 @@
 //! The SQL for sessions and their logs. Each function runs inside its caller's transaction.
 
 use bowline_core::log::{Entry, own_cost};
-use bowline_core::store::{Page, SessionInfo, SessionPage, StoreError};
+use bowline_core::store::{EntryPage, Page, SessionInfo, SessionPage, StoreError};
 use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{Connection, OptionalExtension, Row, ToSql, params, params_from_iter};
 
@@ -61,18 +61,27 @@ pub(super) fn delete_family(db: &Connection, id: &str) -> Result<(), Failure> {
     Ok(())
 }
 
-pub(super) fn read(db: &Connection, id: &str, after: u64, limit: usize) -> Result<Vec<Entry>, Failure> {
+pub(super) fn read(
+    db: &Connection,
+    id: &str,
+    after: u64,
+    limit: usize,
+    max_bytes: usize,
+) -> Result<EntryPage, Failure> {
     let mut query = db.prepare_cached(ENTRIES)?;
     let mut rows = query.query([key(db, id)?, i64::try_from(after).unwrap_or(i64::MAX)])?;
     let mut entries = Vec::new();
+    let mut bytes = 0;
     while entries.len() < limit
+        && bytes <= max_bytes
         && let Some(row) = rows.next()?
     {
         let seq = after + 1 + entries.len() as u64;
         let record = row.get_ref(2)?.as_bytes().map_err(|cause| bad_entry(id, seq, cause))?;
         entries.push(decode_entry(id, seq, row.get(0)?, row.get(1)?, record)?);
+        bytes += record.len();
     }
-    Ok(entries)
+    Ok(EntryPage { is_full: entries.len() == limit || bytes > max_bytes, entries })
 }
 
 pub(super) fn head(db: &Connection, key: i64) -> Result<u64, Failure> {

@@ -1,6 +1,6 @@
 //! A gate in front of scripted turns. A prompt `name 300` takes 300 ms; one that starts with `fail` fails.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -11,8 +11,8 @@ use crate::gate::{Gate, PastTurns, Prompt, QueuedPrompt, TurnRunner};
 use bowline_core::PromptQueue;
 use bowline_core::log::Entry;
 use bowline_core::store::{
-    DocumentId, DocumentKind, LogWriter, Page, RawDocument, SessionInfo, SessionPage, SessionQuery, Store,
-    StoreError, fresh_id,
+    DocumentId, DocumentKind, EntryPage, LogWriter, Page, RawDocument, SessionInfo, SessionPage,
+    SessionQuery, Store, StoreError, fresh_id,
 };
 use bowline_core::{InternalPrompt, Submission, SubmitError};
 use bowline_core::{Outcome, TaskError, TurnReport};
@@ -100,13 +100,22 @@ impl TurnRunner for Fixture {
 
 /// The only part of a store that a gate uses.
 #[derive(Default)]
-pub struct MemoryStore(pub Mutex<Vec<RawDocument>>);
+pub struct MemoryStore {
+    pub queue: Mutex<Vec<RawDocument>>,
+    pub spent_ids: Mutex<Vec<RawDocument>>,
+}
+
+impl MemoryStore {
+    fn documents_of(&self, kind: DocumentKind) -> MutexGuard<'_, Vec<RawDocument>> {
+        if kind == DocumentKind::Queue { &self.queue } else { &self.spent_ids }.lock().unwrap()
+    }
+}
 
 #[async_trait]
 impl Store for MemoryStore {
     async fn write_raw_document(&self, id: DocumentId<'_>, body: Option<&str>) -> Result<(), StoreError> {
         tokio::task::yield_now().await;
-        let mut all = self.0.lock().unwrap();
+        let mut all = self.documents_of(id.kind);
         let place = all.iter().position(|document| document.key == id.key).unwrap_or(all.len());
         all.retain(|document| document.key != id.key);
         if let Some(body) = body {
@@ -118,8 +127,12 @@ impl Store for MemoryStore {
         Ok(())
     }
 
-    async fn raw_documents(&self, _: DocumentKind, _: Option<&str>) -> Result<Vec<RawDocument>, StoreError> {
-        Ok(self.0.lock().unwrap().clone())
+    async fn raw_documents(
+        &self,
+        kind: DocumentKind,
+        _: Option<&str>,
+    ) -> Result<Vec<RawDocument>, StoreError> {
+        Ok(self.documents_of(kind).clone())
     }
 
     async fn move_workspace(&self, _: &str, _: &std::path::Path) -> Result<(), StoreError> {
@@ -155,7 +168,7 @@ impl Store for MemoryStore {
         unreachable!()
     }
 
-    async fn read(&self, _: &str, _: u64, _: usize) -> Result<Vec<Entry>, StoreError> {
+    async fn read_page(&self, _: &str, _: u64, _: usize, _: usize) -> Result<EntryPage, StoreError> {
         unreachable!()
     }
 

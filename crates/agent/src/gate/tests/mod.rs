@@ -93,7 +93,7 @@ async fn an_abort_takes_effect_at_once_in_every_phase() {
     pause(1000).await;
     assert_eq!(fixture.starts(), ["b 9000@250", "one 9000@300"], "a person's prompt gets its outcome logged");
     assert_eq!(
-        (fixture.gate.activity().await, fixture.store.0.lock().unwrap().len()),
+        (fixture.gate.activity().await, fixture.store.queue.lock().unwrap().len()),
         (Activity::default(), 0)
     );
 }
@@ -142,7 +142,10 @@ async fn after_a_crash_the_begun_turn_resumes_first_and_a_finished_one_does_not_
         fixture.wake(job("begun")).await,
     ]
     .map(|submission| submission.id().to_owned());
-    let store = fixture::MemoryStore(fixture.store.0.lock().unwrap().clone().into());
+    let store = fixture::MemoryStore {
+        queue: fixture.store.queue.lock().unwrap().clone().into(),
+        ..Default::default()
+    };
     let past = PastTurns {
         started: [ids[0].clone(), ids[2].clone()].into(),
         unfinished: Some(ids[2].clone()),
@@ -151,7 +154,7 @@ async fn after_a_crash_the_begun_turn_resumes_first_and_a_finished_one_does_not_
     let next = Fixture::reopen(Arc::new(store), past).await;
     pause(1000).await;
     assert_eq!(next.starts(), ["resumed@0", "waiting@0"]);
-    assert_eq!(next.store.0.lock().unwrap().len(), 0);
+    assert_eq!(next.store.queue.lock().unwrap().len(), 0);
 }
 
 #[tokio::test(start_paused = true)]
@@ -230,7 +233,7 @@ async fn under_random_submissions_no_turns_overlap_and_every_waiter_is_settled()
             let status =
                 futures_util::FutureExt::now_or_never(submission.settled()).map(|dispatch| dispatch.status);
             let is_stored =
-                fixture.store.0.lock().unwrap().iter().any(|document| document.key == submission.id());
+                fixture.store.queue.lock().unwrap().iter().any(|document| document.key == submission.id());
             assert!(status.is_some(), "seed {seed}");
             assert!(
                 status == Some(Aborted) || is_stored == (status == Some(Deferred)),
@@ -238,4 +241,32 @@ async fn under_random_submissions_no_turns_overlap_and_every_waiter_is_settled()
             );
         }
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_wake_up_that_got_no_turn_of_its_own_keeps_its_id_after_a_restart() {
+    let fixture = Fixture::open().await;
+    let first = fixture.wake(job("old").key("k")).await;
+    fixture.wake(job("new").key("k").id("merged")).await;
+    result(&first).await;
+    assert_eq!(result(&fixture.wake(job("late").key("k").id("deduped")).await).await.0, Deduped);
+    fixture.wake(job("unwanted").id("withdrawn")).await.abort().await;
+    fixture.gate.close(ms(0)).await;
+
+    let next = Fixture::reopen(fixture.store.clone(), PastTurns::default()).await;
+    for id in ["merged", "deduped", "withdrawn"] {
+        assert!(matches!(next.gate.wake(job("again").id(id)).await, Err(SubmitError::Duplicate(_))), "{id}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn newer_text_that_arrives_during_a_delivery_is_delivered_too() {
+    let fixture = Fixture::open().await;
+    fixture.person("busy 9000").await;
+    fixture.wake(job("old").key("k")).await;
+    let taken = fixture.gate.take_wake_ups().await;
+    fixture.wake(job("new").key("k")).await;
+    fixture.gate.mark_delivered(&taken[0].id).await;
+    let left = fixture.gate.take_wake_ups().await;
+    assert_eq!([taken[0].prompt.text(), left[0].prompt.text()], [Some("old"), Some("new")]);
 }
