@@ -7,10 +7,11 @@ use bowline_contracts::{Registrar, Source};
 use bowline_core::panics::blocking;
 use bowline_core::store::{SessionInfo, Store, StoreError, fresh_id, read_log};
 use bowline_core::{
-    Activity, Contract, ContractError, MAX_PROMPT_BYTES, Submission, SubmitError, Task, TaskError,
-    TurnReport, Waker, unstarted_report,
+    Activity, Contract, ContractError, MAX_PROMPT_BYTES, Requirements, Submission, SubmitError, Task,
+    TaskError, TurnReport, Waker, unstarted_report,
 };
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::config::{SessionConfig, SessionContext, check_limits};
@@ -23,6 +24,9 @@ use crate::writer::Writer;
 
 /// JSON is read up to 128 levels deep, and a record or a message between nodes wraps a contract in a few more.
 const MAX_OPTION_DEPTH: usize = 100;
+
+/// Limits how many submitted tasks with contracts this process checks at once, since that compiles schemas and hashes files.
+static REGISTRATIONS: Semaphore = Semaphore::const_new(8);
 
 /// A session of which this process is the writer, until it is closed or its last clone is dropped.
 #[derive(Clone)]
@@ -92,10 +96,19 @@ impl Session {
         if task.prompt.is_none() {
             return Err(TaskError::EmptyPrompt.into());
         }
+        let abort = task.abort.child_token();
+        let prompt = self.prompt_for(task)?;
         // Invalid requirements are refused now, while the caller is there. The turn registers them again when it starts.
+        self.try_registering(prompt.requirements.clone()).await.map_err(TaskError::from)?;
+        self.enqueue(QueuedPrompt { is_stored: true, ..prompt }, abort).await
+    }
+
+    async fn try_registering(&self, requirements: Requirements) -> Result<(), ContractError> {
         let context = self.context.clone();
-        let requirements = task.requirements.clone();
+        let permit =
+            if requirements.contracts.is_empty() { None } else { Some(REGISTRATIONS.acquire().await) };
         blocking(move || {
+            let _permit = permit;
             let registrar = Registrar {
                 workspace: &context.info.workspace,
                 validators: &context.config.verification.validators,
@@ -104,10 +117,8 @@ impl Session {
             };
             registrar.register(&Source::Task, requirements)
         })
-        .await
-        .map_err(TaskError::from)?;
-        let abort = task.abort.child_token();
-        self.enqueue(QueuedPrompt { is_stored: true, ..self.prompt_for(task)? }, abort).await
+        .await?;
+        Ok(())
     }
 
     /// Why the session's hooks block a prompt that a person schedules for later, if they do.

@@ -3,11 +3,14 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU16;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use bowline_core::store::Store;
 use bowline_gateway::http::{self, Access, Token};
 use bowline_gateway::{Hub, HubOptions};
 use bowline_runtime::internal::{BuilderExt, Home, RuntimeExt, parse_duration};
+use bowline_sandbox::Supervised;
 
 use crate::flags::{LimitFlags, RuntimeFlags};
 use crate::output::{text_to_stdout, warn};
@@ -17,6 +20,8 @@ pub const TOKEN_VARIABLE: &str = "BOWLINE_TOKEN";
 /// The limit on open files that the server asks for. It is no higher because child processes inherit it, and some
 /// programs close every descriptor up to the limit when they start.
 const OPEN_FILES: u64 = 65_536;
+/// How often the end of the lease is passed on to the supervisors of commands.
+const DEADLINE_INTERVAL: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 #[command(
@@ -98,6 +103,9 @@ async fn serve(args: Args) -> Result<u8, Error> {
     if let Some(age) = runtime.settings().config.store.retention {
         tokio::spawn(super::store::keep_pruning(runtime.settings().clone(), runtime.store().clone(), age));
     }
+    if runtime.store().cluster().has_peers() {
+        end_commands_with_lease(runtime.store().clone())?;
+    }
     let hub = Hub::join_cluster(runtime, options).await.map_err(std::io::Error::other)?;
 
     tracing::info!(%address, model, root = %root.display(), token_in = token_place, "the server started");
@@ -111,6 +119,24 @@ async fn serve(args: Args) -> Result<u8, Error> {
     let _sign_in_file = args.open.then(|| super::browser::open(address, &access.invitation));
     http::serve(listener, hub, access, stop, args.drain_timeout).await;
     Ok(0)
+}
+
+/// Has every command killed when this node's lease ends, even if the node is paused and cannot do that itself.
+/// Otherwise a command could overwrite what the session's next writer has delivered.
+fn end_commands_with_lease(store: Arc<dyn Store>) -> std::io::Result<()> {
+    let lease_end = move || {
+        let cluster = store.cluster();
+        cluster.lease_deadline().unwrap_or_else(|| Instant::now() + cluster.lease_time())
+    };
+    Supervised::set_deadline(lease_end())?;
+    let keep_setting = move || {
+        // Only the first call can fail.
+        while Supervised::set_deadline(lease_end()).is_ok() {
+            std::thread::sleep(DEADLINE_INTERVAL);
+        }
+    };
+    std::thread::Builder::new().name("command-deadline".to_owned()).spawn(keep_setting)?;
+    Ok(())
 }
 
 /// The server's token, and the name of the variable or the file that holds it.

@@ -86,7 +86,10 @@ async fn backup(store: &StoreLocation, folder: &Path) -> Result<u8, Error> {
     // The backup gets its name only when it is complete, so a partial one cannot be mistaken for it.
     let partial = tempfile::Builder::new().prefix(".partial-backup-").tempdir_in(parent);
     let partial = partial.map_err(|error| Error::file(parent, error))?;
-    let copied = copy(&*source, &SqliteStore::open(partial.path())?, InUse::Copy).await?;
+    let target = SqliteStore::open(partial.path())?;
+    target.release_reserve();
+    let copied = copy(&*source, &target, InUse::Copy).await?;
+    drop(target);
     if !copied.left.is_empty() {
         return Err(std::io::Error::other(format!("no backup was made: {}", copied.left.join("; "))).into());
     }

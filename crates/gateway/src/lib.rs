@@ -24,6 +24,7 @@ mod backend;
 mod error;
 pub mod http;
 mod hub;
+mod json_size;
 mod metrics;
 
 pub use hub::{Hub, HubOptions};

@@ -2,7 +2,9 @@
 
 use std::sync::atomic::AtomicU64;
 
-use bowline_core::{Event, EventKind};
+use bowline_agent::CRASH_LOOP;
+use bowline_core::store::FailedWrites;
+use bowline_core::{Event, EventKind, Outcome};
 use prometheus_client::encoding::prometheus_text;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -16,8 +18,11 @@ type LabelledCounter = Family<[(&'static str, String); 1], Counter>;
 #[derive(Default)]
 pub struct Metrics {
     http_requests: LabelledCounter,
+    http_faults: LabelledCounter,
     turns: LabelledCounter,
     turn_seconds: Counter<f64, AtomicU64>,
+    turns_resumed: Counter,
+    crash_loops: Counter,
     corrections: Counter,
     tool_calls: LabelledCounter,
     tokens: LabelledCounter,
@@ -45,10 +50,18 @@ impl Metrics {
         self.http_requests.get_or_create(&[("status", status.to_string())]).inc();
     }
 
+    pub fn count_fault(&self, code: &str) {
+        self.http_faults.get_or_create(&[("code", code.to_owned())]).inc();
+    }
+
     pub fn count_event(&self, event: &Event) {
         match &event.kind {
             EventKind::TurnFinished(report) => {
                 self.turns.get_or_create(&[("outcome", report.outcome.to_string())]).inc();
+                let reason = report.reason.as_deref().unwrap_or_default();
+                if report.outcome == Outcome::Failed && reason.starts_with(CRASH_LOOP) {
+                    self.crash_loops.inc();
+                }
                 self.turn_seconds.inc_by(report.duration_ms as f64 / 1000.0);
                 self.cost_usd.inc_by(report.cost_usd.unwrap_or_default());
                 for (kind, count) in [
@@ -64,6 +77,9 @@ impl Metrics {
                 let status = serde_json::json!(status).as_str().unwrap_or_default().to_owned();
                 self.tool_calls.get_or_create(&[("status", status)]).inc();
             }
+            EventKind::TurnResumed { .. } => {
+                self.turns_resumed.inc();
+            }
             EventKind::Correction { .. } => {
                 self.corrections.inc();
             }
@@ -75,7 +91,7 @@ impl Metrics {
     }
 
     /// The gauges and the counters in Prometheus's text format. The names are released.
-    pub fn encode(&self, gauges: &Gauges) -> Result<String, std::fmt::Error> {
+    pub fn encode(&self, gauges: &Gauges, failed: FailedWrites) -> Result<String, std::fmt::Error> {
         let mut registry = Registry::with_prefix("bowline");
         for (name, help, value) in [
             ("sessions_open", "Sessions that this server is the writer of", gauges.sessions_open),
@@ -87,8 +103,16 @@ impl Metrics {
         ] {
             registry.register(name, help, ConstGauge::new(value));
         }
+        let failed_writes = LabelledCounter::default();
+        for (cause, count) in
+            [("full", failed.full), ("locked", failed.locked), ("unavailable", failed.unavailable)]
+        {
+            failed_writes.get_or_create(&[("cause", cause.to_owned())]).inc_by(count);
+        }
         for (name, help, counter) in [
             ("http_requests", "HTTP requests answered, by status", &self.http_requests),
+            ("http_faults", "HTTP requests that got a 5xx status, by the error's code", &self.http_faults),
+            ("store_write_failures", "Writes to the store that failed, by cause", &failed_writes),
             ("turns", "Turns finished, by outcome", &self.turns),
             ("tool_calls", "Tool calls finished, by status", &self.tool_calls),
             ("tokens", "Tokens that finished turns were billed, by kind", &self.tokens),
@@ -98,6 +122,8 @@ impl Metrics {
         registry.register("turn_seconds", "Time that finished turns took", self.turn_seconds.clone());
         registry.register("cost_usd", "Known cost of finished turns, in US dollars", self.cost_usd.clone());
         for (name, help, counter) in [
+            ("turns_resumed", "Times that an interrupted turn was resumed", &self.turns_resumed),
+            ("crash_loops", "Turns that were failed because their process kept dying", &self.crash_loops),
             ("corrections", "Times that a model was sent back to its deliverables", &self.corrections),
             ("model_retries", "Model requests that failed and were sent again", &self.model_retries),
             (
@@ -145,7 +171,9 @@ mod tests {
         metrics.count_event(&serde_json::from_value(report).unwrap());
         metrics.count_response(200);
         metrics.forwarded_commands.inc();
-        let text = metrics.encode(&Gauges { sessions_open: 2, ..Gauges::default() }).unwrap();
+        let text = metrics
+            .encode(&Gauges { sessions_open: 2, ..Gauges::default() }, FailedWrites::default())
+            .unwrap();
         for line in [
             "# TYPE bowline_sessions_open gauge",
             "bowline_sessions_open 2",

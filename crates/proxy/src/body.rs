@@ -1,6 +1,6 @@
 //! Reads and decompresses a request's body, in bounded memory and time.
 
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +14,13 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tracing::{debug, error, info};
 
+use crate::memory::{BodyMemory, Share};
+use crate::state::ProxyState;
+
 /// The largest body of a conversation request, both as it is sent and when it is decompressed.
 const MAX_BODY_BYTES: usize = 64 << 20;
+/// The most that is kept of a body that is decompressed before its length is known.
+const MAX_UNMEASURED_BYTES: usize = 8 << 20;
 /// How long a client may take to send a body.
 const READ_TIMEOUT: Duration = Duration::from_secs(300);
 /// How long the rest of an oversized body is read and dropped, so that its sender gets to see the 413.
@@ -32,6 +37,8 @@ pub(crate) enum BodyError {
     TooSlow,
     #[error("the request body broke off")]
     Broken,
+    #[error("other requests hold all the memory for bodies; try again")]
+    NoRoom,
 }
 
 impl BodyError {
@@ -40,37 +47,44 @@ impl BodyError {
             Self::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
             Self::TooSlow => StatusCode::REQUEST_TIMEOUT,
             Self::Broken => StatusCode::BAD_REQUEST,
+            Self::NoRoom => StatusCode::SERVICE_UNAVAILABLE,
         }
     }
 }
 
-/// Reads a whole body as it was sent.
-pub(crate) async fn read(mut body: Incoming) -> Result<Bytes, BodyError> {
-    let outcome = timeout(READ_TIMEOUT, collect(&mut body)).await.unwrap_or(Err(BodyError::TooSlow));
-    if matches!(outcome, Err(BodyError::TooLarge)) {
+/// Reads a whole body as it was sent, once there is room for it.
+pub(crate) async fn read(mut body: Incoming, memory: &BodyMemory) -> Result<(Bytes, Share), BodyError> {
+    let outcome = timeout(READ_TIMEOUT, collect(&mut body, memory)).await.unwrap_or(Err(BodyError::TooSlow));
+    if matches!(outcome, Err(BodyError::TooLarge | BodyError::NoRoom)) {
         let discard = async { while let Some(Ok(_)) = body.frame().await {} };
         if timeout(DISCARD_TIMEOUT, discard).await.is_err() {
-            debug!("stopped reading an oversized body; its sender may not see the 413");
+            debug!("stopped reading a refused body; its sender may not see the error");
         }
     }
     outcome
 }
 
-async fn collect(body: &mut Incoming) -> Result<Bytes, BodyError> {
+async fn collect(body: &mut Incoming, memory: &BodyMemory) -> Result<(Bytes, Share), BodyError> {
     let announced = body.size_hint().lower();
     if announced > MAX_BODY_BYTES as u64 {
         return Err(BodyError::TooLarge);
     }
+    let mut share = memory.take(announced as usize).await.ok_or(BodyError::NoRoom)?;
     let mut whole = Vec::with_capacity(size_class(announced as usize));
     while let Some(frame) = body.frame().await {
         // A frame that is not data holds trailers, which are not passed on.
         let Ok(chunk) = frame.map_err(|_| BodyError::Broken)?.into_data() else { continue };
-        if whole.len() + chunk.len() > MAX_BODY_BYTES {
+        let length = whole.len() + chunk.len();
+        if length > MAX_BODY_BYTES {
             return Err(BodyError::TooLarge);
+        }
+        // A body of unknown length takes more room as it grows.
+        if length > share.num_permits() {
+            share = memory.take(length.next_power_of_two()).await.ok_or(BodyError::NoRoom)?;
         }
         whole.extend_from_slice(&chunk);
     }
-    Ok(whole.into())
+    Ok((whole.into(), share))
 }
 
 /// Rounds `bytes` up by at most an eighth, so that successive requests can reuse one allocation.
@@ -84,54 +98,101 @@ fn size_class(bytes: usize) -> usize {
 /// Decompresses a gzip or zstd body. Any other body, and one that cannot be decompressed, is returned as it is
 /// for the provider to judge.
 ///
-/// A small body can expand to the full limit, so `permits` bounds how many are decompressed at once.
+/// A small body can expand to the full limit, so one that turns out long is only measured at first. It is decompressed
+/// again once there is room for it.
 pub(crate) async fn decompress(
     body: Bytes,
     headers: &HeaderMap,
-    permits: &Arc<Semaphore>,
-) -> Result<Bytes, BodyError> {
+    proxy: &ProxyState,
+) -> Result<(Bytes, Option<Share>), BodyError> {
     let coding =
         headers.get(CONTENT_ENCODING).map(|coding| coding.as_bytes().trim_ascii().to_ascii_lowercase());
     let decoder = match coding.as_deref() {
         Some(b"gzip" | b"x-gzip") => gzip,
         Some(b"zstd") => zstd,
-        _ => return Ok(body),
+        _ => return Ok((body, None)),
     };
-    let permit = Arc::clone(permits).acquire_owned().await;
-    let encoded = body.clone();
-    let decoding = tokio::task::spawn_blocking(move || {
-        let _permit = permit;
-        let mut decoded = Vec::new();
-        decoder(&encoded, &mut decoded).map(|()| decoded)
-    });
-    match decoding.await {
-        Ok(Ok(decoded)) if decoded.len() > MAX_BODY_BYTES => Err(BodyError::TooLarge),
-        Ok(Ok(decoded)) => Ok(decoded.into()),
-        Ok(Err(error)) => {
-            // The decoder's own message can quote bytes of the body.
-            info!(error = %error.kind(), "could not decompress a request; forwarding it as it is");
-            Ok(body)
+    let permits = &proxy.decoder_permits;
+    let Some(first) = decode(decoder, &body, MAX_UNMEASURED_BYTES, permits).await else {
+        return Ok((body, None));
+    };
+    let length = first.length;
+    if length > MAX_BODY_BYTES {
+        return Err(BodyError::TooLarge);
+    }
+    if first.kept.len() == length
+        && let Some(share) = proxy.body_memory.try_take(length)
+    {
+        return Ok((first.kept.into(), Some(share)));
+    }
+    drop(first);
+    let share = proxy.body_memory.take(length).await.ok_or(BodyError::NoRoom)?;
+    Ok(match decode(decoder, &body, length, permits).await {
+        Some(whole) => (whole.kept.into(), Some(share)),
+        None => (body, None),
+    })
+}
+
+/// Takes a decoder's output. It counts all of it, and keeps it only up to a limit.
+struct Decoded {
+    kept: Vec<u8>,
+    most_kept: usize,
+    length: usize,
+}
+
+impl Write for Decoded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.length += bytes.len();
+        if self.length <= self.most_kept {
+            self.kept.extend_from_slice(bytes);
         }
-        Err(_) => {
-            error!("the decompressor panicked; forwarding the request as it is");
-            Ok(body)
-        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
     }
 }
 
-/// Appends what `decoder` gives to `out`. It stops one byte past the limit, so the caller can tell an overrun.
-fn read_limited(decoder: impl Read, out: &mut Vec<u8>) -> io::Result<()> {
-    decoder.take((MAX_BODY_BYTES + 1 - out.len()) as u64).read_to_end(out)?;
+/// Runs a decoder on a thread that may block. Returns `None` if it fails.
+async fn decode(
+    decoder: fn(&[u8], &mut Decoded) -> io::Result<()>,
+    encoded: &Bytes,
+    most_kept: usize,
+    permits: &Arc<Semaphore>,
+) -> Option<Decoded> {
+    let permit = Arc::clone(permits).acquire_owned().await;
+    let encoded = encoded.clone();
+    let decoding = tokio::task::spawn_blocking(move || {
+        let _permit = permit;
+        let measured_bytes = if most_kept > MAX_UNMEASURED_BYTES { most_kept } else { 0 };
+        let mut decoded = Decoded { kept: Vec::with_capacity(measured_bytes), most_kept, length: 0 };
+        decoder(&encoded, &mut decoded).map(|()| decoded)
+    });
+    match decoding.await {
+        Ok(Ok(decoded)) => return Some(decoded),
+        // The decoder's own message can quote bytes of the body.
+        Ok(Err(error)) => {
+            info!(error = %error.kind(), "could not decompress a request; forwarding it as it is")
+        }
+        Err(_) => error!("the decompressor panicked; forwarding the request as it is"),
+    }
+    None
+}
+
+/// Writes what `decoder` gives to `out`. It stops one byte past the limit, so the caller can tell an overrun.
+fn read_limited(decoder: impl Read, out: &mut Decoded) -> io::Result<()> {
+    io::copy(&mut decoder.take((MAX_BODY_BYTES + 1 - out.length) as u64), out)?;
     Ok(())
 }
 
-fn gzip(encoded: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+fn gzip(encoded: &[u8], out: &mut Decoded) -> io::Result<()> {
     read_limited(flate2::bufread::MultiGzDecoder::new(encoded), out)
 }
 
-fn zstd(mut encoded: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+fn zstd(mut encoded: &[u8], out: &mut Decoded) -> io::Result<()> {
     for _ in 0..MAX_ZSTD_FRAMES {
-        if encoded.is_empty() || out.len() > MAX_BODY_BYTES {
+        if encoded.is_empty() || out.length > MAX_BODY_BYTES {
             return Ok(());
         }
         // The decoder fills a frame's window before it gives anything out, so the limit on its output does not

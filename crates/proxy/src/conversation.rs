@@ -17,6 +17,7 @@ use tracing::{debug, error, info, warn};
 
 use crate::body::{self, BodyError};
 use crate::forward::UPSTREAM_IDLE_TIMEOUT;
+use crate::memory::Share;
 use crate::relay_host::{Outbox, RelayHost, ResponsePart};
 use crate::response::{self, Response, without_hop_by_hop};
 use crate::route::Purpose;
@@ -25,6 +26,9 @@ use crate::totals::Outcome;
 
 /// Freeing a larger request would hold up a thread that serves other connections.
 const MAX_FREED_INLINE_BYTES: usize = 8 << 20;
+
+/// The memory of a body as it was sent, and of its decompressed form if it has one.
+type Shares = (Share, Option<Share>);
 
 /// Returns as soon as the response's head is known. If the response is a stream, its body runs the rest of
 /// the loop.
@@ -35,15 +39,16 @@ pub(crate) async fn handle(
     request: Request<Incoming>,
 ) -> Response {
     let peer = connection.peer;
-    let (upstream, body) = match read_request(&connection, dialect, request).await {
+    let (upstream, body, shares) = match read_request(&connection, dialect, request).await {
         Ok(read) => read,
         Err(error) => {
             warn!(%peer, %error, "could not read a request");
+            connection.proxy.totals.lock().refused_bodies += 1;
             return response::error(dialect, error.status(), error);
         }
     };
     let outbox = Outbox::default();
-    let work = run_loop(connection, purpose, upstream, body, outbox.clone());
+    let work = run_loop(connection, purpose, upstream, body, shares, outbox.clone());
     let mut running = RunningLoop { work: Some(Box::pin(work)), outbox };
     match poll_fn(|context| running.poll_part(context)).await {
         Some(ResponsePart::Whole(response)) => *response,
@@ -55,27 +60,29 @@ pub(crate) async fn handle(
     }
 }
 
-/// Reads the whole request. Returns where and how to send it, and its decompressed body.
+/// Reads the whole request. Returns where and how to send it, its decompressed body, and the memory that both hold.
 async fn read_request(
     connection: &Connection,
     dialect: Dialect,
     request: Request<Incoming>,
-) -> Result<(Upstream, Bytes), BodyError> {
+) -> Result<(Upstream, Bytes, Shares), BodyError> {
     // The head points into the connection's read buffer. Let go of it before the body is read.
     let (url, mut headers, incoming) = {
         let (head, incoming) = request.into_parts();
         (connection.proxy.base_urls.url_for(dialect, &head.uri), head.headers, incoming)
     };
     copy_header_values(&mut headers);
-    let original = body::read(incoming).await?;
-    let body = body::decompress(original.clone(), &headers, &connection.proxy.decoder_permits).await?;
+    let (original, original_share) = body::read(incoming, &connection.proxy.body_memory).await?;
+    let (body, decoded_share) = body::decompress(original.clone(), &headers, &connection.proxy).await?;
 
     let mut headers = without_hop_by_hop(headers);
     headers.remove(CONTENT_LENGTH);
     // The proxy has to read the reply to find recall calls, so it must not be compressed.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     let transport = connection.worker.transport.clone();
-    Ok((Upstream { transport, dialect, url, headers, original, idle_timeout: UPSTREAM_IDLE_TIMEOUT }, body))
+    let upstream =
+        Upstream { transport, dialect, url, headers, original, idle_timeout: UPSTREAM_IDLE_TIMEOUT };
+    Ok((upstream, body, (original_share, decoded_share)))
 }
 
 /// Runs the recovery loop, and writes the whole response to `outbox`.
@@ -84,6 +91,7 @@ async fn run_loop(
     purpose: Purpose,
     upstream: Upstream,
     body: Bytes,
+    shares: Shares,
     outbox: Outbox,
 ) {
     let proxy = &connection.proxy;
@@ -120,7 +128,7 @@ async fn run_loop(
         connection.last_request.keep(plan.request());
     }
     host.finish(result).await;
-    free_later(bytes, (plan, earlier, upstream));
+    free_later(bytes, (plan, earlier, upstream, shares));
 }
 
 /// Frees a request of `bytes` on another task, so that the end of its response is not kept waiting.

@@ -24,6 +24,7 @@ mod body;
 mod conversation;
 mod forward;
 mod last_request;
+mod memory;
 mod metrics;
 mod options;
 mod relay_host;

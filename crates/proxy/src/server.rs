@@ -22,6 +22,7 @@ use tracing::{debug, error, info, warn};
 
 use crate::forward::forward;
 use crate::last_request::{LastRequest, MAX_KEPT_BYTES};
+use crate::memory::BodyMemory;
 use crate::response::{self, Response};
 use crate::route::{BaseUrls, Route, route};
 use crate::socket::Socket;
@@ -71,6 +72,7 @@ impl Proxy {
             settings: Arc::new(Settings { mode, policy, keep_tools, prices, ..Settings::default() }),
             stream,
             heartbeat: heartbeat.max(MIN_HEARTBEAT),
+            body_memory: BodyMemory::new(),
             decoder_permits: Arc::new(Semaphore::new(MAX_DECODERS)),
             kept_bytes: Arc::new(Semaphore::new(MAX_KEPT_BYTES)),
             totals: Mutex::default(),

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use crate::last_request::LastRequest;
+use crate::memory::BodyMemory;
 use crate::route::BaseUrls;
 use crate::totals::Totals;
 use crate::workers::Worker;
@@ -29,6 +30,7 @@ pub(crate) struct ProxyState {
     pub settings: Arc<Settings>,
     pub stream: StreamMode,
     pub heartbeat: Duration,
+    pub body_memory: BodyMemory,
     /// Limits how many bodies are decompressed at once.
     pub decoder_permits: Arc<Semaphore>,
     /// Limits the memory that connections use to keep their last requests. A permit is a byte.

@@ -18,6 +18,8 @@ pub struct Totals {
     pub errors: u64,
     /// Requests whose client hung up before the reply ended.
     pub hang_ups: u64,
+    /// Requests whose body was too large, too slow or cut off, or found no room. `requests` leaves them out.
+    pub refused_bodies: u64,
     /// Requests that were planned and answered. `folds`, the two sizes and `bill` count only these.
     pub planned: u64,
     pub folds: u64,

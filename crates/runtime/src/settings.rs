@@ -99,8 +99,9 @@ impl Settings {
     /// Opens the store to work on what is already in it. The default store is created if it is missing, but a
     /// folder that was named must hold one.
     pub async fn open_existing_store(&self) -> Result<Arc<dyn Store>, Error> {
-        let is_default = self.store.folder() == Some(&self.home.state);
-        Ok(if is_default { self.store.open().await? } else { self.store.open_existing().await? })
+        let state = &self.home.state;
+        let is_first_use = self.store.folder() == Some(state) && !bowline_store::SqliteStore::is_in(state);
+        Ok(if is_first_use { self.store.open().await? } else { self.store.open_existing().await? })
     }
 
     /// Why the hooks of a session's plugins block a prompt that a person schedules, if they do. The session may be

@@ -37,13 +37,18 @@ impl StoreLocation {
         })
     }
 
-    /// Fails if the folder holds no store, so that a mistyped path is not taken for an empty store.
+    /// Fails if the folder holds no store, so that a mistyped path is not taken for an empty store. It is for
+    /// short commands, and works on a full or read-only disk too.
     pub async fn open_existing(&self) -> Result<Arc<dyn Portable>, Error> {
         match self.folder() {
             Some(folder) if !SqliteStore::is_in(folder) => {
                 Err(Error::file(folder, "there is no store in this folder"))
             }
-            _ => self.open().await,
+            Some(folder) => {
+                tracing::debug!(store = %self, "opening the store");
+                Ok(Arc::new(SqliteStore::open_existing(folder)?))
+            }
+            None => self.open().await,
         }
     }
 

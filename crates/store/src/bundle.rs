@@ -9,6 +9,11 @@ use crate::codec::{EntryRow, TurnState, encode_entries};
 /// A store that sessions can be copied from and to.
 #[async_trait]
 pub trait Portable: Store {
+    /// Whether the store can only be read, so that not even a session's lock can be taken.
+    fn is_read_only(&self) -> bool {
+        false
+    }
+
     /// The id of every session, in the order in which they were stored.
     ///
     /// A copy cannot page through [`Store::sessions`], because it would miss a session that is updated meanwhile.

@@ -28,8 +28,8 @@ pub async fn copy(from: &dyn Portable, to: &dyn Portable, in_use: InUse) -> Resu
             continue;
         }
         let result = match in_use {
-            InUse::Copy => report.copy_session(from, to, &session).await,
-            InUse::Leave => report.lock_and_copy_session(from, to, &session).await,
+            InUse::Leave if !from.is_read_only() => report.lock_and_copy_session(from, to, &session).await,
+            InUse::Leave | InUse::Copy => report.copy_session(from, to, &session).await,
         };
         match result {
             Ok(()) | Err(StoreError::NotFound(_)) => {}

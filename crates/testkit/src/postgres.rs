@@ -61,6 +61,10 @@ impl Postgres {
         Ok(name)
     }
 
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
     pub fn url(&self, database: &str) -> String {
         format!("postgres://bowline:{}@127.0.0.1:{}/{database}", Self::PASSWORD, self.port)
     }

@@ -65,3 +65,37 @@ fn a_wrong_setting_is_named() {
         assert!(ran.code == Some(2) && ran.stderr.contains(words), "{}", ran.stderr);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn small_bodies_that_expand_take_turns_at_its_memory() {
+    use std::io::Write;
+
+    use crate::serve::client::Client;
+
+    let world = World::new();
+    let slow = Reply::text("ok").delayed(std::time::Duration::from_millis(300));
+    let provider = Provider::start(bowline_testkit::Script::always(slow)).unwrap();
+    let mut proxy = world
+        .command(&["proxy", "--listen", "127.0.0.1:0", "--upstream", &provider.origin()])
+        .spawn()
+        .unwrap();
+    let (mut said, mut stderr) = (String::new(), BufReader::new(proxy.stderr.take().unwrap()));
+    stderr.read_line(&mut said).unwrap();
+    let client = Client::new(said.trim().strip_prefix("Listening on http://").unwrap(), KEY);
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::best());
+    encoder.write_all(&[b'x'; 1 << 20]).unwrap();
+    let body = encoder.finish().unwrap().repeat(57);
+    std::thread::scope(|scope| {
+        for _ in 0..16 {
+            scope.spawn(|| {
+                client.with("Content-Encoding", "gzip").send("POST", "/v1/chat/completions", &body)
+            });
+        }
+    });
+    let peak = crate::serve::peak_mib(proxy.id());
+    proxy.kill().unwrap();
+    proxy.wait().unwrap();
+    assert_eq!(provider.request_count(), 16);
+    assert!(peak < 400, "{peak} MiB");
+}

@@ -15,14 +15,14 @@ pub struct PendingApproval {
     is_shown: bool,
 }
 
-pub struct ChatApprover(pub mpsc::UnboundedSender<SessionMessage>);
+pub struct ChatApprover(pub mpsc::Sender<SessionMessage>);
 
 #[async_trait]
 impl Approver for ChatApprover {
     async fn approve(&self, request: &ApprovalRequest) -> Approval {
         let (answer, answered) = oneshot::channel();
         let pending = PendingApproval { request: request.clone(), answer, is_shown: false };
-        if self.0.send(SessionMessage::Approval(pending)).is_err() {
+        if self.0.send(SessionMessage::Approval(pending)).await.is_err() {
             // The chat has ended.
             return Approval::Unavailable;
         }

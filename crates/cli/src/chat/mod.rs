@@ -11,6 +11,7 @@ mod editor;
 mod history;
 mod input;
 mod markdown;
+mod queue;
 mod requirements;
 mod screen;
 mod sessions;
@@ -51,7 +52,7 @@ pub struct Args {
     limits: LimitFlags,
 }
 
-/// What a session sends to the chat. They share one thread, so the session cannot run far ahead.
+/// What a session sends to the chat.
 enum SessionMessage {
     Event(Event),
     Approval(PendingApproval),
@@ -65,7 +66,7 @@ struct Chat {
     screen: Arc<Screen>,
     reader: LineReader,
     view: TurnView,
-    messages: mpsc::UnboundedReceiver<SessionMessage>,
+    messages: mpsc::Receiver<SessionMessage>,
     approval: Option<PendingApproval>,
     /// The person's running and queued turns. A refused turn returns its requirements, for the next one.
     turns: JoinSet<Result<TurnReport, (Error, NextTurnRequirements)>>,
@@ -105,9 +106,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         .exit_code());
     }
 
-    // The channel is unbounded because a turn must never wait for the screen. At most one turn's events can
-    // queue, and the session's log holds as much.
-    let (sender, messages) = mpsc::unbounded_channel();
+    let (sender, messages) = queue::channel();
     let opener = SessionOpener { runtime, workspace, model: None, messages: sender };
     let session = opener.open(name).await?;
     let screen = Arc::new(Screen::new());

@@ -8,9 +8,11 @@ use bowline_core::store::{SessionInfo, Store, read_log};
 use bowline_model::Model;
 use bowline_runtime::internal::{RuntimeExt, SessionExt, SessionOptionsExt};
 use bowline_runtime::{Runtime, Session, SessionOptions, StoreError};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 use super::approval::ChatApprover;
+use super::queue::EventSender;
 use super::{Chat, SessionMessage};
 use crate::output::{one_line, paint, printable};
 use crate::sessions::{find, first_prompt, sessions_in, updated};
@@ -25,7 +27,7 @@ pub struct SessionOpener {
     pub workspace: PathBuf,
     /// The model that `/model` chose, in place of the runtime's.
     pub model: Option<Model>,
-    pub messages: mpsc::UnboundedSender<SessionMessage>,
+    pub messages: mpsc::Sender<SessionMessage>,
 }
 
 impl SessionOpener {
@@ -34,13 +36,10 @@ impl SessionOpener {
     }
 
     pub async fn open(&self, name: Option<String>) -> Result<Session, Error> {
-        let messages = self.messages.clone();
+        let events = Mutex::new(EventSender::new(self.messages.clone()));
         let mut options = SessionOptions::new(&self.workspace)
-            .approver(ChatApprover(messages.clone()))
-            .on_event(move |event| {
-                // Sending fails only once the chat has ended, and then nothing shows events.
-                let _ = messages.send(SessionMessage::Event(event.clone()));
-            });
+            .approver(ChatApprover(self.messages.clone()))
+            .on_event(move |event| events.lock().send(event));
         if let Some(name) = name {
             options = options.name(name);
         }

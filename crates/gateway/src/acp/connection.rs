@@ -28,6 +28,7 @@ use super::follower::Follower;
 use super::rpc::{self, Incoming, hub_error, invalid_params};
 use super::{MAX_UNSENT, Outbox, Transport, listing, mcp_servers, prompt};
 use crate::hub::{Client, Hub, NewSession};
+use crate::json_size::work_on;
 
 const MAX_SESSIONS: usize = 256;
 /// How many prompts may await a response, over all of a client's sessions.
@@ -92,9 +93,13 @@ impl Connection {
         let client = self.client.clone();
         let mut frames = pin!(frames.take_until(outbox.0.closed()).take_until(clients.revoked(&client)));
         while let Some(frame) = frames.next().await {
-            let unreadable =
-                |cause| rpc::failure(&RequestId::Null, &rpc::error(ErrorCode::InvalidRequest, cause));
-            match frame.map_err(unreadable).and_then(|bytes| Incoming::parse(&bytes)) {
+            let incoming = match frame {
+                Ok(bytes) => work_on(bytes.len(), move || Incoming::parse(&bytes)).await,
+                Err(cause) => {
+                    Err(rpc::failure(&RequestId::Null, &rpc::error(ErrorCode::InvalidRequest, cause)))
+                }
+            };
+            match incoming {
                 Ok(Incoming::Request { id, method, params }) => {
                     if let Err(error) = self.request(&id, &method, params).await {
                         outbox.send(rpc::failure(&id, &error)).await;

@@ -1,7 +1,7 @@
 //! Turns a client's prompt into a person's task. A `Task` has no origin field, so the client cannot make it anything else.
 
 use agent_client_protocol_schema::v1::{ContentBlock, EmbeddedResourceResource, Error, PromptRequest};
-use bowline_core::Task;
+use bowline_core::{ContractError, MAX_BATCH, Task};
 use serde_json::Value;
 
 use super::markdown::fenced;
@@ -17,7 +17,11 @@ pub fn task_of(request: &PromptRequest) -> Result<Task, Error> {
     {
         task = task.drop_contracts();
     }
-    Ok(expected_files(request)?.into_iter().fold(task, Task::expect_file))
+    let expected = expected_files(request)?;
+    if expected.len() > MAX_BATCH {
+        return Err(invalid_params(ContractError::BatchTooLarge(expected.len())));
+    }
+    Ok(expected.into_iter().fold(task, Task::expect_file))
 }
 
 /// Joins the blocks into one text. Editors send a mentioned file as a block in the middle of a sentence, so the file's

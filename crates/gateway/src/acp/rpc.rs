@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use crate::error::{HubError, Reason, Refusal};
+use crate::json_size::count_values;
 
 /// Errors can quote the client's own text, so they are cut at this length.
 const MAX_ERROR_BYTES: usize = 2048;
@@ -36,6 +37,7 @@ impl Incoming {
         let invalid = |id: &Option<RequestId>, cause: &str| {
             failure(id.as_ref().unwrap_or(&RequestId::Null), &error(ErrorCode::InvalidRequest, cause))
         };
+        count_values(frame).map_err(|cause| invalid(&None, &cause.to_string()))?;
         let mut fields = match serde_json::from_slice(frame.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(frame)) {
             Ok(Value::Object(fields)) => fields,
             Ok(_) => return Err(invalid(&None, "a message must be one JSON object; batches are not taken")),

@@ -45,7 +45,7 @@ pub async fn answer_approval(
     State(hub): State<Hub>,
     PathSession(info): PathSession,
     Params((_, approval)): Params<(String, String)>,
-    JsonBody(Answer { approve, for_session }): JsonBody<Answer>,
+    JsonBody(Answer { approve, for_session }, _share): JsonBody<Answer>,
 ) -> Result<StatusCode, ApiError> {
     let not_for_session =
         || ApiError::invalid("forSession", "forSession can only grant an approval that has a standing");

@@ -15,9 +15,14 @@ use tracing::debug;
 
 /// Further connections wait in the listener's queue.
 const MAX_CONNECTIONS: usize = 16_384;
+/// The most that a connection buffers. A request's headers must fit in it.
+const CONNECTION_BUFFER_BYTES: usize = 64 << 10;
 /// How long a connection may take to send its next request's headers. It is longer than proxies keep an idle
 /// connection, so that the proxy closes it first.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+/// How long a client may leave a response unread, and so keep its memory in use.
+#[cfg(target_os = "linux")]
+const UNREAD_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Serves until `stop`, and then until the requests under way have been answered.
 pub(super) async fn accept(mut listener: TcpListener, router: Router, stop: CancellationToken) {
@@ -39,8 +44,12 @@ async fn serve_connection(socket: TcpStream, router: Router, stop: CancellationT
     if let Err(error) = socket.set_nodelay(true) {
         debug!(%error, "could not set TCP_NODELAY, so streamed text may arrive a little late");
     }
+    #[cfg(target_os = "linux")]
+    if let Err(error) = socket2::SockRef::from(&socket).set_tcp_user_timeout(Some(UNREAD_TIMEOUT)) {
+        debug!(%error, "could not set TCP_USER_TIMEOUT, so a client that stops reading keeps its response");
+    }
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
+    http.max_buf_size(CONNECTION_BUFFER_BYTES).timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
     let mut connection =
         pin!(http.serve_connection(TokioIo::new(socket), TowerToHyperService::new(router)).with_upgrades());
     let result = match stop.run_until_cancelled(connection.as_mut()).await {

@@ -79,7 +79,7 @@ pub async fn consult_session(
     State(hub): State<Hub>,
     client: Client,
     PathSession(info): PathSession,
-    JsonBody(Inquiry { question, allow_cost, digest }): JsonBody<Inquiry>,
+    JsonBody(Inquiry { question, allow_cost, digest }, _share): JsonBody<Inquiry>,
 ) -> Result<Json<Advice>, ApiError> {
     hub.sessions.ensure_running()?;
     let (helper, consent) =

@@ -77,6 +77,13 @@ impl ApiError {
         Self { log_text: Some(error.to_string()), ..response }
     }
 
+    /// Like [`Self::store_unreadable`].
+    pub fn store_unwritable(cause: String) -> Self {
+        let response =
+            Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", "the store cannot be written");
+        Self { log_text: Some(cause), ..response }
+    }
+
     pub fn is_server_error(&self) -> bool {
         self.status.is_server_error()
     }

@@ -11,12 +11,17 @@ use bowline_core::store::SessionInfo;
 use futures_util::StreamExt;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use tokio::time::{Instant, timeout_at};
 
 use super::ApiError;
+use super::capacity::{BodyShare, Capacity, SMALL_BODY_BYTES};
 use crate::hub::{Client, Hub};
+use crate::json_size::{count_values, work_on};
 
 /// Enough for the longest prompt and its contracts.
 const MAX_JSON_BYTES: u64 = 5 << 20;
+/// The longest that a client may take over a JSON body, which keeps other large ones waiting.
+const JSON_TIME: Duration = Duration::from_secs(120);
 /// The longest that a client may pause while it sends a body.
 const BODY_PAUSE: Duration = Duration::from_secs(30);
 /// How long the rest of a refused body is read. Many clients read no response until they have sent the whole body.
@@ -31,8 +36,9 @@ pub struct Params<T>(pub T);
 /// The query string's parameters.
 pub struct Query<T>(pub T);
 
-/// A JSON object, whatever the `Content-Type` says. An empty body counts as `{}`.
-pub struct JsonBody<T>(pub T);
+/// A JSON object, whatever the `Content-Type` says. An empty body counts as `{}`. A handler keeps the share
+/// for as long as it holds the body's data.
+pub struct JsonBody<T>(pub T, pub BodyShare);
 
 impl FromRequestParts<Hub> for Client {
     type Rejection = ApiError;
@@ -77,25 +83,52 @@ impl<T: DeserializeOwned> FromRequestParts<Hub> for Query<T> {
     }
 }
 
-impl<T: DeserializeOwned> FromRequest<Hub> for JsonBody<T> {
+impl<T: DeserializeOwned + Send + 'static> FromRequest<Hub> for JsonBody<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, _: &Hub) -> Result<Self, ApiError> {
-        let mut body = BoundedBody::new(request, MAX_JSON_BYTES);
-        let mut bytes = Vec::new();
-        while let Some(chunk) = body.next().await? {
-            bytes.extend_from_slice(&chunk);
-        }
-        let text = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
-            [] => b"{}",
-            text @ [b'{', ..] => text,
-            _ => return Err(ApiError::invalid("body", "the body must be a JSON object")),
-        };
-        let mut json = serde_json::Deserializer::from_slice(text);
-        let value = parse(&mut json, "body")?;
-        json.end().map_err(|error| ApiError::invalid("body", error))?;
-        Ok(Self(value))
+        let capacity = request.extensions().get::<Capacity>().cloned();
+        let capacity =
+            capacity.ok_or_else(|| ApiError::internal("this route has no limits on its bodies"))?;
+        let (bytes, mut share) = read_whole(BoundedBody::new(request, MAX_JSON_BYTES), &capacity).await?;
+        let measured = bytes.clone();
+        let values = work_on(bytes.len(), move || count_values(&measured)).await;
+        share.take_values(&capacity, values.map_err(|error| ApiError::too_large("body", error))?).await?;
+        work_on(bytes.len(), move || Ok(Self(parse_object(&bytes)?, share))).await
     }
+}
+
+/// Reads a body into memory. One that turns out not to be small waits for room before more of it is read.
+async fn read_whole(mut body: BoundedBody, capacity: &Capacity) -> Result<(Bytes, BodyShare), ApiError> {
+    let largest = if body.declared > 0 { body.declared } else { body.limit } as usize;
+    let mut share = BodyShare::default();
+    let mut bytes = Vec::new();
+    let mut deadline = Instant::now() + JSON_TIME;
+    while let Some(chunk) = timeout_at(deadline, body.next()).await.map_err(|_| too_slow())?? {
+        if bytes.len() + chunk.len() > SMALL_BODY_BYTES {
+            let asked = Instant::now();
+            share.take_bytes(capacity, largest).await?;
+            deadline += asked.elapsed();
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok((bytes.into(), share))
+}
+
+fn too_slow() -> ApiError {
+    ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body did not arrive in time").at("body")
+}
+
+fn parse_object<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, ApiError> {
+    let text = match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii() {
+        [] => b"{}",
+        text @ [b'{', ..] => text,
+        _ => return Err(ApiError::invalid("body", "the body must be a JSON object")),
+    };
+    let mut json = serde_json::Deserializer::from_slice(text);
+    let value = parse(&mut json, "body")?;
+    json.end().map_err(|error| ApiError::invalid("body", error))?;
+    Ok(value)
 }
 
 /// Deserialises a value. The error names the field at fault, or `whole` if no single field is.
@@ -141,9 +174,7 @@ impl BoundedBody {
             return Err(ApiError::too_large("body", format!("the body is longer than {} bytes", self.limit)));
         }
         self.awaits_continue = false;
-        let chunk = tokio::time::timeout(BODY_PAUSE, self.chunks.next()).await.map_err(|_| {
-            ApiError::new(StatusCode::REQUEST_TIMEOUT, "timeout", "the body stopped arriving").at("body")
-        })?;
+        let chunk = tokio::time::timeout(BODY_PAUSE, self.chunks.next()).await.map_err(|_| too_slow())?;
         let chunk = chunk.transpose().map_err(|error| ApiError::invalid("body", error))?;
         self.received += chunk.as_ref().map_or(0, |chunk| chunk.len() as u64);
         Ok(chunk)

@@ -13,6 +13,7 @@ use bowline_core::store::SessionInfo;
 use futures_util::TryStreamExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
+use sha2::{Digest, Sha256};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::spawn_blocking;
 use tokio_util::io::ReaderStream;
@@ -45,7 +46,17 @@ struct Binary(Vec<u8>);
 
 #[derive(Serialize, ToSchema)]
 pub struct Artifacts {
-    artifacts: Vec<ArtifactReport>,
+    artifacts: Vec<Deliverable>,
+}
+
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+struct Deliverable {
+    #[serde(flatten)]
+    report: ArtifactReport,
+    /// True if the file no longer has the bytes that were judged. The verdict then says nothing about it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    changed_since: bool,
 }
 
 /// List a session's deliverables
@@ -64,7 +75,28 @@ pub async fn list_artifacts(
             );
         }
     }
-    Ok(Json(Artifacts { artifacts: latest.into_values().collect() }))
+    let compare = move |workspace: Workspace| {
+        let deliverable =
+            |report: ArtifactReport| Deliverable { changed_since: has_changed(&workspace, &report), report };
+        Ok(latest.into_values().map(deliverable).collect())
+    };
+    Ok(Json(Artifacts { artifacts: in_workspace(&hub, &info, compare).await? }))
+}
+
+/// A file that cannot be read has changed, unless it could not be read when it was judged either.
+fn has_changed(workspace: &Workspace, report: &ArtifactReport) -> bool {
+    let Ok((file, size)) = workspace.read(&report.path) else { return report.size.is_some() };
+    let has_other_bytes = |judged: &String| !sha256(file).is_ok_and(|now| now == *judged);
+    report.size != Some(size) || report.sha256.as_ref().is_some_and(has_other_bytes)
+}
+
+fn sha256(mut file: std::fs::File) -> std::io::Result<String> {
+    let mut hasher = Sha256::new();
+    let mut chunk = vec![0; CHUNK_BYTES];
+    while let length @ 1.. = std::io::Read::read(&mut file, &mut chunk)? {
+        hasher.update(&chunk[..length]);
+    }
+    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 /// Download a file from the workspace, as it is now

@@ -7,6 +7,7 @@
 mod acp_socket;
 mod approvals;
 mod auth;
+mod capacity;
 mod changes;
 mod connections;
 mod console;
@@ -35,7 +36,7 @@ use std::time::Duration;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, Uri, header};
-use axum::middleware::{Next, from_fn_with_state};
+use axum::middleware::{Next, from_fn, from_fn_with_state};
 use axum::response::Response;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio_util::sync::CancellationToken;
@@ -45,6 +46,7 @@ use utoipa_axum::routes;
 
 use self::acp_socket::Sockets;
 pub use self::auth::{Access, Invitation, Token, mint};
+use self::capacity::Capacity;
 use self::error::{ApiError, ServerFault};
 use crate::hub::Hub;
 
@@ -91,19 +93,8 @@ fn private_routes() -> OpenApiRouter<Hub> {
         .routes(routes!(sessions::create_session, sessions::list_sessions))
         .routes(routes!(sessions::get_session, sessions::delete_session))
         .routes(routes!(turns::submit_turn))
-        .routes(routes!(turns::get_turn))
         .routes(routes!(turns::abort_turns))
-        .routes(routes!(changes::get_changes))
-        .routes(routes!(changes::undo_turn))
-        .routes(routes!(changes::redo_turn))
         .routes(routes!(events::follow_events))
-        .routes(routes!(history::get_transcript))
-        .routes(routes!(history::get_history))
-        .routes(routes!(history::list_verdicts))
-        .routes(routes!(requests::list_requests))
-        .routes(routes!(requests::get_request))
-        .routes(routes!(requests::get_result))
-        .routes(routes!(previews::preview_file))
         .routes(routes!(approvals::list_approvals))
         .routes(routes!(approvals::answer_approval))
         .routes(routes!(consult::list_facts))
@@ -112,11 +103,36 @@ fn private_routes() -> OpenApiRouter<Hub> {
         .routes(routes!(consult::list_grants, consult::revoke_grants))
         .routes(routes!(schedules::create_schedule, schedules::list_schedules))
         .routes(routes!(schedules::remove_schedule))
-        .routes(routes!(files::list_artifacts))
         .routes(routes!(files::download_artifact))
         .routes(routes!(files::upload_file))
         .routes(routes!(service::metrics))
         .routes(routes!(service::openapi))
+        .merge(heavy_routes())
+        .merge(page_routes())
+}
+
+/// The private routes that work on whole files or a whole log.
+fn heavy_routes() -> OpenApiRouter<Hub> {
+    OpenApiRouter::new()
+        .routes(routes!(changes::get_changes))
+        .routes(routes!(changes::undo_turn))
+        .routes(routes!(changes::redo_turn))
+        .routes(routes!(requests::get_request))
+        .routes(routes!(previews::preview_file))
+        .routes(routes!(files::list_artifacts))
+        .route_layer(from_fn(capacity::limit_heavy_requests))
+}
+
+/// The private routes that read a log a page at a time.
+fn page_routes() -> OpenApiRouter<Hub> {
+    OpenApiRouter::new()
+        .routes(routes!(history::get_transcript))
+        .routes(routes!(history::get_history))
+        .routes(routes!(history::list_verdicts))
+        .routes(routes!(requests::list_requests))
+        .routes(routes!(requests::get_result))
+        .routes(routes!(turns::get_turn))
+        .route_layer(from_fn(capacity::limit_page_requests))
 }
 
 fn public_routes() -> OpenApiRouter<Hub> {
@@ -128,8 +144,14 @@ fn router(hub: Hub, access: Access) -> Router {
     Router::from(private_routes())
         .fallback(no_route)
         .method_not_allowed_fallback(no_method)
+        .layer(from_fn(capacity::limit_unread_responses))
+        .layer(axum::Extension(Capacity::new()))
         .layer(from_fn_with_state((access.clone(), hub.clone()), auth::require_token))
-        .merge(Router::from(public_routes()).method_not_allowed_fallback(no_method))
+        .merge(
+            Router::from(public_routes())
+                .method_not_allowed_fallback(no_method)
+                .layer(axum::Extension(service::WriteCheck::default())),
+        )
         .merge(console::routes(access.clone(), hub.clone()).method_not_allowed_fallback(no_method))
         .layer(from_fn_with_state(access, auth::require_same_site))
         .layer(from_fn_with_state(hub.clone(), finish_response))
@@ -158,6 +180,7 @@ async fn finish_response(State(hub): State<Hub>, request: Request, next: Next) -
     match response.extensions().get::<ServerFault>() {
         // Refusing work during shutdown is no fault.
         Some(ServerFault { code, cause }) if *code != "shutting_down" => {
+            hub.metrics.count_fault(code);
             warn!(%method, path = uri.path(), status, code, error = cause, "a request failed");
         }
         _ => debug!(%method, path = uri.path(), status, "answered a request"),

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
-use bowline_core::{Contract, Limits, Task};
+use bowline_core::{Contract, ContractError, Limits, MAX_BATCH, Task};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -46,6 +46,20 @@ struct TurnLimits {
 }
 
 impl NewTurn {
+    /// Refuses lists that are too long, before any work is done on them.
+    pub fn check_counts(&self) -> Result<(), ApiError> {
+        for (field, count) in [("expect", self.expect.len()), ("contracts", self.contracts.len())] {
+            if count > MAX_BATCH {
+                return Err(ApiError::invalid(field, ContractError::BatchTooLarge(count)));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn prompt_bytes(&self) -> usize {
+        self.prompt.len()
+    }
+
     /// A hash that is the same for two requests that ask for the same work, whatever the order of their fields and
     /// whether or not they wait.
     pub fn fingerprint(&self) -> String {

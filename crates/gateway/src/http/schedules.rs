@@ -22,7 +22,7 @@ pub struct Schedules {
 pub async fn create_schedule(
     State(hub): State<Hub>,
     PathSession(info): PathSession,
-    JsonBody(request): JsonBody<ScheduleRequest>,
+    JsonBody(request, _share): JsonBody<ScheduleRequest>,
 ) -> Result<(StatusCode, Json<Schedule>), ApiError> {
     hub.backend.schedules().check(&info.id, &request).await?;
     if let Some(reason) = hub.router.judge(&info, request.prompt.clone()).await? {

@@ -126,7 +126,7 @@ async fn describe(hub: &Hub, info: SessionInfo) -> Result<Session, ApiError> {
 pub async fn create_session(
     State(hub): State<Hub>,
     client: Client,
-    JsonBody(NewSession { name, workspace, model }): JsonBody<NewSession>,
+    JsonBody(NewSession { name, workspace, model }, _share): JsonBody<NewSession>,
 ) -> Result<impl IntoResponse, ApiError> {
     hub.sessions.ensure_running()?;
     let info = hub.directory.create(&client, crate::hub::NewSession { name, workspace, model }).await?;

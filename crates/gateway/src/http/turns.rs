@@ -17,6 +17,7 @@ use super::extract::{JsonBody, Params, PathSession};
 use super::new_turn::NewTurn;
 use crate::error::{HubError, Reason, Refusal};
 use crate::hub::{Accepted, Hub, Update};
+use crate::json_size::work_on;
 
 const KEY_HEADER: &str = "Idempotency-Key";
 const MAX_KEY_BYTES: usize = 255;
@@ -74,17 +75,23 @@ pub async fn submit_turn(
     State(hub): State<Hub>,
     PathSession(info): PathSession,
     headers: HeaderMap,
-    JsonBody(asked): JsonBody<NewTurn>,
+    JsonBody(asked, share): JsonBody<NewTurn>,
 ) -> Result<impl IntoResponse, ApiError> {
     hub.sessions.ensure_running()?;
     let keyed_id = keyed_turn_id(&headers, &info)?;
-    let fingerprint = keyed_id.is_some().then(|| RequestFingerprint(asked.fingerprint()));
+    asked.check_counts()?;
+    let has_key = keyed_id.is_some();
+    let (fingerprint, asked) = work_on(asked.prompt_bytes(), move || {
+        (has_key.then(|| RequestFingerprint(asked.fingerprint())), asked)
+    })
+    .await;
     let id = keyed_id.unwrap_or_else(fresh_id);
     let waits = asked.wait;
     let contracts_field = asked.contracts_field();
     let task = asked.into_task(hub.backend.limits())?.id(&id);
 
     let submitted = hub.router.submit(&info, task).await;
+    drop(share);
     let is_repeat = match &submitted {
         Err(HubError::Refused(refusal)) => refusal.reason == Reason::Duplicate,
         // The first request with this key may be the one that spent the budget.
@@ -234,7 +241,7 @@ pub struct Aborted {
 pub async fn abort_turns(
     State(hub): State<Hub>,
     PathSession(info): PathSession,
-    JsonBody(Abort { turn }): JsonBody<Abort>,
+    JsonBody(Abort { turn }, _share): JsonBody<Abort>,
 ) -> Result<Json<Aborted>, ApiError> {
     Ok(Json(Aborted { aborted: hub.router.abort(&info, turn).await? }))
 }

@@ -4,6 +4,7 @@
 //! control socket. When Bowline's end closes, for whatever reason, the supervisor kills the child and all
 //! that it started.
 
+mod deadline;
 mod supervisor;
 pub(crate) mod sys;
 
@@ -31,6 +32,12 @@ impl Supervised {
     /// Starts `command` unconfined, in a process session of its own, with only its three standard descriptors.
     pub fn spawn(command: Command) -> io::Result<Self> {
         Self::spawn_with(command, None)
+    }
+
+    /// Has every child killed at this time, even if this process is paused by then, unless a later call moves the time
+    /// on. It holds for the children that are started after the first call.
+    pub fn set_deadline(deadline: Instant) -> io::Result<()> {
+        deadline::set(deadline)
     }
 
     pub(crate) fn spawn_with(

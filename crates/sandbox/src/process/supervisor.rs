@@ -8,6 +8,7 @@ use std::{io, mem, ptr};
 
 use libc::{c_int, pid_t};
 
+use super::deadline;
 use super::sys::{self, check};
 
 /// A way to start a child with fewer rights. Its methods may only make system calls.
@@ -140,7 +141,7 @@ fn prepare_child() -> io::Result<()> {
 /// Does nothing. SIGCHLD needs a handler in order to interrupt `pselect`.
 extern "C" fn wake(_signal: c_int) {}
 
-/// Returns when the child has ended or Bowline has closed its end of the control socket.
+/// Returns when the child has ended, Bowline has closed its end of the control socket, or its deadline has passed.
 fn wait_for_end(child: pid_t, control: Reporter) {
     let mut all_but_child = all_signals();
     // SAFETY: every pointer is null or to a local, and all zeros is valid for these structures.
@@ -156,10 +157,19 @@ fn wait_for_end(child: pid_t, control: Reporter) {
                 sys::reap(ended.si_pid());
                 continue;
             }
+            let time_left = deadline::time_left();
+            if time_left.is_some_and(|time| time.is_zero()) {
+                return;
+            }
+            let timeout = time_left.map(|time| libc::timespec {
+                tv_sec: time.as_secs() as _,
+                tv_nsec: time.subsec_nanos().into(),
+            });
+            let timeout = timeout.as_ref().map_or(ptr::null(), ptr::from_ref);
             let mut readable: libc::fd_set = mem::zeroed();
             libc::FD_SET(control.0, &mut readable);
             let none = ptr::null_mut();
-            if libc::pselect(control.0 + 1, &mut readable, none, none, ptr::null(), &all_but_child) > 0 {
+            if libc::pselect(control.0 + 1, &mut readable, none, none, timeout, &all_but_child) > 0 {
                 return;
             }
         }

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::future::poll_fn;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use bowline_core::store::{Cluster, DocumentKind, Holder, StoreError};
@@ -24,6 +24,8 @@ const MAX_MESSAGE_BYTES: usize = 128 << 20;
 const MAX_UNREAD: usize = 64;
 /// How often the listener pings the server, and how long it waits for the answer before it connects again.
 const PING: Duration = Duration::from_secs(5);
+/// What a joining node sends to see whether it can hear. It is not a piece of a message, so every node ignores it.
+const GREETING: &str = "hello";
 
 #[async_trait]
 impl Cluster for PostgresStore {
@@ -35,14 +37,27 @@ impl Cluster for PostgresStore {
         self.leases.duration
     }
 
+    fn lease_deadline(&self) -> Option<Instant> {
+        self.leases.deadline()
+    }
+
     async fn join(&self) -> Result<mpsc::Receiver<String>, StoreError> {
         self.leases.is_node.store(true, Ordering::Relaxed);
         let (sender, messages) = mpsc::channel(MAX_UNREAD);
         let has_listened = CancellationToken::new();
-        let listener = tokio::spawn(self.clone().keep_listening(sender, has_listened.clone()));
-        match has_listened.run_until_cancelled(listener).await {
-            None => Ok(messages),
-            Some(ended) => Err(self.database.error(ended.unwrap_or_else(|_| closed()))),
+        let has_heard = CancellationToken::new();
+        let listener =
+            tokio::spawn(self.clone().keep_listening(sender, has_listened.clone(), has_heard.clone()));
+        if let Some(ended) = has_listened.run_until_cancelled(listener).await {
+            return Err(self.database.error(ended.unwrap_or_else(|_| closed())));
+        }
+        // A node that hears nothing would take sessions that no other node could reach.
+        self.database.query("SELECT pg_notify($1, $2)", &[&&*self.channel, &GREETING]).await?;
+        match tokio::time::timeout(PING, has_heard.cancelled()).await {
+            Ok(()) => Ok(messages),
+            Err(_) => {
+                Err(self.database.error(Failure::needs_session_mode("its notifications do not arrive")))
+            }
         }
     }
 
@@ -81,6 +96,7 @@ impl PostgresStore {
         self,
         messages: mpsc::Sender<String>,
         has_listened: CancellationToken,
+        has_heard: CancellationToken,
     ) -> Failure {
         let mut is_in_outage = false;
         loop {
@@ -93,7 +109,7 @@ impl PostgresStore {
                 }
             };
             let failure = tokio::select! {
-                Err(failure) = self.listen(&messages, on_listening) => failure,
+                Err(failure) = self.listen(&messages, &has_heard, on_listening) => failure,
                 () = messages.closed() => return closed(),
             };
             if !has_listened.is_cancelled() {
@@ -111,6 +127,7 @@ impl PostgresStore {
     async fn listen(
         &self,
         messages: &mpsc::Sender<String>,
+        has_heard: &CancellationToken,
         mut on_listening: impl FnMut(),
     ) -> Result<Infallible, Failure> {
         let silent = |_| Failure::Transient("it does not answer".to_owned());
@@ -119,8 +136,9 @@ impl PostgresStore {
         let receiving = async {
             let mut message = String::new();
             while let Some(received) = poll_fn(|context| connection.poll_message(context)).await {
-                if let AsyncMessage::Notification(notification) = received?
-                    && let Some(whole) = reassemble(&mut message, notification.payload())
+                let AsyncMessage::Notification(notification) = received? else { continue };
+                has_heard.cancel();
+                if let Some(whole) = reassemble(&mut message, notification.payload())
                     && messages.send(whole).await.is_err()
                 {
                     break;

@@ -29,6 +29,11 @@ impl Failure {
         Self::Transient(format!("it did not answer within {timeout:?}"))
     }
 
+    /// For a symptom of a connection whose statements reach different sessions of the server.
+    pub fn needs_session_mode(symptom: &str) -> Self {
+        Self::Refused(format!("{symptom}; behind a pooler such as PgBouncer, set its pool_mode to session"))
+    }
+
     pub fn at(self, place: &str) -> StoreError {
         let place = place.to_owned();
         match self {
@@ -57,6 +62,9 @@ impl From<tokio_postgres::Error> for Failure {
         match *code {
             SqlState::UNIQUE_VIOLATION => Self::UniqueViolation,
             SqlState::DISK_FULL => Self::Full,
+            SqlState::DUPLICATE_PSTATEMENT | SqlState::UNDEFINED_PSTATEMENT => {
+                Self::needs_session_mode(&message)
+            }
             _ if is_transient => Self::Transient(message),
             _ => Self::Refused(message),
         }

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use bowline_core::panics::joined;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, info, warn};
@@ -15,6 +16,7 @@ use tracing::{debug, info, warn};
 use super::database::{Database, Params};
 use super::failure::Failure;
 use super::schema;
+use super::thread::RuntimeThread;
 
 /// How many times a lease is renewed within its duration. It is given up one such interval before its end.
 const RENEWALS_PER_LEASE: u32 = 5;
@@ -31,6 +33,8 @@ pub(super) struct Lease {
     /// When this process gives the lease up, unless it has been renewed by then.
     deadline: Mutex<Instant>,
     pub lost: CancellationToken,
+    /// Keeps the renewals going for a writer that outlives its store.
+    _thread: Arc<RuntimeThread>,
 }
 
 impl Lease {
@@ -47,30 +51,60 @@ impl Lease {
 pub(super) struct LeaseKeeper {
     /// A connection of its own, so that a busy pool cannot delay a renewal.
     database: Database,
+    /// Drives that connection and the renewals, so that busy threads cannot delay them either.
+    thread: Arc<RuntimeThread>,
     pub duration: Duration,
     /// Whether this process is a server that other nodes can forward requests to.
     pub is_node: AtomicBool,
-    current: tokio::sync::Mutex<Option<Arc<Lease>>>,
+    current: Mutex<Option<Arc<Lease>>>,
+    /// Held while a lease is started.
+    starting: tokio::sync::Mutex<()>,
 }
 
 impl LeaseKeeper {
-    pub fn new(database: Database, duration: Duration) -> Self {
-        Self { database, duration, is_node: AtomicBool::new(false), current: Default::default() }
+    pub fn new(database: Database, duration: Duration) -> Result<Self, Failure> {
+        let thread = RuntimeThread::start("lease").map_err(|error| {
+            Failure::Refused(format!("no thread could be started for its lease: {error}"))
+        })?;
+        Ok(Self {
+            database,
+            thread: Arc::new(thread),
+            duration,
+            is_node: AtomicBool::new(false),
+            current: Mutex::default(),
+            starting: Default::default(),
+        })
     }
 
     /// Returns the current lease, or starts a new one if there is none or it is lost.
-    pub async fn acquire(&self) -> Result<Arc<Lease>, Failure> {
+    pub async fn acquire(self: &Arc<Self>) -> Result<Arc<Lease>, Failure> {
+        if let Some(lease) = self.live_lease() {
+            return Ok(lease);
+        }
+        let keeper = self.clone();
+        joined(self.thread.handle.spawn(async move { keeper.start().await })).await
+    }
+
+    /// When the current lease is given up unless it is renewed, if there is one.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.live_lease().map(|lease| *lease.deadline.lock())
+    }
+
+    fn live_lease(&self) -> Option<Arc<Lease>> {
+        self.current.lock().clone().filter(|lease| !lease.check_lost())
+    }
+
+    /// This must run on the keeper's thread, so that the connection and the renewals belong to that thread.
+    async fn start(&self) -> Result<Arc<Lease>, Failure> {
         const START: &str = "
             WITH ended AS (DELETE FROM bowline_leases WHERE id IN
                 (SELECT id FROM bowline_leases WHERE expires_at < now() - interval '1 hour' FOR UPDATE SKIP LOCKED))
             INSERT INTO bowline_leases (is_node, expires_at)
             SELECT $1, clock_timestamp() + make_interval(secs => $2) FROM bowline_format WHERE version = $3
             RETURNING id";
-        let mut current = self.current.lock().await;
-        if let Some(lease) = current.as_ref()
-            && !lease.check_lost()
-        {
-            return Ok(lease.clone());
+        let _starting = self.starting.lock().await;
+        if let Some(lease) = self.live_lease() {
+            return Ok(lease);
         }
         // Connect first, so that the time it takes to log in is not taken from the lease.
         drop(self.database.connection().await?);
@@ -84,10 +118,15 @@ impl LeaseKeeper {
             return Err(Failure::Refused("its format has changed; start Bowline again".to_owned()));
         };
         let deadline = Mutex::new(deadline(sent_at, self.duration));
-        let lease = Arc::new(Lease { id: row.get(0), deadline, lost: CancellationToken::new() });
+        let lease = Arc::new(Lease {
+            id: row.get(0),
+            deadline,
+            lost: CancellationToken::new(),
+            _thread: self.thread.clone(),
+        });
         debug!(lease = lease.id, "started a lease");
         tokio::spawn(keep_renewing(self.database.clone(), Arc::downgrade(&lease), self.duration));
-        Ok(current.insert(lease).clone())
+        Ok(self.current.lock().insert(lease).clone())
     }
 }
 

@@ -8,6 +8,7 @@ mod failure;
 mod lease;
 mod schema;
 mod sessions;
+mod thread;
 mod tls;
 mod tokens;
 mod writer;
@@ -70,7 +71,7 @@ impl PostgresStore {
             let database = Database::new(address, tls.clone(), options.pool_size)?;
             let channel = schema::migrate(&mut database.connection().await?).await?.into();
             let leases =
-                Arc::new(LeaseKeeper::new(Database::new(address, tls.clone(), 1)?, options.lease_time));
+                Arc::new(LeaseKeeper::new(Database::new(address, tls.clone(), 1)?, options.lease_time)?);
             Ok(Self {
                 database,
                 leases,

@@ -49,7 +49,7 @@ impl Failure {
         }
     }
 
-    fn is_full(&self) -> bool {
+    pub fn is_full(&self) -> bool {
         match self {
             // With no room for the write-ahead log's index, SQLite reports only that it could not grow it.
             Self::Sql(error) => error.sqlite_error().is_some_and(|error| {

@@ -2,10 +2,12 @@
 
 mod cluster;
 mod database;
+mod deletion;
 mod documents;
 mod failure;
 mod files;
 mod locks;
+mod reserve;
 mod schema;
 mod sessions;
 mod tokens;
@@ -26,6 +28,7 @@ use self::database::{Access, Database, run_blocking};
 use self::documents::OwnedDocumentId;
 use self::failure::Failure;
 use self::locks::{FileLock, Locks};
+use self::reserve::Reserve;
 use crate::query::{Dialect, Statement};
 use crate::{Bundle, Portable};
 
@@ -37,6 +40,7 @@ const LOCK_FOLDER: &str = "locks";
 pub struct SqliteStore {
     database: Database,
     locks: Arc<Locks>,
+    reserve: Reserve,
     inherited: cluster::InheritedSessions,
 }
 
@@ -49,12 +53,40 @@ impl SqliteStore {
             .and_then(|folder| files::create_private_folder(&folder).map(|()| folder))
             .map_err(|error| Failure::from(error).at(state_dir))?;
         let path = folder.join(DATABASE_FILE);
-        let database = Database::open(&path).map_err(|failure| failure.at(&path))?;
-        Ok(Self {
+        let store = Self::new(&folder, Database::open(&path).map_err(|failure| failure.at(&path))?);
+        store.reserve.fill();
+        Ok(store)
+    }
+
+    /// Opens an existing store for a short command, even if its disk is full or read-only. On a full disk, no other
+    /// process may be able to use the store until this one is dropped.
+    pub fn open_existing(state_dir: &Path) -> Result<Self, StoreError> {
+        let folder = std::path::absolute(state_dir).map_err(|error| Failure::from(error).at(state_dir))?;
+        let path = folder.join(DATABASE_FILE);
+        let is_writable = |path: &Path| rustix::fs::access(path, rustix::fs::Access::WRITE_OK).is_ok();
+        let database = if is_writable(&folder) && is_writable(&path) {
+            match Database::open(&path) {
+                Err(failure) if failure.is_full() => Database::open_alone(&path),
+                opened => opened,
+            }
+        } else {
+            Database::open_read_only(&path)
+        };
+        Ok(Self::new(&folder, database.map_err(|failure| failure.at(&path))?))
+    }
+
+    fn new(folder: &Path, database: Database) -> Self {
+        Self {
             database,
             locks: Arc::new(Locks { folder: folder.join(LOCK_FOLDER) }),
+            reserve: Reserve::in_folder(folder),
             inherited: Default::default(),
-        })
+        }
+    }
+
+    /// Frees the disk space that the store holds back for deleting sessions. A backup has no use for it.
+    pub fn release_reserve(&self) {
+        self.reserve.release();
     }
 
     /// Whether the folder holds a store.
@@ -149,6 +181,7 @@ impl Store for SqliteStore {
             lock,
             id: id.to_owned(),
             database: self.database.clone(),
+            reserve: self.reserve.clone(),
             lost: CancellationToken::new(),
             inherited: self.inherited.clone(),
         }))
@@ -198,8 +231,9 @@ impl Store for SqliteStore {
 
     async fn check_writable(&self) -> Result<(), StoreError> {
         self.database.failures.ensure_not_full()?;
+        let reserve = self.reserve.clone();
         // This takes the write lock and changes nothing.
-        self.database.run(Access::Write, |_| Ok(())).await
+        self.database.run(Access::Write, move |_| Ok(reserve.ensure_disk_has_room()?)).await
     }
 
     fn failed_writes(&self) -> FailedWrites {
@@ -219,35 +253,16 @@ impl Store for SqliteStore {
     }
 
     async fn delete(&self, id: &str) -> Result<(), StoreError> {
-        let lock = self.claim(id).await?;
-        let locks = Arc::clone(&self.locks);
-        let session = id.to_owned();
-        let delete = move |db: &_| {
-            let descendants = sessions::descendants(db, &session)?;
-            // Subagents are only tested for a writer, because holding all their locks could use up the process's file
-            // handles. None can start meanwhile: only its parent's writer starts one.
-            for descendant in &descendants {
-                if locks.is_taken(descendant)? {
-                    return Err(StoreError::Busy(descendant.clone()).into());
-                }
-            }
-            sessions::delete_family(db, &session)?;
-            Ok((lock, descendants))
-        };
-        let (lock, descendants) = self.database.write(id, delete).await?;
-        self.with_locks(id, move |locks, id| {
-            locks.remove(id, Some(lock));
-            for descendant in &descendants {
-                locks.remove(descendant, None);
-            }
-            Ok(())
-        })
-        .await
+        self.delete_making_room(id).await
     }
 }
 
 #[async_trait]
 impl Portable for SqliteStore {
+    fn is_read_only(&self) -> bool {
+        self.database.is_read_only()
+    }
+
     async fn session_ids(&self) -> Result<Vec<String>, StoreError> {
         self.database.run(Access::Read, sessions::ids).await
     }
@@ -267,6 +282,7 @@ struct Writer {
     lock: Arc<FileLock>,
     id: String,
     database: Database,
+    reserve: Reserve,
     /// A file lock cannot be lost, so only the caller cancels this.
     lost: CancellationToken,
     inherited: cluster::InheritedSessions,
@@ -293,8 +309,12 @@ impl LogWriter for Writer {
         let lock = Arc::clone(&self.lock);
         let id = self.id.clone();
         let entries = entries.to_vec();
+        let reserve = self.reserve.clone();
         // The transaction returns the lock, so that it is held until the commit even if the caller stops waiting.
-        let append = move |db: &_| sessions::append(db, &id, &entries).map(|()| lock);
+        let append = move |db: &_| {
+            reserve.ensure_disk_has_room()?;
+            sessions::append(db, &id, &entries).map(|()| lock)
+        };
         self.database.write(&self.id, append).await?;
         Ok(())
     }

@@ -111,9 +111,13 @@ pub(super) fn pending<'a>(connection: &Connection, all: &'a [&'a str]) -> Result
 /// Applies the pending migrations, all or nothing.
 pub(super) fn migrate(connection: &mut Connection, all: &[&str]) -> Result<(), Failure> {
     // This check comes first, so that a store from a later version is refused before anything is written.
-    let is_current = pending(connection, all)?.is_empty();
+    let pending_count = pending(connection, all)?.len();
+    if pending_count == all.len() {
+        // This lets the file shrink, and can be chosen only while it is empty.
+        connection.pragma_update(None, "auto_vacuum", "incremental")?;
+    }
     connection.pragma_update(None, "journal_mode", "wal")?;
-    if is_current {
+    if pending_count == 0 {
         return Ok(());
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;

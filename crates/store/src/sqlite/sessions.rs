@@ -61,6 +61,17 @@ pub(super) fn delete_family(db: &Connection, id: &str) -> Result<(), Failure> {
     Ok(())
 }
 
+/// Deletes the last `count` entries of one session of the family that still has some, and returns how many that was.
+pub(super) fn delete_last_entries(db: &Connection, id: &str, count: u32) -> Result<usize, Failure> {
+    let sql = format!(
+        "{FAMILY},
+         chosen AS (SELECT key FROM sessions WHERE id IN family AND EXISTS (SELECT 1 FROM entries WHERE session = key) LIMIT 1)
+         DELETE FROM entries WHERE rowid IN
+             (SELECT rowid FROM entries WHERE session = (SELECT key FROM chosen) ORDER BY seq DESC LIMIT ?2)"
+    );
+    Ok(db.prepare_cached(&sql)?.execute(params![id, count])?)
+}
+
 pub(super) fn read(
     db: &Connection,
     id: &str,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use bowline_core::store::{Cluster, DocumentId, DocumentKind, Holder, Store, StoreError};
 use bowline_store::{PostgresOptions, PostgresStore};
+use bowline_testkit::Postgres;
 
 use crate::support::{Database, add, assert_log, entries, open};
 
@@ -165,4 +166,16 @@ async fn a_claim_that_fails_on_its_way_is_made_again() {
     );
     store.lock(&id).await.unwrap().release().await;
     assert!(!other.is_locked(&id).await.unwrap());
+}
+
+#[tokio::test]
+async fn a_lease_is_renewed_while_the_callers_threads_are_busy() {
+    let Some(server) = Postgres::start().unwrap() else { return };
+    let address = server.url(&server.database().unwrap()).parse().unwrap();
+    let lease_time = Duration::from_secs(2);
+    let store =
+        PostgresStore::open(&address, PostgresOptions { lease_time, ..Default::default() }).await.unwrap();
+    let mut writer = store.lock(&add(&store, 0).await).await.unwrap();
+    std::thread::sleep(2 * lease_time);
+    writer.append(&entries(1..=1)).await.unwrap();
 }

@@ -27,6 +27,7 @@ macro_rules! store_suite {
             pages_give_each_session_once
             a_family_is_deleted_whole_or_not_at_all
             a_log_is_read_in_pages
+            a_page_ends_with_the_entry_that_passes_its_size
             entries_come_back_exactly
             a_batch_that_does_not_continue_the_log_stores_nothing
             an_entry_that_could_not_be_read_back_is_not_stored
@@ -179,6 +180,15 @@ pub async fn a_family_is_deleted_whole_or_not_at_all(store: &dyn Store, other: &
     assert_eq!(list(store).await, [sibling, root.clone()]);
     other.delete(&root.id).await.unwrap();
     assert_eq!(list(store).await, []);
+}
+
+pub async fn a_page_ends_with_the_entry_that_passes_its_size(store: &dyn Store, _: &dyn Store) {
+    let id = add(store, 5).await;
+    let size = json!(entries(1..=1)[0].record).to_string().len();
+    for (max_bytes, last, is_full) in [(0, 2, true), (size, 3, true), (9 * size, 5, false)] {
+        let page = store.read_page(&id, 1, 9, max_bytes).await.unwrap();
+        assert_eq!((page.entries, page.is_full), (entries(2..=last), is_full));
+    }
 }
 
 pub async fn a_log_is_read_in_pages(store: &dyn Store, other: &dyn Store) {

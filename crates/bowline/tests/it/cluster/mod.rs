@@ -1,9 +1,14 @@
 //! Several `bowline serve` nodes on one PostgreSQL database.
 
 mod faults;
+mod invariants;
+mod link;
+mod pooler;
 mod routing;
 mod takeover;
 mod traffic;
+
+use std::process::Command;
 
 use bowline_testkit::{Postgres, Provider, Script};
 
@@ -38,7 +43,14 @@ impl Cluster {
     }
 
     pub fn node(&self, args: &[&str]) -> Server {
-        let url = format!("{}?application_name=node-{}", self.url(), fastrand::u32(..));
-        Server::of(command(&self.world, &self.provider, args).args(["--store", &url]))
+        Server::of(&mut self.node_command(self.postgres.port(), args))
+    }
+
+    /// A node that reaches the database through whatever listens on this port.
+    fn node_command(&self, port: u16, args: &[&str]) -> Command {
+        let url = self.url().replace(&format!(":{}/", self.postgres.port()), &format!(":{port}/"));
+        let mut node = command(&self.world, &self.provider, args);
+        node.args(["--store", &format!("{url}?application_name=node-{}", fastrand::u32(..))]);
+        node
     }
 }

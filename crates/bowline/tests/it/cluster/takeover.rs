@@ -118,7 +118,8 @@ fn prompts_that_meet_a_full_disk_reach_their_outcomes_in_order_once_there_is_roo
          CREATE TRIGGER no_room BEFORE INSERT ON bowline_entries EXECUTE FUNCTION refuse()",
     );
     let turns = ["First", "Second"].map(|prompt| node.submit(&session, json!({"prompt": prompt})));
-    wait_until(|| node.metric("sessions_lost_total") > 0.0);
+    wait_until(|| node.metric("store_write_failures_total{cause=\"full\"}") > 0.0);
+    wait_until(|| node.get("/healthz").status == 503);
     cluster.sql("DROP TRIGGER no_room ON bowline_entries");
     assert_eq!(turns.map(|turn| node.finished(&turn)["outcome"].clone()), ["completed"; 2]);
     assert_eq!(fields(&node.transcript(&session), "turn_started", "prompt"), ["First", "Second"]);
@@ -143,4 +144,34 @@ fn a_tokens_turn_waits_while_its_budget_cannot_be_read() {
     );
     assert_eq!(ann.ask(&ann.session(json!({})), "Go")["outcome"], "completed");
     assert_eq!(cluster.sql("SELECT last_value >= 4 FROM tries"), "t");
+}
+
+#[test]
+fn a_paused_nodes_command_is_dead_before_the_next_writer_delivers() {
+    let late =
+        bash("touch started; until [ -e go ]; do echo . >> pulse; sleep 0.05; done; echo stale > a.json");
+    let Some(cluster) = Cluster::new(BRIEF, [late, write("a.json", "[1]"), done()]) else { return };
+    let [paused, heir] = [(); 2].map(|()| cluster.node(&[]));
+    let turn = paused.submit(&paused.session(json!({})), json!({"prompt": "Go", "expect": ["a.json"]}));
+    wait_until(|| cluster.world.exists("pulse"));
+    paused.signal(Signal::SIGSTOP);
+    assert_eq!(heir.finished(&turn)["outcome"], "completed");
+    cluster.world.write("go", "");
+    std::thread::sleep(std::time::Duration::from_millis(500));
+    assert_eq!(cluster.world.read("a.json"), "[1]");
+}
+
+#[test]
+fn handovers_do_not_count_as_crashes() {
+    let script = [vec![Reply::stall(); 5], vec![done()]].concat();
+    let Some(cluster) = Cluster::new(STEADY, script) else { return };
+    let mut node = cluster.node(&["--drain-timeout", "0.1"]);
+    let turn = node.submit(&node.session(json!({})), json!({"prompt": "Go"}));
+    for handover in 1..=5 {
+        assert!(cluster.provider.wait_for_requests(handover));
+        node.terminate();
+        node.ended().exits(0);
+        node = cluster.node(&["--drain-timeout", "0.1"]);
+    }
+    assert_eq!(node.finished(&turn)["outcome"], "completed");
 }

@@ -19,6 +19,9 @@ pub struct Balancer {
 
 pub struct Acknowledged {
     pub turn: String,
+    /// The turn's deliverable.
+    pub file: String,
+    pub is_to_be_undone: bool,
     pub asked: Instant,
     pub answered: Instant,
 }
@@ -36,19 +39,32 @@ impl Balancer {
         node.try_send(method, path, body.as_bytes(), PATIENCE).ok()
     }
 
-    /// Submits tasks until it is closed, each again and again until a node acknowledges it.
+    /// Submits tasks until it is closed, each again and again until a node acknowledges it. Meanwhile it asks to
+    /// undo every third one.
     pub fn keep_submitting(&self, mut dice: fastrand::Rng, session: &str, stem: &str) -> Vec<Acknowledged> {
         let mut acknowledged = Vec::new();
         while !self.is_closed.load(Ordering::Relaxed) {
             let task = format!("task-{stem}-{}", acknowledged.len());
-            let body = json!({"prompt": task, "expect": [format!("{task}.json")]}).to_string();
+            let file = format!("out-{stem}-{}.json", acknowledged.len());
+            let body = json!({"prompt": task, "expect": [file], "dropContracts": true}).to_string();
             let asked = Instant::now();
             let answer =
                 self.send(&mut dice, ("Idempotency-Key", &task), "POST", &format!("{session}/turns"), &body);
             match answer.as_ref().map(|answer| (answer.status, answer.header("location"))) {
                 Some((202, location)) => {
                     let turn = location.rsplit('/').next().unwrap().to_owned();
-                    acknowledged.push(Acknowledged { turn, asked, answered: Instant::now() });
+                    let is_to_be_undone = acknowledged.len() % 3 == 0;
+                    acknowledged.push(Acknowledged {
+                        turn,
+                        file,
+                        is_to_be_undone,
+                        asked,
+                        answered: Instant::now(),
+                    });
+                    if let Some(earlier) = acknowledged.iter().nth_back(2).filter(|it| it.is_to_be_undone) {
+                        let undo = format!("{session}/turns/{}/undo", earlier.turn);
+                        self.send(&mut dice, ("Idempotency-Key", ""), "POST", &undo, "");
+                    }
                 }
                 Some((429 | 503, _)) | None => {}
                 Some(_) => panic!("{}", answer.unwrap().text(202)),

@@ -35,9 +35,24 @@ pub fn assert_described(document: &Value, schema: &Value, value: &Value) {
 fn applicable_parts<'a>(document: &'a Value, schema: &'a Value, value: &Value) -> Vec<&'a Value> {
     let list = |name: &str| schema[name].as_array().into_iter().flatten();
     let referred = schema["$ref"].as_str().map(|pointer| document.pointer(&pointer[1..]).unwrap());
-    let chosen = list("oneOf").find(|part| part["type"] != "null" && has_required_fields(part, value));
+    let fits = |part: &&Value| {
+        let parts = applicable_parts(document, part, value);
+        part["type"] != "null" && parts.iter().all(|part| is_possible(document, part, value))
+    };
+    let chosen = list("oneOf").find(fits);
     let inner = referred.into_iter().chain(list("allOf")).chain(chosen);
     std::iter::once(schema).chain(inner.flat_map(|part| applicable_parts(document, part, value))).collect()
+}
+
+/// Whether the value has the schema's required fields and its `type` tag, and fits one of its alternatives.
+fn is_possible(document: &Value, schema: &Value, value: &Value) -> bool {
+    let tags = schema["properties"]["type"]["enum"].as_array();
+    let fits = |part: &Value| {
+        applicable_parts(document, part, value).iter().all(|part| is_possible(document, part, value))
+    };
+    has_required_fields(schema, value)
+        && tags.is_none_or(|tags| tags.contains(&value["type"]))
+        && schema["oneOf"].as_array().is_none_or(|parts| parts.iter().any(fits))
 }
 
 fn has_required_fields(schema: &Value, value: &Value) -> bool {

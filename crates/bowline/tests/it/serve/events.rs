@@ -1,6 +1,7 @@
 use bowline_testkit::{Provider, Reply, Script};
 use serde_json::{Value, json};
 
+use super::document::assert_described;
 use super::{Server, fields};
 use crate::support::*;
 
@@ -94,4 +95,40 @@ fn a_quiet_stream_gets_keep_alives() {
     let server = Server::start(&world, &provider, &[]);
     let mut stream = server.follow(&server.session(json!({})));
     assert_eq!([stream.frame().concat().trim(), stream.frame().concat().trim()], [":", ":"]);
+}
+
+#[test]
+fn every_event_names_its_turn_wherever_a_reader_starts() {
+    let script = [done(), write("a.txt", "a"), Reply::text("Second.")];
+    let (world, provider) = (World::new(), provider(script));
+    let server = Server::start(&world, &provider, &["--permissions", "ask"]);
+    let session = server.session(json!({}));
+    let first = server.ask(&session, "First")["id"].clone();
+    let mut stream = server.follow(&session);
+    assert!(stream.until("turn_finished").iter().all(|event| event["turn"] == first));
+
+    let second =
+        server.turn(&session, json!({"prompt": "Second", "expect": ["a.txt"]})).json(202)["id"].clone();
+    let mut live = stream.until("approval_requested");
+    let approval = live.last().unwrap()["id"].as_str().unwrap().to_owned();
+    server.post(&format!("{session}/approvals/{approval}"), json!({"approve": true})).text(204);
+    live.extend(stream.until("turn_finished"));
+    let started = numbers(&live)[0];
+    let page = |route: String| {
+        server.get(&format!("{session}/{route}")).json(200)["events"].as_array().unwrap().clone()
+    };
+    let mut history = page("history".to_owned());
+    history.retain(|event| event["seq"].as_u64() >= Some(started));
+    let resumed = server.get(&format!("{session}/events?after={started}")).until("turn_finished");
+    let transcript = page(format!("transcript?after={started}"));
+    let verdicts = page(format!("verdicts?after={started}"));
+
+    let document = server.get("/openapi.json").json(200);
+    for events in [live, resumed, history, transcript, verdicts] {
+        assert!(events.len() > 1);
+        for event in events {
+            assert_eq!(event["turn"], second, "{event}");
+            assert_described(&document, &document["components"]["schemas"]["StreamEvent"], &event);
+        }
+    }
 }

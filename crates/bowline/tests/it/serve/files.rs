@@ -121,3 +121,16 @@ fn a_session_runs_the_toolchains_in_the_home_folder_and_reads_nothing_else_there
     assert_lacks(&last_result(&provider), "private-word");
     assert_has(&provider.requests()[0].system, "Python document libraries: docx.");
 }
+
+#[test]
+fn a_verdict_says_when_its_file_has_changed_since() {
+    let (world, provider) = (World::new(), provider([write("a.json", "[1]"), done()]));
+    let server = Server::start(&world, &provider, &[]);
+    let session = server.session(json!({}));
+    server.turn(&session, json!({"prompt": "Go", "expect": ["a.json"], "wait": true})).json(200);
+    for (content, has_changed) in [("[1]", None), ("[2]", Some(true)), ("longer", Some(true))] {
+        world.write("a.json", content);
+        let listed = server.get(&format!("{session}/artifacts")).json(200);
+        assert_eq!(listed["artifacts"][0]["changedSince"].as_bool(), has_changed, "{content}");
+    }
+}

@@ -4,13 +4,17 @@ mod access;
 mod approvals;
 pub mod client;
 pub mod consult;
+mod crash_loops;
 mod document;
 mod events;
 mod files;
+mod large_requests;
 mod lifecycle;
 pub mod log;
+mod outages;
 mod plugins;
 mod sessions;
+pub mod small_disk;
 mod turns;
 
 use std::ops::Deref;
@@ -62,6 +66,14 @@ impl Server {
 
     pub fn signal(&self, which: Signal) {
         signal(self.process.as_ref().unwrap(), which);
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.as_ref().unwrap().id()
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.process.as_mut().unwrap().try_wait().unwrap().is_some()
     }
 
     pub async fn socket(&self) -> Socket {
@@ -139,6 +151,13 @@ impl Answer {
         assert!(error["field"] == field_or_code || error["code"] == field_or_code, "{error}");
         assert!(error["code"].is_string() && error["message"].is_string(), "{error}");
     }
+}
+
+/// The most memory that a running process has had resident, in MiB.
+pub fn peak_mib(process: u32) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).unwrap();
+    let kib = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
+    kib.trim().parse::<u64>().unwrap() >> 10
 }
 
 /// One field of each event of one type.
