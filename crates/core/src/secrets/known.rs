@@ -1,10 +1,12 @@
 //! Picks the secrets out of environment variables and files such as `.env`.
 
-use super::names::{is_distinctive, is_placeholder, is_secret_name, looks_random};
+use super::names::{is_blank, is_distinctive, is_lookup_key, is_secret_name, is_wordy, looks_random};
 use super::shapes;
 
 /// In a file of secrets, a random word of this length is one whatever its name.
 const MIN_UNNAMED_BYTES: usize = 16;
+/// Letters alone are masked inside a longer word only from this length.
+const MIN_EMBEDDED_LETTERS: usize = 12;
 
 /// A value to mask.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -19,19 +21,36 @@ impl Known {
         Self { value: value.to_owned(), only_after: (!is_distinctive(name, value)).then(|| name.to_owned()) }
     }
 
+    /// A password that stands after `user` in an address or a login file.
+    fn password_of(user: &str, value: &str) -> Self {
+        let is_distinctive = is_distinctive("password", value) && !is_blank(value);
+        Self { value: value.to_owned(), only_after: (!is_distinctive).then(|| user.to_owned()) }
+    }
+
     /// Whether the value is a secret where it stands between these two texts.
     pub fn applies(&self, before: &str, after: &str) -> bool {
         let Some(name) = &self.only_after else {
             // A short value may be part of a hash or of a longer word by chance.
-            let is_whole_word = !before.ends_with(|letter: char| letter.is_ascii_alphanumeric())
-                && !after.starts_with(|letter: char| letter.is_ascii_alphanumeric());
-            return self.value.len() >= super::MIN_SECRET_BYTES || is_whole_word;
+            let min_embedded =
+                if is_wordy(&self.value) { MIN_EMBEDDED_LETTERS } else { super::MIN_SECRET_BYTES };
+            let is_whole_word =
+                starts_word(before) && !after.starts_with(|letter: char| letter.is_ascii_alphanumeric());
+            return self.value.len() >= min_embedded || is_whole_word;
         };
         let name_end = before.trim_end_matches([' ', '\t', '"', '\'', '=', ':']);
         name_end.ends_with(name)
             && before[name_end.len()..].contains(['=', ':'])
             && !after.starts_with(char::is_alphanumeric)
     }
+}
+
+/// Whether a word starts after this text, which may end in an escape such as `\n`, a colour or the `-p` of `mysql`.
+fn starts_word(before: &str) -> bool {
+    let is_colour =
+        |rest: &str| rest.trim_end_matches(|it: char| it.is_ascii_digit() || it == ';').ends_with("\x1b[");
+    !before.ends_with(|letter: char| letter.is_ascii_alphanumeric())
+        || ["\\n", "\\t", " -p", "\x1b[K"].iter().any(|end| before.ends_with(end))
+        || before.strip_suffix('m').is_some_and(is_colour)
 }
 
 /// The secrets in one variable or setting.
@@ -41,13 +60,13 @@ pub(super) fn in_variable(name: &str, value: &str) -> Vec<Known> {
     for password in shapes::url_passwords(value) {
         let user = value[..password.start - 1].rsplit('/').next().unwrap_or_default();
         if !value[password.clone()].starts_with("${") {
-            found.push(Known::new(&format!("//{user}"), &value[password.clone()]));
+            found.push(Known::password_of(&format!("//{user}"), &value[password.clone()]));
             let decoded = percent_encoding::percent_decode_str(&value[password]).decode_utf8_lossy();
-            found.push(Known::new(&format!("//{user}"), &decoded));
+            found.push(Known::password_of(&format!("//{user}"), &decoded));
         }
     }
     if let Some((user, password)) = unescaped_credentials(value) {
-        found.push(Known::new(user, password));
+        found.push(Known::password_of(user, password));
     }
     // Connection strings and queries hold settings of their own, as in `Server=db;Password=…`.
     for (inner_name, inner) in value.split([';', '&', '?', ' ']).filter_map(|part| part.split_once('=')) {
@@ -78,7 +97,7 @@ fn unescaped_credentials(value: &str) -> Option<(&str, &str)> {
         && !credentials.contains(char::is_whitespace)
         && !is_port
         && !password.starts_with("${")
-        && !is_placeholder(password);
+        && !is_blank(password);
     is_password.then_some((user, password))
 }
 
@@ -89,18 +108,18 @@ fn login_password(line: &str) -> Option<Known> {
         && !line.trim().contains(char::is_whitespace)
         && !line[..line.find(':')?].contains('=')
     {
-        return (!is_placeholder(password)).then(|| Known::new(user, password));
+        return (!is_blank(password)).then(|| Known::password_of(user, password));
     }
     let mut words = line.split_whitespace().peekable();
     words.peek().filter(|first| ["default", "login", "machine", "password"].contains(first))?;
     let password = words.skip_while(|word| *word != "password").nth(1)?.trim_matches('"');
-    (!is_placeholder(password)).then(|| Known::new("password", password))
+    (!is_blank(password)).then(|| Known::new("password", password))
 }
 
 fn holds_secret(name: &str, value: &str) -> bool {
     let is_path = ["/", "./", "~/"].iter().any(|start| value.starts_with(start)) && !looks_random(value);
     let is_small_number = value.len() < 4 && value.bytes().all(|byte| byte.is_ascii_digit());
-    is_secret_name(name) && !is_placeholder(value) && !is_path && !is_small_number && !value.starts_with('=')
+    is_secret_name(name) && !is_blank(value) && !is_path && !is_small_number && !value.starts_with('=')
 }
 
 /// The secrets in a file that exists to hold them: lines of `NAME=value` or `name: value`, or private keys.
@@ -125,6 +144,9 @@ pub(super) fn in_file(text: &str) -> Vec<Known> {
         let separator_length = if line[separator..].starts_with('"') { 2 } else { 1 };
         let value = value_at(&text[start + separator + separator_length..]);
         found.extend(in_variable(name, value));
+        if is_lookup_key(name) {
+            continue;
+        }
         let words = value.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_-+".contains(letter));
         let random = words.filter(|word| word.len() >= MIN_UNNAMED_BYTES && looks_random(word));
         found.extend(random.map(|word| Known::new(name, word)));

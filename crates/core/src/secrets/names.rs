@@ -31,7 +31,19 @@ const NOT_PASSWORDS: &str = "askpass bandpass bypass compass encompass highpass 
 /// A name that ends in one of these words says something about a secret, and does not hold it.
 const DESCRIBING_WORDS: &str = "algorithm backend command count dir directory domain enabled endpoint env expiry field \
      file format header host id issuer length limit method mode name path port prefix provider region size sock \
-     socket timeout ttl type uri url user username version";
+     socket timeout ttl type uri url user username version bindings column delimiter namespace pattern separator \
+     strategy suffix";
+/// After one of these words, `key` means what something is looked up by, or a key of the keyboard.
+const LOOKUP_WORDS: &str = "artifact cache cached column composite concurrency dedup dedupe foreign group hot \
+     idempotency index locale lock lookup map meta modifier object order partition prefix primary project queue \
+     range restore routing row shard sharding shortcut sort state tag translation unique";
+/// Passwords that software ships with, and the values of settings such as `REQUIRE_PASSWORD`. Masking them
+/// everywhere would hide much and protect nothing.
+const STOCK_PASSWORDS: &str = "admin administrator always app auto database debug default demo dev develop development docker \
+     dummy elastic example fake guest local localhost mariadb minio mongo mongodb mysql never optional oracle \
+     postgres postgresql prod production rabbitmq redis required root sample staging string testing ubuntu user vagrant";
+/// What is written in place of the rest of a key, as in `sk-...`.
+const FILLERS: [&str; 4] = ["...", "…", "***", "xxxx"];
 /// Values that stand where a secret will go, or that are settings.
 const PLACEHOLDERS: &str = "bar changeme disabled enabled false foo no none null off on pass passwd password pw pwd \
      secret test token true yes";
@@ -64,10 +76,31 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     let describes = words.last().is_some_and(|last| DESCRIBING_WORDS.split(' ').any(|word| word == last));
     // Whoever knows a webhook's URL can post to it.
     let is_webhook_url = has("webhook") && has("url");
-    let names_secret = |word: &String| {
-        SECRET_WORDS.contains(&word.as_str()) || has_secret_ending(word) || means_password(word)
+    let names_secret = |(index, word): (usize, &String)| {
+        (SECRET_WORDS.contains(&word.as_str()) && !ends_in_lookup_key(&words[..=index]))
+            || has_secret_ending(word)
+            || means_password(word)
     };
-    is_webhook_url || (words.iter().any(names_secret) && !describes && !has("public") && !has("publishable"))
+    let is_public = has("public") || has("publishable");
+    is_webhook_url || (words.iter().enumerate().any(names_secret) && !describes && !is_public)
+}
+
+/// Whether the name is that of a key to look something up by, such as `CACHE_KEY`.
+pub(super) fn is_lookup_key(name: &str) -> bool {
+    ends_in_lookup_key(&words(name))
+}
+
+fn ends_in_lookup_key(words: &[String]) -> bool {
+    matches!(words, [.., kind, last] if (last == "key" || last == "keys") && is_listed(LOOKUP_WORDS, kind))
+}
+
+/// Whether the name ends in a word for a password.
+pub(super) fn is_password_name(name: &str) -> bool {
+    words(name).last().is_some_and(|last| means_password(last) || last == "pw")
+}
+
+fn is_listed(list: &str, word: &str) -> bool {
+    list.split(' ').any(|listed| listed.eq_ignore_ascii_case(word))
 }
 
 /// Like [`is_secret_name`], for names in any text. Source code uses a bare `key` or `auth` for much else.
@@ -89,19 +122,37 @@ fn means_password(word: &str) -> bool {
         && !NOT_PASSWORDS.split(' ').any(|other| other == word)
 }
 
-/// Whether a value only stands for a secret, as `${TOKEN}`, `<your key>` and `xxxx` do.
+/// Whether a value in any text only stands for a secret, as `${TOKEN}`, `<your key>` and `sk-abc...` do.
 pub(super) fn is_placeholder(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
+    let is_variable = value
+        .strip_prefix('$')
+        .is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_'));
+    is_blank(value)
+        || is_variable
+        || lower.contains("xxxxxxxx")
+        || lower.contains("********")
+        || FILLERS.iter().any(|filler| lower.ends_with(filler))
+}
+
+/// Whether the value of a variable, or of a setting in a file of secrets, has not been filled in. That is where
+/// real secrets are, so this accepts less than [`is_placeholder`]: `$ecret` and `wait...` may be passwords.
+pub(super) fn is_blank(value: &str) -> bool {
+    let lower = value.to_ascii_lowercase();
     let is_variable = value.strip_prefix('$').is_some_and(|name| {
-        name.starts_with(['{', '(']) || name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_')
+        name.starts_with(['{', '(']) || name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
     });
     let is_bracketed = [('<', '>'), ('{', '}'), ('[', ']'), ('%', 's')]
         .iter()
         .any(|&(open, close)| value.starts_with(open) && value.ends_with(close));
+    let stem = lower.trim_end_matches(['.', '…', '*', 'x']);
+    let is_filler = FILLERS.iter().any(|filler| lower.ends_with(filler))
+        && (stem.is_empty() || stem.ends_with(['-', '_']));
     is_variable
         || is_bracketed
-        || PLACEHOLDERS.split(' ').any(|placeholder| placeholder == lower)
-        || ["your_", "your-", "xxxx", "***", "...", super::MASK].iter().any(|mark| lower.contains(mark))
+        || is_filler
+        || is_listed(PLACEHOLDERS, value)
+        || ["your_", "your-", super::MASK].iter().any(|mark| lower.contains(mark))
         || value.len() <= 1
 }
 
@@ -118,24 +169,52 @@ pub(super) fn looks_random(value: &str) -> bool {
     })
 }
 
-/// Whether a secret is so unlike ordinary text that it can be masked wherever it occurs. The password
-/// `postgres` is not.
+/// Like [`looks_random`], for a value whose prefix or name already suggests a key. A long one then only has to be
+/// unlike words.
+pub(super) fn looks_generated(value: &str) -> bool {
+    const MIN_BYTES: usize = 20;
+    const VOWELS: [char; 6] = ['a', 'e', 'i', 'o', 'u', 'y'];
+    let count = |kind: fn(&u8) -> bool| value.bytes().filter(kind).count();
+    let lower = count(u8::is_ascii_lowercase);
+    let upper = count(u8::is_ascii_uppercase);
+    let is_mixed = [lower, upper, count(u8::is_ascii_digit)].iter().filter(|&&count| count > 0).count() > 1;
+    // A name in camel case has far fewer capitals, and one like `env.API_KEY` seldom changes case.
+    let changes =
+        value.as_bytes().windows(2).filter(|it| it[0].is_ascii_lowercase() && it[1].is_ascii_uppercase());
+    let has_even_cases = lower.min(upper) * 3 >= lower + upper && changes.count() * 8 >= value.len();
+    let is_unlike_words = || {
+        let can_be_said = |word: &&String| {
+            word.len() >= 3
+                && word.contains(VOWELS)
+                && word.split(VOWELS).all(|consonants| consonants.len() <= 3)
+        };
+        let in_words: usize = words(value).iter().filter(can_be_said).map(String::len).sum();
+        in_words * 2 < count(u8::is_ascii_alphanumeric)
+    };
+    looks_random(value) || (value.len() >= MIN_BYTES && is_mixed && (has_even_cases || is_unlike_words()))
+}
+
+/// Whether a secret can be masked wherever it occurs, and not only after its name.
 ///
-/// A shorter value will do if its name leaves no doubt: `DB_PASSWORD` holds a secret, but `PASSWORD_HASH` may
+/// A short value will do if its name leaves no doubt: `DB_PASSWORD` holds a secret, but `PASSWORD_HASH` may
 /// hold `sha256`.
 pub(super) fn is_distinctive(name: &str, value: &str) -> bool {
-    let is_certain = words(name).last().is_some_and(|last| has_secret_ending(last) || means_password(last));
-    let is_wordy = value.bytes().all(|byte| byte.is_ascii_lowercase() || b"_- ".contains(&byte));
-    let is_one_kind = is_wordy
-        || value.bytes().all(|byte| byte.is_ascii_alphabetic())
-        || value.bytes().all(|byte| byte.is_ascii_digit());
-    let min_bytes = match (is_one_kind, is_certain) {
-        (true, false) => 16,
-        (true, true) => 12,
-        (false, false) => super::MIN_SECRET_BYTES,
-        (false, true) => 6,
+    let is_certain = is_password_name(name) || words(name).last().is_some_and(|last| has_secret_ending(last));
+    let is_number = value.bytes().all(|byte| byte.is_ascii_digit());
+    let min_bytes = match is_certain {
+        // A shorter number would be found among line numbers, ports and years.
+        true if is_number => 6,
+        true => 4,
+        false if is_number || is_wordy(value) => 16,
+        false => super::MIN_SECRET_BYTES,
     };
-    value.len() >= min_bytes
+    value.len() >= min_bytes && !is_listed(STOCK_PASSWORDS, value)
+}
+
+/// Whether a value could be a word, or a few words.
+pub(super) fn is_wordy(value: &str) -> bool {
+    value.bytes().all(|byte| byte.is_ascii_lowercase() || b"_- ".contains(&byte))
+        || value.bytes().all(|byte| byte.is_ascii_alphabetic())
 }
 
 #[cfg(test)]
@@ -145,12 +224,14 @@ mod tests {
     #[test]
     fn names_of_secrets_are_told_from_names_about_them() {
         let secret = "GITHUB_TOKEN AWS_SECRET_ACCESS_KEY PGPASSWORD MYSQL_PWD db.password apiKey SECRET_KEY_BASE \
-                      API_KEY_2 SLACK_WEBHOOK_URL npm_config__authToken SENTRY_DSN DB_PASS DBPASS SSHPASS DBPWD";
+                      API_KEY_2 SLACK_WEBHOOK_URL npm_config__authToken SENTRY_DSN DB_PASS DBPASS SSHPASS DBPWD \
+                      STRIPE_KEY CACHE_API_KEY CACHE_KEY_SECRET";
         for name in secret.split(' ') {
             assert!(is_secret_name(name), "{name}");
         }
         let plain = "PWD OLDPWD PATH SSH_AUTH_SOCK TOKENIZERS_PARALLELISM MAX_TOKENS KEYBOARD MONKEY GIT_AUTHOR_NAME \
-                     PASSWORD_FILE TOKEN_URL NEXT_PUBLIC_KEY GIT_CONFIG_KEY_0 XAUTHORITY COMPASS GIT_ASKPASS";
+                     PASSWORD_FILE TOKEN_URL NEXT_PUBLIC_KEY GIT_CONFIG_KEY_0 XAUTHORITY COMPASS GIT_ASKPASS \
+                     CACHE_KEY CI_CACHE_KEY_2 sortKey S3_OBJECT_KEY RESTORE_KEYS KEY_SEPARATOR";
         for name in plain.split(' ') {
             assert!(!is_secret_name(name), "{name}");
         }

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use aho_corasick::AhoCorasick;
 use leakguard::{Kind, Redactor};
 
-use super::names::{is_placeholder, is_secret_name_in_text, looks_random};
+use super::names::{is_password_name, is_placeholder, is_secret_name_in_text, is_wordy, looks_generated};
 
 const VENDOR_KINDS: [Kind; 9] = [
     Kind::AwsAccessKey,
@@ -23,13 +23,23 @@ const VENDOR_KINDS: [Kind; 9] = [
     Kind::TelegramToken,
 ];
 /// What stands before the random part of keys that `leakguard` does not know.
-const KEY_PREFIXES: &str = "AGE-SECRET-KEY- GOCSPX- SG. dapi dckr_pat_ dop_v1_ glpat- glrt- gsk_ hf_ hvs. lin_api_ npm_ \
-     ntn_ pypi- r8_ rubygems_ sbp_ shpat_ sntrys_ whsec_ xai- xapp- ya29. hooks.slack.com/services/";
-const MIN_PREFIXED_BYTES: usize = 20;
+const KEY_PREFIXES: &str = ".atlasv1. ABSK AGE-SECRET-KEY- AKCp CLOJARS_ EAAA EAAC EAAM EZAK EZTK FLWSECK- FLWSECK_TEST- \
+     GOCSPX- GR1348941 HRKU- PMAK- SG. api_org_ bedrock-api-key- dapi dckr_pat_ doo_v1_ dop_v1_ dor_v1_ dp.pt. dp.st. \
+     dt0c01. duffel_live_ duffel_test_ eyJrIjoi fio-u- fm1a_ fm1r_ fm2_ fo1_ glagent- glc_ glcbt- gldt- glffct- glft- \
+     glimt- gloas- glpat- glptt- glrt- glsa_ glsoat- gsk_ hf_ hvb. hvs. lin_api_ npm_ ntn_ ops_eyJ p8e- pnu_ pplx- \
+     pscale_oauth_ pscale_pw_ pscale_tkn_ pul- pypi- r8_ rdme_ rk_live_ rk_prod_ rk_test_ rubygems_ sbp_ sgp_ sha256~ \
+     shippo_live_ shippo_test_ shpat_ shpca_ shppa_ shpss_ sk_prod_ sm_aat_ sm_pat_ sm_sat_ sntrys_ sntryu_ sq0atp- \
+     sq0csp- tk-us- whsec_ xai- xapp- xkeysib- xoxe- xoxe. ya29. .webhook.office.com/webhookb2/ \
+     hooks.slack.com/services/ hooks.slack.com/triggers/ hooks.slack.com/workflows/";
+/// These keys go on in base64, with its `+` and `/`. The others have only letters, digits, `-` and `_`.
+const BASE64_PREFIXES: [&str; 9] =
+    ["ABSK", "bedrock-api-key-", "eyJrIjoi", "fm1a_", "fm1r_", "fm2_", "glc_", "ops_eyJ", "sntrys_"];
+const MIN_PREFIXED_BYTES: usize = 16;
 /// How far a name, a value or a URL's credentials may reach from their separator.
 const MAX_NAME_BYTES: usize = 80;
 const MAX_VALUE_BYTES: usize = 4096;
 const MIN_ASSIGNED_BYTES: usize = 8;
+const MIN_PASSWORD_BYTES: usize = 6;
 /// A line of a private key is at least this long, unless it is the last.
 const MIN_KEY_LINE_BYTES: usize = 40;
 /// The most text between two lines of a private key: headers, line numbers or file names.
@@ -55,13 +65,21 @@ fn vendor_keys(text: &str) -> Vec<Range<usize>> {
         text[key.clone()].contains(|letter: char| letter.is_ascii_digit() || letter.is_ascii_uppercase())
     });
     for prefix in PREFIXES.iter().flat_map(|prefixes| prefixes.find_iter(text)) {
-        let is_path = text[prefix.range()].ends_with('/');
-        let is_dotted = text[prefix.range()].ends_with('.');
-        let rest = run(&text[prefix.end()..], |byte| {
-            is_name_byte(byte) || (is_path && byte == b'/') || (is_dotted && byte == b'.')
-        });
-        let starts_word = !text[..prefix.start()].ends_with(|letter: char| letter.is_ascii_alphanumeric());
-        if starts_word && rest.len() >= MIN_PREFIXED_BYTES && looks_random(rest) {
+        let written = &text[prefix.range()];
+        let is_path = written.ends_with('/');
+        let punctuation: &[u8] = match written {
+            _ if is_path => b"/@",
+            _ if written.ends_with('.') => b".",
+            _ if BASE64_PREFIXES.contains(&written) => b"+/",
+            _ => b"",
+        };
+        let rest = run(&text[prefix.end()..], |byte| is_name_byte(byte) || punctuation.contains(&byte));
+        // A prefix of letters alone also turns up by chance in encoded data, such as an image.
+        let is_in_word = |letter: char| {
+            letter.is_ascii_alphanumeric() || (letter == '+' || letter == '/') && is_wordy(written)
+        };
+        let starts_word = written.starts_with('.') || !text[..prefix.start()].ends_with(is_in_word);
+        if starts_word && rest.len() >= MIN_PREFIXED_BYTES && looks_generated(rest) {
             let start = if is_path { prefix.end() } else { prefix.start() };
             found.push(start..prefix.end() + rest.len());
         }
@@ -141,14 +159,27 @@ fn assigned_secret(text: &str, separator: usize) -> Option<Range<usize>> {
     let is_code =
         !is_quoted && (value.contains("::") || text[start + value.len()..].starts_with(['(', '[', '<']));
     let is_number = value.starts_with("0x") && value.len() <= "0x12345678".len();
-    let is_secret = value.len() >= MIN_ASSIGNED_BYTES
-        && !is_code
+    let name = &before[before.len() - name_length..];
+    let ends_line = matches!(text.as_bytes().get(start + value.len()), None | Some(b'\n' | b'\r'));
+    let is_key =
+        || value.len() >= MIN_ASSIGNED_BYTES && looks_generated(value) && is_secret_name_in_text(name);
+    let is_password = || (is_quoted || ends_line) && looks_like_password(value) && is_password_name(name);
+    let is_secret = !is_code
         && !is_number
-        && looks_random(value)
+        && (is_key() || is_password())
         && !value.contains("://")
-        && !is_placeholder(value)
-        && is_secret_name_in_text(&before[before.len() - name_length..]);
+        && !is_placeholder(value);
     is_secret.then(|| start..start + value.len())
+}
+
+/// Whether a value is a password that a person chose, such as `hunter2`, and not a name or a path in code.
+fn looks_like_password(value: &str) -> bool {
+    let is_name = value.strip_suffix(|last: char| last.is_ascii_digit()).is_some_and(is_password_name);
+    value.len() >= MIN_PASSWORD_BYTES
+        && value.contains(|letter: char| letter.is_ascii_digit())
+        && value.contains(|letter: char| letter.is_ascii_alphabetic())
+        && !value.contains(['.', '/', '_', '{', '<'])
+        && !is_name
 }
 
 fn is_name_byte(byte: u8) -> bool {

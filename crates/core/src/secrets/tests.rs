@@ -18,8 +18,13 @@ fn masked(secrets: &Secrets, text: &str) -> String {
 fn keys_are_masked_by_their_shape() {
     let secrets = Secrets::default();
     let key = random(36);
-    for prefix in ["ghp_", "sk-ant-api03-", "sk_live_", "xoxb-", "glpat-", "hf_", "npm_"] {
+    for prefix in
+        ["ghp_", "sk-ant-api03-", "sk_live_", "xoxb-", "glpat-", "hf_", "npm_", "gldt-", "glc_", "pplx-"]
+    {
         assert_eq!(masked(&secrets, &format!("é {prefix}{key}.")), "é #.", "{prefix}");
+    }
+    for few_digits in ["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", "glpat-KRWpk4Lz-4xZsq_FTvbn"] {
+        assert_eq!(masked(&secrets, few_digits), "#");
     }
     for (form, expected) in [
         ("postgres://ann:KEY@db/app", "postgres://ann:#@db/app"),
@@ -57,6 +62,9 @@ fn ordinary_code_is_left_alone() {
         "http://localhost:3000?from=a@b.example",
         "commit 62e4018a95a2815f1a3b8fb0454482dd18bbf8b6",
         "class=\"sk-fading-circle-container-large\"",
+        "npm_config_fetch_retry_maxtimeout2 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",
+        "const OID_DIGEST_KEY = '1.2.840.113549.1.9.4';",
+        "let idToken = process.env.NPM_ID_TOKEN; npm_config_OPTION_NAME_HERE",
         "E_BAD_KEY = 0x8004101F,",
         "token: Base64UrlEncodedToken,",
         "if line == \"-----BEGIN PRIVATE KEY-----\" { parse_the_rest_of_it() }",
@@ -85,6 +93,34 @@ fn a_short_password_is_masked_without_its_name_too() {
     let secrets = Secrets::default();
     secrets.learn_file("DB_PASSWORD=hunter2\nJWT_SECRET=topsecretvalue\nPASSWORD_HASH=sha256\n");
     assert_eq!(masked(&secrets, "hunter2\ntopsecretvalue\nsha256 hunter22"), "#\n#\nsha256 hunter22");
+}
+
+#[test]
+fn a_password_of_letters_or_with_dots_is_masked_wherever_it_is_a_word() {
+    for password in ["swordfish", "Tiger", "wait...what", "soon...", "a***b1", "maxxxx9", "$ecret", "731904"]
+    {
+        for line in ["DB_PASSWORD=#", "JWT_SECRET='#'", "URL=postgres://app:#@db/x", "db:5432:*:ann:#"] {
+            let secrets = Secrets::default();
+            secrets.learn_file(&line.replace('#', password));
+            for text in [line, "#", "mysql -p# db", "\x1b[01;31m#", r"a\n#"] {
+                assert_eq!(masked(&secrets, &text.replace('#', password)), text, "{password} in {line}");
+            }
+        }
+    }
+    let secrets = Secrets::default();
+    let plain = format!("API_KEY=sk-...\nTOKEN=xxxx\nCACHE_KEY=deps-{}\nswordfishes postgres", random(24));
+    secrets.learn_file(&format!("A_PASS=swordfish\nB_PASS=postgres\n{plain}"));
+    assert_eq!(masked(&secrets, &plain), plain);
+}
+
+#[test]
+fn a_chosen_password_is_found_in_any_file() {
+    for form in ["  password: #\n", "- POSTGRES_PASSWORD=#", "connect(passwd='#', port=1)"] {
+        assert_eq!(masked(&Secrets::default(), &form.replace('#', "hunter2")), form);
+    }
+    for code in ["password = password2", "password: sha256.digest", "pass: 123456", "f(password=base64, a)"] {
+        assert_eq!(masked(&Secrets::default(), code), code);
+    }
 }
 
 #[test]
