@@ -1,7 +1,7 @@
 //! What scripts give `bowline run`, and get back.
 
 use std::io::Write;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use crate::support::*;
 
@@ -16,11 +16,25 @@ fn piped_input_joins_the_prompt_and_a_silent_pipe_does_not_hold_it_up() {
         if let Some(input) = input {
             pipe.take().unwrap().write_all(input).unwrap();
         }
-        Ran::after(child).exits(0);
+        let ran = Ran::after(child).exits(0);
+        assert_eq!(ran.stderr.contains("standard input has not ended"), input.is_none());
         let expected =
             if input.is_some() { r"Explain\n\n<stdin>\nerror: café\n</stdin>" } else { "\"Explain\"" };
         assert_has(&provider.requests()[0].body.to_string(), expected);
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_slow_commands_log_is_waited_for_and_may_hold_nul_bytes() {
+    let mut build = Command::new("sh");
+    let mut build =
+        build.args(["-c", r"sleep 5; printf 'one\0\0\0two'"]).stdout(Stdio::piped()).spawn().unwrap();
+    let provider = provider([done()]);
+    let world = World::new();
+    Ran::of(world.run_command(&provider, "chat", &["Explain"]).stdin(build.stdout.take().unwrap())).exits(0);
+    build.wait().unwrap();
+    assert_has(provider.requests()[0].last_user_text().unwrap(), "<stdin>\none\ntwo\n</stdin>");
 }
 
 #[test]
