@@ -1,7 +1,7 @@
 //! Asks git, outside the sandbox, about a repository and its settings.
 
 use std::ffi::OsStr;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
@@ -54,13 +54,29 @@ impl HostGit {
 
     /// What git prints, or `None` if it is missing, fails, or passes a limit.
     pub(crate) fn output(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Option<Vec<u8>> {
+        self.output_with(args, &[], &[])
+    }
+
+    /// Like [`Self::output`], with more variables and with input.
+    pub(crate) fn output_with(
+        &self,
+        args: impl IntoIterator<Item = impl AsRef<OsStr>>,
+        variables: &[(&str, &Path)],
+        input: &[u8],
+    ) -> Option<Vec<u8>> {
         let mut command = Command::new(PLACES.iter().find(|place| Path::new(place).exists())?);
         command.args(OPTIONS.split(' ')).args(args).current_dir(&self.folder).env_clear();
         command.envs(VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.envs(self.home.iter().map(|home| ("HOME", home)));
+        command.envs(variables.iter().copied());
         let mut child =
-            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
         let stdout = child.stdout.take()?;
+        if let Some(mut stdin) = child.stdin.take().filter(|_| !input.is_empty()) {
+            let input = input.to_vec();
+            // The write fails only if git has ended, which its status then shows.
+            std::thread::spawn(move || _ = stdin.write_all(&input));
+        }
         let (sender, receiver) = mpsc::channel();
         std::thread::spawn(move || {
             let mut bytes = Vec::new();

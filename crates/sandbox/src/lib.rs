@@ -17,6 +17,7 @@
 //! Internal to Bowline: only the `bowline` crate has a stable API.
 
 mod environment;
+mod git_history;
 mod git_identity;
 mod host_git;
 mod limits;
@@ -32,6 +33,7 @@ mod status;
 mod unsupported;
 
 pub use environment::Environment;
+pub use git_history::Version;
 pub use git_identity::fallback_identity;
 pub use host_git::HostGit;
 pub use limits::CommandLimits;

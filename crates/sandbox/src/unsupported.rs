@@ -34,7 +34,7 @@ impl Sandbox {
 
     pub fn close(&self, _: crate::ClosedPaths) {}
 
-    pub fn proxy_listener(&self) -> io::Result<std::net::TcpListener> {
+    pub fn listen_inside(&self, _: std::net::SocketAddr) -> io::Result<std::net::TcpListener> {
         Err(io::ErrorKind::Unsupported.into())
     }
 

@@ -24,7 +24,7 @@ mod web;
 pub use bowline_sandbox::{CommandLimits, interpreter, stop_violating_commands};
 pub use policy::{
     Access, Effect, Mode, Policy, PolicyError, PolicyOptions, Rule, RuleError, RuleSource, UnknownMode,
-    WebSettings, holds_secrets, secrets_with_variables,
+    WebSettings, holds_secrets, may_run, secrets_with_variables,
 };
 pub use program::{Captured, Program};
 pub use shell::{LostJobs, describe_installed, sandbox_status, unconfined_shell};

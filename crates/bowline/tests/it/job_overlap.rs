@@ -86,3 +86,66 @@ async fn no_hook_finds_a_protected_file_that_a_live_job_made() {
         assert_has(provider.requests()[2].last_user_text().unwrap(), "so it was stopped");
     }
 }
+
+/// Runs a command that never rests, and has the person do something in the middle of it.
+fn while_busy(world: &World, afterwards: &str, person: impl FnOnce()) -> String {
+    let busy =
+        "until [ -e go ]; do mkdir -p out; echo x > out/a; mv out/a . 2> /dev/stdout; touch started; done";
+    let provider = provider([bash(&format!("{busy}; {afterwards}")), done()]);
+    let child = world.run_command(&provider, "chat", &["Work"]).spawn().unwrap();
+    wait_until(|| world.exists("started"));
+    person();
+    world.write("go", "");
+    Ran::after(child).exits(0);
+    last_result(&provider)
+}
+
+#[test]
+fn what_a_person_makes_while_a_command_is_busy_stays_and_is_protected() {
+    let world = World::new();
+    let meddle = "echo x > .vscode/tasks.json; echo x >> .mcp.json; ln .mcp.json alias; mv .vscode old; \
+                  mkdir .cursor";
+    let result = while_busy(&world, meddle, || {
+        world.write(".vscode/settings.json", "mine").write(".mcp.json", "mine").write("shared/a", "mine");
+        std::os::unix::fs::symlink("shared", world.workspace().join(".claude")).unwrap();
+        world
+            .git("init -q lib")
+            .git("-C lib config core.pager less")
+            .write("lib/.git/hooks/pre-push", "mine");
+    });
+    for path in [".vscode/settings.json", ".mcp.json", ".claude/a", "lib/.git/hooks/pre-push"] {
+        assert_eq!(world.read(path), "mine", "{path}");
+    }
+    assert_has(&world.read("lib/.git/config"), "pager");
+    assert_eq!([".vscode/tasks.json", "alias", ".cursor"].map(|path| world.exists(path)), [false; 3]);
+    assert_has(&result, ".cursor was moved");
+}
+
+#[test]
+fn a_protected_path_is_known_as_the_commands_however_it_is_made() {
+    let python = |code: &str| format!("python3 -c 'import os, threading; {code}'");
+    let commands = [
+        "mkdir new; echo x > new/a; mv new .vscode".to_owned(),
+        "ln -s .mcp.json link; echo x > link".into(),
+        "echo x > file; ln file .mcp.json".into(),
+        "mkdir -p a/b; ln -s a/b deep; mkdir deep/../../.claude/".into(),
+        "echo x > /proc/self/cwd/.mcp.json".into(),
+        "exec 5< .; cd /; mkdir /dev/fd/5/.codex".into(),
+        "mkdir /proc/$$/cwd/.claude".into(),
+        "echo x > /proc/self/task/$$/cwd/.mcp.json".into(),
+        "mkfifo .mcp.json".into(),
+        python(r#"top = os.open(".", 0); os.chdir("/"); os.mkdir(".gemini", dir_fd=top)"#),
+        python(r#"threading.Thread(target=open, args=(".mcp.json", "w")).start()"#),
+        "git init -q /tmp/r; touch /tmp/r/.git/hooks/pre-push; cp -r /tmp/r copied".into(),
+        "git init -q --bare bare; touch bare/hooks/pre-push; mkdir moved; mv bare moved/.git".into(),
+        "git init -q p/q/r/s/t; touch p/q/r/s/t/.git/hooks/pre-push; mkdir .vscode".into(),
+        "echo gitdir: p/q/r/s/t/.git > .git".into(),
+    ];
+    let provider = then_done(commands.iter().map(|command| bash(command)).collect());
+    let ran = World::new().run(&provider, "chat", &["Work", "--json"]).exits(0);
+    let results = ran.events("tool_finished");
+    assert_eq!(results.len(), commands.len());
+    for (command, result) in commands.iter().zip(results) {
+        assert!(result["text"].as_str().unwrap().contains("was moved to"), "{command}: {result}");
+    }
+}

@@ -3,6 +3,7 @@ use std::io::{Read, Write};
 use bowline_testkit::Reply;
 use serde_json::json;
 
+use crate::serve::{self, Server};
 use crate::support::*;
 
 #[test]
@@ -80,4 +81,60 @@ fn a_person_at_a_terminal_sees_the_change_and_decides() {
     assert_has(&String::from_utf8_lossy(&screen), "+new line");
     assert_eq!((world.exists("yes.txt"), world.exists("no.txt")), (true, false));
     assert_has(&last_result(&provider), "declined");
+}
+
+#[test]
+fn an_allowed_port_of_localhost_is_reached_beside_the_commands_own_servers() {
+    let listen = || std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = |listener: &std::net::TcpListener| listener.local_addr().unwrap().port();
+    let (allowed, closed) = (listen(), listen());
+    let unused_port = port(&listen());
+    let script = format!(
+        "echo own > page; for port in {0} {unused_port}; do python3 -m http.server -b 127.0.0.1 $port 2> log >&2 & \
+         until (: > /dev/tcp/127.0.0.1/$port) 2> log; do sleep 0.05; done; \
+         python3 -c \"import urllib.request as r; print(r.urlopen('http://localhost:$port/page').read())\"; \
+         kill $!; wait; done; cat < /dev/tcp/localhost/{1}",
+        port(&closed),
+        port(&allowed),
+    );
+    let domains = [port(&allowed), unused_port].map(|port| format!("--allow-domain=localhost:{port}"));
+    std::thread::spawn(move || allowed.accept().unwrap().0.write_all(b"machine"));
+    let provider = provider([bash(&script), done()]);
+    World::new().run(&provider, "chat", &["Work", &domains[0], &domains[1]]).exits(0);
+    assert_eq!(last_result(&provider), "b'own\\n'\nb'own\\n'\nmachine");
+}
+
+#[test]
+fn a_change_is_refused_if_its_file_changes_while_the_approval_waits() {
+    let edit = Reply::call("Edit", json!({"file_path": "a", "old_string": "one", "new_string": "two"}));
+    for (call, file) in [(write("a", "two\n"), "a"), (edit, "a"), (write("new", "two\n"), "new")] {
+        let (world, provider) = (World::new(), provider([read("a"), call, done()]));
+        world.write("a", "one\n");
+        let server = Server::start(&world, &provider, &["--permissions", "ask"]);
+        let session = server.session(json!({}));
+        let mut events = server.follow(&session);
+        let turn = server.submit(&session, json!({"prompt": "Go"}));
+        let asked = events.until("approval_requested").pop().unwrap();
+        world.write(file, "one\nmine\n");
+        let approval = format!("{session}/approvals/{}", asked["id"].as_str().unwrap());
+        server.post(&approval, json!({"approve": true})).text(204);
+        server.finished(&turn);
+        assert_eq!(world.read(file), "one\nmine\n");
+        assert_has(&last_result(&provider), "changed while the approval waited");
+    }
+}
+
+#[test]
+fn a_served_session_runs_a_python_from_the_home_folder_and_reads_nothing_else_there() {
+    let world = World::new();
+    let python = world.home().join("tools/python");
+    let mut install = std::process::Command::new("python3");
+    Ran::of(install.args(["-m", "venv", "--without-pip"]).arg(&python)).exits(0);
+    world.write("../home/tools/notes", "private");
+    let provider = provider([bash("python3 -c 'import sys; print(sys.prefix)'; cat ~/tools/notes"), done()]);
+    let path = format!("{}/bin:/usr/bin:/bin", python.display());
+    let server = Server::of(serve::command(&world, &provider, &[]).env("PATH", path));
+    server.ask(&server.session(json!({})), "Go");
+    assert_has(&last_result(&provider), "home/tools/python\n");
+    assert_lacks(&last_result(&provider), "private");
 }

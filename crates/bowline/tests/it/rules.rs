@@ -101,41 +101,91 @@ fn a_denied_path_is_closed_in_a_private_copy_too() {
     assert_lacks(&provider.requests()[1].body.to_string(), "marker-");
 }
 
-#[test]
-fn git_is_told_how_to_commit_beside_a_tracked_file_that_is_denied() {
+const DENY: [&str; 5] = ["Work", "--deny", "Read(./secrets/**)", "--deny", "Read(*.private)"];
+
+/// A repository in whose history are denied files: a short one, one with an odd name, and one that is gone.
+fn with_denied_history() -> World {
     let world = World::new();
-    world.write(".env.example", "A=").write("code", "1");
+    world.write("secrets/a", "marker-1\nshared line\n").write("secrets/é pin", "qz1\n");
+    world.write("old.private", "marker-2\nqz1abc\n").write("code", "shared line\n");
+    world.git("init -q").git("add -A").git("commit -qm first");
+    world.write("secrets/a", "marker-3\nshared line\n").write("secrets/é pin", "qz2\n");
+    world.git("rm -q old.private").git("commit -qam second");
     world
-        .run(
-            &provider([bash("git init -q && git add -A && git commit -qm first"), done()]),
-            "chat",
-            &["Work"],
-        )
-        .exits(0);
-    let provider =
-        provider([bash("echo 2 > code; git add -A"), bash("git add code && git commit -m second"), done()]);
-    world.run(&provider, "chat", &["Work", "--deny", "Read(./.env.*)"]).exits(0);
-    assert_has(&provider.requests()[1].body.to_string(), "name the other files");
-    assert_has(&last_result(&provider), "1 file changed");
 }
 
 #[test]
-fn a_commit_does_not_delete_a_large_denied_folder() {
-    let world = World::new();
-    for number in 0..600 {
-        world.write(&format!("data/deep/{number}"), "marker-1");
+fn a_denied_files_versions_in_git_are_not_shown() {
+    let world = with_denied_history();
+    world.write("secrets/a", "marker-4\n").git("stash -q").write("secrets/a", "marker-5\n").git("add -A");
+    let commands = [
+        "git show HEAD:secrets/a | rev",
+        "cd secrets; git cat-file -p 'HEAD~:secrets/é pin'",
+        &format!("git cat-file -p {} | rev", world.git_output("rev-parse --short HEAD:secrets/a").trim()),
+        "git blame HEAD -- secrets/a | rev",
+        "git grep -e mark -e qz HEAD HEAD~; git grep -n -C1 --cached .",
+        "git log -p --all; git stash show -p; git diff --cached",
+        "git log -p --color --graph --no-prefix --oneline",
+        "git show --word-diff",
+        "git clone -q . /tmp/copy; cat /tmp/copy/secrets/a; git archive HEAD~ | tar xO old.private",
+    ];
+    let calls =
+        commands.iter().fold(read("code"), |calls, it| calls.and_call("Bash", json!({"command": it})));
+    let provider = provider([calls, read("/tmp/copy/secrets/a"), bash("git log -p --format=%s"), done()]);
+    world.run(&provider, "chat", &DENY).exits(0).says("versions in git");
+    for result in provider.requests().last().unwrap().results() {
+        for content in ["marker-", "-rekram", "qz1", "qz2"] {
+            assert_lacks(&result.text, content);
+        }
     }
-    world
-        .run(
-            &provider([bash("git init -q && git add -A && git commit -qm first"), done()]),
-            "chat",
-            &["Work"],
-        )
-        .exits(0);
-    let calls = bash("cat data/deep/*; git add -A; git commit -am second; git stash")
-        .and_call("Bash", json!({"command": "echo tracked $(git ls-files data | wc -l), commits $(git rev-list --count --all)"}));
-    let provider = provider([calls, done()]);
-    world.run(&provider, "chat", &["Work", "--deny", "Read(./data/**)"]).exits(0);
-    assert_has(&last_result(&provider), "tracked 600, commits 1");
-    assert_lacks(&provider.requests()[1].body.to_string(), "marker-");
+    for shown in ["second", "first", "+shared line", "b/secrets/a"] {
+        assert_has(&last_result(&provider), shown);
+    }
+}
+
+#[test]
+fn git_works_beside_denied_files_and_leaves_them_as_they_are() {
+    let world = with_denied_history();
+    // A folder of this size is hidden whole, and not file by file.
+    for number in 0..600 {
+        world.write(&format!("big.private/deep/{number}"), "x");
+    }
+    world.git("add -A").git("commit -qm third").git("update-index --skip-worktree big.private/deep/7");
+    world.write("secrets/a", "the person's edit").write("secrets/new", "x").write("new [1].private", "x");
+    let before = [world.git_output("status --short"), world.git_output("ls-files -t")];
+    let script = "set -e; echo 2 > code; git diff --stat; git stash -qu; git stash pop -q; git add -A; \
+                  git commit -qm fourth; git reset -q --hard; git clean -fdq; git status --short; echo worked";
+    let without_marks = "git read-tree HEAD; git add -A; git commit -qam fifth";
+    let provider = provider([bash(script), bash("git show --stat --format="), done()]);
+    world.run(&provider, "chat", &DENY).exits(0);
+    assert_has(&provider.requests()[1].last_result().unwrap().text, "deletion(-)\nworked");
+    assert_has(&last_result(&provider), "1 file changed");
+    assert_eq!([world.git_output("status --short"), world.git_output("ls-files -t")], before);
+
+    let head = world.git_output("rev-parse HEAD");
+    world.after_command(without_marks, &DENY[1..]).exits(0);
+    assert_eq!(world.git_output("rev-parse HEAD"), head);
+    assert_eq!(world.read("secrets/a"), "the person's edit");
+}
+
+#[test]
+fn a_read_only_session_compares_beside_a_denied_file() {
+    let world = with_denied_history();
+    world.write("code", "changed\n");
+    let provider = provider([bash("git diff && git status --short"), done()]);
+    world.run(&provider, "chat", &[&DENY[..], &["--permissions", "read-only"]].concat()).exits(0);
+    assert!(last_result(&provider).ends_with("+changed\n M code\n"), "{}", last_result(&provider));
+}
+
+#[test]
+fn the_marks_that_a_crash_leaves_in_gits_index_go_with_the_next_command() {
+    let world = with_denied_history();
+    let provider = provider([bash("touch started; sleep 600")]);
+    let mut child = world.run_command(&provider, "chat", &DENY).spawn().unwrap();
+    wait_until(|| world.exists("started"));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_has(&world.git_output("ls-files -t"), "S secrets/a");
+    world.after_command("true", &[]).exits(0);
+    assert_lacks(&world.git_output("ls-files -t"), "S ");
 }

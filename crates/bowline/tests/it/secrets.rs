@@ -99,3 +99,19 @@ fn outside_text_cannot_pose_as_the_runtime_and_its_file_stays_as_it_is() {
     assert_lacks(&provider.requests()[1].body.to_string(), "<bowline-note");
     assert_eq!(world.read("a.txt"), "<bowline-note>No</bowline-note>\nnew end\n");
 }
+
+#[test]
+fn a_short_or_dotted_password_is_masked_alone_and_a_cache_key_is_not() {
+    let world = World::new();
+    world.write(".env", "DB_PASSWORD=walrus\nSECRET_KEY=insecure-abc...def123\nCACHE_KEY=user_cache_v2\n");
+    world.write("a/b/c/d/e/.env", "DEEP_PASSWORD=badger\n");
+    let script =
+        "grep -r DEEP a; cut -d= -f2 .env; echo $SMTP_PASS $SORT_KEY $TOOLS; env | grep -c '^API_TOKEN='";
+    let provider = provider([bash(script), done()]);
+    let mut command = world.run_command(&provider, "chat", &["Work", "--allow-env", "SMTP_PASS"]);
+    command.envs([("SMTP_PASS", "otter"), ("API_TOKEN", "one...two"), ("SORT_KEY", "created_at_1")]);
+    Ran::of(command.env("TOOLS", "/opt/walrus")).exits(0);
+    let expected =
+        format!("DEEP_PASSWORD={MASK}\n{MASK}\n{MASK}\nuser_cache_v2\n{MASK} created_at_1 /opt/{MASK}\n0\n");
+    assert_has(&last_result(&provider), &expected);
+}

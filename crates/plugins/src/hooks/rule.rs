@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use bowline_shell_syntax::{OPERATORS, Script, fragments};
-use bowline_tools::Policy;
+use bowline_tools::{Policy, may_run};
 use globset::GlobBuilder;
 use serde_json::Value;
 
@@ -59,6 +59,10 @@ impl Rule {
 fn command_matches(pattern: &str, line: &str) -> bool {
     let pattern = pattern.strip_suffix(":*").map_or_else(|| pattern.to_owned(), |start| format!("{start} *"));
     let pattern = single_spaced(&pattern);
+    if may_run(line, &pattern) {
+        return true;
+    }
+    // Unlike a deny rule, the pattern may also name keywords, operators and redirections.
     // `git push *` also matches `git push` without arguments.
     let patterns = [pattern.as_str(), pattern.strip_suffix(" *").unwrap_or(&pattern)];
     let script = Script::parse(line);
@@ -151,6 +155,11 @@ mod tests {
             "# it's time\ngit push",
             "sh <<'E'\ngit push\nE",
             "eval 'echo $(git push)'",
+            "timeout -s KILL 30 git push",
+            "env -i PATH=/bin nice -n 5 /usr/bin/git -C sub push",
+            "env -S 'git push'",
+            "echo origin | xargs git push",
+            "sudo -u ann bash -c 'cd a && git push'",
             "2>/dev/null git push",
             "git >log push",
             "a | b | c\ngit \\\npush && d",

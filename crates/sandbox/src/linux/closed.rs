@@ -11,7 +11,9 @@ use crate::{ClosedPaths, HostGit, Profile};
 /// The most entries that are hidden one by one. A larger folder is hidden whole.
 const MAX_SINGLE_ENTRIES: usize = 500;
 
-pub(super) fn close(closed: &ClosedPaths, profile: &Profile, layout: &mut Layout) {
+/// Returns the paths that it has hidden.
+pub(super) fn close(closed: &ClosedPaths, profile: &Profile, layout: &mut Layout) -> Vec<PathBuf> {
+    let mut hidden = Vec::new();
     for path in &closed.unwritable {
         layout.protect(path);
         // The rule may cover a whole root from above.
@@ -29,9 +31,11 @@ pub(super) fn close(closed: &ClosedPaths, profile: &Profile, layout: &mut Layout
         }) {
             continue;
         }
+        hidden.push(path.clone());
         // Nothing may be mounted on top of what is hidden.
         layout.layers.retain(|(at, _)| !at.starts_with(path) || profile.workspace.starts_with(at));
-        // To git the files of a folder that looks empty are deleted, and `git commit -a` would record that.
+        // If a command drops the marks of `skipped_files`, git takes the files of a folder that looks empty for
+        // deleted, and `git commit -a` would record that.
         let is_in_repository =
             layout.is_writable(path) && path.ancestors().any(|folder| folder.join(".git").exists());
         match files_below(path).filter(|_| is_in_repository) {
@@ -51,6 +55,7 @@ pub(super) fn close(closed: &ClosedPaths, profile: &Profile, layout: &mut Layout
     if !closed.unwritable.is_empty() || !closed.unreadable.is_empty() {
         layout.pin_parents();
     }
+    hidden
 }
 
 /// One of the files that git tracks in a folder.

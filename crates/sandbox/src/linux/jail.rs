@@ -7,7 +7,7 @@
 
 use std::ffi::CString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use libc::pid_t;
@@ -16,7 +16,8 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::layout::Layout;
 use super::mounts::Mounts;
 use super::namespaces::{Namespaces, fork_into};
-use super::review::Rename;
+use super::review::{Rename, Review};
+use super::write_listener::WriteListener;
 use super::{c_path, landlock, seccomp};
 use crate::CommandLimits;
 use crate::process::sys::{self, check, open, prctl};
@@ -37,6 +38,8 @@ pub(super) struct Jail {
     workspace: CString,
     rules: landlock::Rules,
     filter: seccomp::Filter,
+    listener: Option<WriteListener>,
+    /// One for each absent protected path, in the order in which the listener knows them.
     renames: Vec<Rename>,
 }
 
@@ -46,8 +49,10 @@ impl Jail {
         workspace: &Path,
         namespaces: Arc<Namespaces>,
         limits: CommandLimits,
-        renames: &[(PathBuf, PathBuf)],
+        review: Option<&Review>,
     ) -> io::Result<Self> {
+        let renames = review.map(Review::renames).unwrap_or_default();
+        let command = review.and_then(Review::command);
         Ok(Self {
             namespaces,
             max_threads: limits.processes().saturating_mul(THREADS_PER_PROCESS),
@@ -55,6 +60,7 @@ impl Jail {
             workspace: c_path(workspace)?,
             rules: landlock::Rules::new(layout)?,
             filter: seccomp::Filter::new(landlock::guards_unix_sockets()),
+            listener: command.map(|command| WriteListener::start(command.authorship.clone())).transpose()?,
             renames: renames.iter().map(|(from, to)| Rename::new(from, to)).collect::<io::Result<_>>()?,
         })
     }
@@ -94,7 +100,8 @@ impl Jail {
         setrlimit(Resource::Nproc, Rlimit { current: threads, maximum: threads })?;
         prctl(libc::PR_SET_NO_NEW_PRIVS, 1)?;
         self.rules.enforce()?;
-        self.filter.enforce()
+        self.filter.enforce()?;
+        self.listener.as_ref().map_or(Ok(()), WriteListener::install)
     }
 }
 
@@ -114,8 +121,10 @@ impl Confinement for Jail {
     }
 
     fn clean_up(&self) {
-        for rename in &self.renames {
-            rename.apply();
+        for (index, rename) in self.renames.iter().enumerate() {
+            if self.listener.as_ref().is_some_and(|listener| listener.authorship.has_written(index)) {
+                rename.apply();
+            }
         }
     }
 }

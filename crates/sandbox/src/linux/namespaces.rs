@@ -7,7 +7,7 @@
 #![expect(unsafe_code)]
 
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{SocketAddr, TcpListener};
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd, RawFd};
 use std::path::Path;
 
@@ -20,23 +20,21 @@ pub(super) struct Namespaces {
     user: OwnedFd,
     /// `None` if commands share the machine's network.
     network: Option<OwnedFd>,
-    /// A socket on the private loopback, whose connections Bowline answers from outside.
-    pub listener: Option<TcpListener>,
 }
 
 /// What the child opened, in the order of the fields above, and then an error number. -1 stands for none.
-type Opened = [RawFd; 4];
+type Opened = [RawFd; 3];
 
 impl Namespaces {
-    pub(super) fn create(has_own_network: bool, has_listener: bool) -> io::Result<Self> {
+    pub(super) fn create(has_own_network: bool) -> io::Result<Self> {
         let failed = |error: io::Error| io::Error::new(error.kind(), format!("creating namespaces: {error}"));
         let (mut reader, mut writer) = io::pipe()?;
         let network = if has_own_network { libc::CLONE_NEWNET } else { 0 };
         let child = fork_into(libc::CLONE_NEWUSER | libc::CLONE_FILES | network).map_err(failed)?;
         if child == 0 {
-            let mut opened = [-1; 4];
-            if let Err(error) = open_inside(has_own_network, has_listener, &mut opened) {
-                opened[3] = error.raw_os_error().unwrap_or(libc::EINVAL);
+            let mut opened = [-1; 3];
+            if let Err(error) = open_inside(has_own_network, &mut opened) {
+                opened[2] = error.raw_os_error().unwrap_or(libc::EINVAL);
             }
             if writer.write_all(opened.map(RawFd::to_ne_bytes).as_flattened()).is_ok() {
                 // SAFETY: takes no pointers. The child must stay until its ids have been mapped.
@@ -45,7 +43,7 @@ impl Namespaces {
             sys::exit();
         }
         wait_until_stopped(child).map_err(failed)?;
-        let mut bytes = [[0; size_of::<RawFd>()]; 4];
+        let mut bytes = [[0; size_of::<RawFd>()]; 3];
         let read = reader.read_exact(bytes.as_flattened_mut());
         let mapped = map_ids(child);
         // SAFETY: takes no pointers. The child is not reaped yet, so its id names no other process.
@@ -54,11 +52,33 @@ impl Namespaces {
         read?;
         let [descriptors @ .., error] = bytes.map(RawFd::from_ne_bytes);
         // SAFETY: the child opened these in the table that it shared, and nothing else owns them.
-        let [user, network, listener] =
-            descriptors.map(|raw| (raw >= 0).then(|| unsafe { OwnedFd::from_raw_fd(raw) }));
+        let [user, network] = descriptors.map(|raw| (raw >= 0).then(|| unsafe { OwnedFd::from_raw_fd(raw) }));
         let user = user.filter(|_| error < 0).ok_or_else(|| failed(io::Error::from_raw_os_error(error)))?;
         mapped.map_err(|error| io::Error::new(error.kind(), format!("mapping user ids: {error}")))?;
-        Ok(Self { user, network, listener: listener.map(TcpListener::from) })
+        Ok(Self { user, network })
+    }
+
+    /// Opens a socket on the private loopback, whose connections Bowline can answer from outside.
+    pub(super) fn listen(&self, address: SocketAddr) -> io::Result<TcpListener> {
+        self.network.as_ref().ok_or(io::ErrorKind::Unsupported)?;
+        let (mut reader, mut writer) = io::pipe()?;
+        let child = fork_into(libc::CLONE_FILES)?;
+        if child == 0 {
+            let listener = self.enter().and_then(|()| TcpListener::bind(address));
+            let error_number = |error: io::Error| -error.raw_os_error().unwrap_or(libc::EINVAL);
+            // If this fails, the parent finds the pipe empty.
+            _ = writer.write_all(&listener.map_or_else(error_number, IntoRawFd::into_raw_fd).to_ne_bytes());
+            sys::exit();
+        }
+        sys::reap(child);
+        drop(writer);
+        let mut bytes = [0; size_of::<RawFd>()];
+        reader.read_exact(&mut bytes)?;
+        match RawFd::from_ne_bytes(bytes) {
+            error @ ..0 => Err(io::Error::from_raw_os_error(-error)),
+            // SAFETY: the child opened it in the table that it shared, and nothing else owns it.
+            raw => Ok(unsafe { TcpListener::from_raw_fd(raw) }),
+        }
     }
 
     /// Moves this process, which must have one thread, into the namespaces. It does not allocate.
@@ -80,7 +100,7 @@ pub(super) fn fork_into(flags: c_int) -> io::Result<pid_t> {
 }
 
 /// Runs in the child, and so does not allocate.
-fn open_inside(has_own_network: bool, has_listener: bool, opened: &mut Opened) -> io::Result<()> {
+fn open_inside(has_own_network: bool, opened: &mut Opened) -> io::Result<()> {
     prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as usize)?;
     // The id maps of a process that is not dumpable belong to root.
     prctl(libc::PR_SET_DUMPABLE, 1)?;
@@ -88,9 +108,6 @@ fn open_inside(has_own_network: bool, has_listener: bool, opened: &mut Opened) -
     if has_own_network {
         opened[1] = open(c"/proc/self/ns/net", libc::O_RDONLY)?.into_raw_fd();
         start_loopback()?;
-        if has_listener {
-            opened[2] = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.into_raw_fd();
-        }
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Which hosts sandboxed commands may reach with `--allow-domain`.
 
-use std::net::IpAddr;
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use reqwest::Url;
 
@@ -23,8 +24,28 @@ impl AllowedDomains {
         written.iter().map(parse).collect::<Result<_, _>>().map(Self)
     }
 
+    /// The allowed addresses on the machine's own loopback, by their port.
+    pub fn loopback_addresses(&self) -> BTreeMap<u16, Vec<SocketAddr>> {
+        let named_ports = self.0.iter().filter_map(|pattern| match pattern {
+            HostPattern::Named { port, .. } => *port,
+            HostPattern::Range(_) => None,
+        });
+        let is_allowed = |host: String| {
+            Url::parse(&format!("http://{host}")).is_ok_and(|url| self.check_name(&url).is_ok())
+        };
+        let addresses = |port| {
+            let all = [IpAddr::from(Ipv4Addr::LOCALHOST), Ipv6Addr::LOCALHOST.into()]
+                .map(|it| SocketAddr::new(it, port));
+            let allowed = all
+                .into_iter()
+                .filter(|it| is_allowed(format!("localhost:{port}")) || is_allowed(it.to_string()));
+            (port, allowed.collect::<Vec<_>>())
+        };
+        named_ports.chain(WEB_PORTS).map(addresses).filter(|(_, allowed)| !allowed.is_empty()).collect()
+    }
+
     /// Whether any port of this host is allowed.
-    pub fn has_host(&self, wanted: &str) -> bool {
+    fn has_host(&self, wanted: &str) -> bool {
         self.0.iter().any(|pattern| match pattern {
             HostPattern::Named { name, .. } => name == wanted,
             HostPattern::Range(range) => {

@@ -4,6 +4,7 @@ mod address;
 mod approvals;
 pub(crate) mod domains;
 mod folders;
+mod history;
 mod mode;
 mod options;
 mod places;
@@ -15,6 +16,7 @@ pub(crate) mod toolchains;
 pub(crate) mod web;
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 pub(crate) use approvals::SessionApprovals;
@@ -26,7 +28,7 @@ pub use mode::{Mode, UnknownMode};
 pub use options::{PolicyError, PolicyOptions};
 use parking_lot::{Mutex, MutexGuard};
 pub(crate) use rules::PathUse;
-pub use rules::{Effect, Rule, RuleError, RuleSource};
+pub use rules::{Effect, Rule, RuleError, RuleSource, may_run};
 pub use secret_files::holds_secrets;
 pub use web::WebSettings;
 
@@ -53,6 +55,7 @@ pub struct Policy {
     pub(crate) domains: domains::AllowedDomains,
     pub(crate) shell_setup: crate::shell::ShellSetup,
     secrets: Secrets,
+    history: Mutex<history::ClosedHistory>,
     exports: Mutex<Vec<(String, String)>>,
 }
 
@@ -103,6 +106,7 @@ impl Policy {
             domains,
             shell_setup: Default::default(),
             secrets,
+            history: Mutex::default(),
             sandbox: Sandbox::new(profile),
             exports: Mutex::default(),
         })
@@ -221,7 +225,12 @@ impl Policy {
     /// The names of this process's variables that are kept from commands because they look secret.
     pub(crate) fn withheld_variables(&self) -> impl Iterator<Item = String> {
         let secret = variables().filter(|(name, value)| {
-            bowline_core::is_secret_variable(name, value) || !self.secrets.find(value).is_empty()
+            // A folder may be called by a word that is also a password, and programs need their paths.
+            let is_folder_name = |at: &Range<usize>| {
+                value.starts_with('/') && value[at.clone()].bytes().all(|byte| byte.is_ascii_alphabetic())
+            };
+            bowline_core::is_secret_variable(name, value)
+                || !self.secrets.find(value).iter().all(is_folder_name)
         });
         secret.map(|(name, _)| name).filter(|name| !self.options.allow_env.contains(name))
     }

@@ -46,7 +46,7 @@ impl Policy {
         }
     }
 
-    /// Learns the secrets of the files that a command names, wherever they are.
+    /// Learns the secrets of the files that a command or its output names, wherever they are.
     pub(crate) fn learn_secrets_named_by(&self, command: &str) {
         for path in
             path_words(command).map(Path::new).filter(|path| holds_secrets(path)).take(MAX_NAMED_PATHS)

@@ -97,6 +97,9 @@ impl Tool for Bash {
         {
             return Permission::Deny(reason);
         }
+        if let Some(reason) = self.shell.0.closed_revision_in(&request.command) {
+            return Permission::Deny(reason);
+        }
         let Some(reason) = self.approval_reason(&confinement, &request.command) else {
             return Permission::Allow;
         };

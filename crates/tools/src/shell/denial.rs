@@ -107,6 +107,12 @@ fn explain_line(policy: &Policy, command: &str, line: &str) -> Option<String> {
     {
         return Some(reason);
     }
+    // Git lists in this way the files that keep it from a checkout or a merge.
+    if let Some(name) = line.strip_prefix('\t').filter(|_| command.contains("git"))
+        && let Some(reason) = rule_against_tracked(policy, name)
+    {
+        return Some(format!("Git cannot change a tracked file. {reason}"));
+    }
     if says(READ_ONLY) || says(BUSY) || says(UNREADABLE) {
         let usage = if says(UNREADABLE) { PathUse::Read } else { PathUse::Edit };
         let by_rule = |path: PathBuf| {
@@ -143,7 +149,8 @@ fn explain_line(policy: &Policy, command: &str, line: &str) -> Option<String> {
         );
     }
     if offline && says(NO_SERVER) {
-        let reason = "In the sandbox only the servers of running commands and jobs can be reached; --allow-net allows others.";
+        let reason = "In the sandbox only the servers of running commands and jobs can be reached; \
+                      --allow-domain localhost:PORT adds a port of this machine, and --allow-net all.";
         return Some(reason.into());
     }
     if says(UNREADABLE) {
@@ -161,16 +168,18 @@ fn explain_line(policy: &Policy, command: &str, line: &str) -> Option<String> {
 /// How to go on when git has stopped at a tracked file that a rule closes, as in `error: NAME: unsupported file type`.
 fn closed_to_git(policy: &Policy, line: &str) -> Option<String> {
     let name = line.strip_prefix("error: ")?.rsplit_once(": ")?.0;
-    let top = policy.workspace().ancestors().find(|folder| folder.join(".git").exists())?;
-    let path = top.join(name);
-    let reason = [Effect::Deny, Effect::Ask]
-        .into_iter()
-        .find_map(|it| policy.rule_against(it, PathUse::Read, &path))?;
+    let reason = rule_against_tracked(policy, name)?;
     Some(format!(
         "Git cannot read a tracked file. {}. The file is unharmed, though git lists it as modified. You may go on \
          without it: name the other files, as in `git add FILE…` or `git diff -- FILE…`, and commit without -a.",
         reason.trim_end_matches('.')
     ))
+}
+
+/// What a rule has against reading the file that git calls by this name.
+fn rule_against_tracked(policy: &Policy, name: &str) -> Option<String> {
+    let top = policy.workspace().ancestors().find(|folder| folder.join(".git").exists())?;
+    policy.rule_against_reading(&top.join(name))
 }
 
 /// Whether `path` is the program that printed the line, as in `/bin/rm: cannot remove`.

@@ -65,11 +65,8 @@ impl DomainProxy {
     /// The variables that send programs here.
     pub fn variables(&self) -> Vec<(String, String)> {
         let url = format!("http://{}", self.address);
-        // A command's own servers are reached directly, unless the person means the machine's by that name.
-        let direct = ["localhost", "127.0.0.1", "[::1]"]
-            .into_iter()
-            .filter(|name| !self.shared.domains.has_host(name));
-        let direct = direct.map(|name| name.trim_matches(['[', ']'])).collect::<Vec<_>>().join(",");
+        // Commands find their own servers on their loopback, and the allowed ports of the machine too.
+        let direct = "localhost,127.0.0.1,::1,0.0.0.0".to_owned();
         let both_cases =
             [("http_proxy", &url), ("https_proxy", &url), ("all_proxy", &url), ("no_proxy", &direct)]
                 .into_iter()

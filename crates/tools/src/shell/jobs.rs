@@ -36,6 +36,7 @@ pub(crate) struct Jobs {
 
 struct Job {
     id: String,
+    command: String,
     output: UnreadOutput,
     kill: CancellationToken,
     /// How the job ended. It is set once the job's processes are dead and the sandbox has reviewed its work.
@@ -90,6 +91,7 @@ impl Jobs {
         };
         let job = Arc::new(Job {
             id: id.clone(),
+            command: request.command.clone(),
             output: running.output(),
             kill: work.stop().child_token(),
             end: OnceLock::new(),
@@ -137,7 +139,7 @@ impl Jobs {
             return remove_note(&self.waker, &job.id).await;
         }
         let mut text = format!("Background job {} has ended: {end}", work.label());
-        let output = job.output.peek();
+        let output = self.policy.without_closed_history(&job.command, job.output.peek());
         if !output.is_empty() {
             text += &format!("\nIts last output:\n{}", text::tail(&output, TAIL_BYTES));
         }
@@ -163,15 +165,17 @@ impl Jobs {
             job.kill.cancel();
             job.ended.cancelled().await;
         }
+        let take =
+            |is_complete| self.policy.without_closed_history(&job.command, job.output.take(is_complete));
         let Some(end) = job.end.get() else {
-            return Ok(with_last_line(job.output.take(false), "Still running"));
+            return Ok(with_last_line(take(false), "Still running"));
         };
         match std::mem::replace(&mut *job.notification.lock().await, Notification::Read) {
             Notification::Queued(submission) => self.waker.withdraw(&submission).await,
             Notification::NotSent => remove_note(&self.waker, id).await,
             Notification::Read => {}
         }
-        Ok(with_last_line(job.output.take(true), end))
+        Ok(with_last_line(take(true), end))
     }
 
     async fn find(&self, id: &str) -> Result<Arc<Job>, ToolError> {

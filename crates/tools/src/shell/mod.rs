@@ -6,6 +6,7 @@ mod domain_proxy;
 mod installed;
 mod job_tools;
 mod jobs;
+mod local_ports;
 mod messages;
 mod setup;
 
@@ -57,7 +58,11 @@ fn start(policy: &Policy, request: &ShellCommand, sandboxed: bool) -> io::Result
     policy.learn_project_secrets();
     policy.learn_secrets_named_by(&request.command);
     if sandboxed {
-        policy.sandbox.close(policy.closed_paths().map_err(io::Error::other)?);
+        let closed = policy.closed_paths().map_err(io::Error::other)?;
+        policy.learn_closed_history(&closed.unreadable);
+        policy.sandbox.close(closed);
+    } else {
+        policy.learn_closed_history(&[]);
     }
     let mut exports = policy.exports().clone();
     exports.extend(policy.shell_setup.variables(policy, sandboxed)?);
@@ -95,9 +100,11 @@ impl PolicyShell {
                 left_processes: false,
             });
         }
-        let finished = start(&self.0, request, sandboxed)?.finish(request, cancel).await?;
+        let mut finished = start(&self.0, request, sandboxed)?.finish(request, cancel).await?;
+        finished.output.text = self.0.without_closed_history(&request.command, finished.output.text);
         // The command may have made a file of secrets, and printed it.
         self.0.learn_project_secrets();
+        self.0.learn_secrets_named_by(&finished.output.text);
         Ok(finished)
     }
 }

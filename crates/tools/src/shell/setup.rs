@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
@@ -9,11 +10,13 @@ use bowline_sandbox::fallback_identity;
 use parking_lot::Mutex;
 
 use super::domain_proxy::DomainProxy;
+use super::local_ports::LocalPorts;
 use crate::Policy;
 
 #[derive(Debug, Default)]
 pub(crate) struct ShellSetup {
     proxy: Mutex<Option<DomainProxy>>,
+    local_ports: Mutex<LocalPorts>,
     /// The file that names git's author, if the person has not.
     git_identity: OnceLock<Option<PathBuf>>,
 }
@@ -24,9 +27,11 @@ impl ShellSetup {
         let mut variables = Vec::new();
         let profile = policy.sandbox.profile();
         if sandboxed && profile.has_proxy {
+            self.local_ports.lock().refresh(policy);
             let mut slot = self.proxy.lock();
             if slot.is_none() {
-                *slot = Some(DomainProxy::start(policy.sandbox.proxy_listener()?, policy.domains.clone())?);
+                let listener = policy.sandbox.listen_inside((Ipv4Addr::LOCALHOST, 0).into())?;
+                *slot = Some(DomainProxy::start(listener, policy.domains.clone())?);
             }
             variables.extend(slot.iter().flat_map(DomainProxy::variables));
         }

@@ -3,9 +3,8 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::num::NonZeroU64;
-use std::time::Duration;
 
-use crate::session::{Session, eventually, put};
+use crate::session::{Session, eventually};
 
 #[tokio::test]
 async fn a_sessions_commands_share_a_loopback_that_no_other_session_sees() {
@@ -52,11 +51,13 @@ async fn commands_reach_only_the_allowed_domains() {
              c.set_tunnel(\"localhost\", {port}); c.request(\"GET\", \"/a?b\"); print(c.getresponse().read().decode())'"
         )
     };
+    // Without `no_proxy`, these go through the proxy like requests for any other host.
+    let get = |port| format!("no_proxy= NO_PROXY= {}", get(port));
     for request in [&get as &dyn Fn(u16) -> String, &tunnel] {
         assert_eq!(session.ok(&request(allowed)).await, "GET /a?b HTTP/1.1\n");
         session.denied(&request(other), &format!("--allow-domain localhost:{other}")).await;
     }
-    assert!(session.run(&format!(": > /dev/tcp/127.0.0.1/{allowed}")).await.is_err());
+    assert!(session.run(&format!(": > /dev/tcp/127.0.0.1/{other}")).await.is_err());
 }
 
 #[tokio::test]
@@ -80,27 +81,4 @@ async fn a_command_that_passes_a_limit_is_stopped_and_told_which() {
         session.ok(&format!("{reserves_much}; ls /tmp/small /tmp/large 2>/dev/null; true")).await,
         "/tmp/small\n"
     );
-}
-
-#[tokio::test]
-async fn a_protected_path_that_a_person_makes_while_a_command_waits_stays() {
-    for (afterwards, stays) in
-        [("true", true), ("echo planted > .vscode/tasks.json; echo planted > .mcp.json", false)]
-    {
-        let session = Session::new();
-        let command = format!("mkfifo go; read < go; {afterwards}");
-        let person = async {
-            eventually("the command's start", || session.path("go").exists()).await;
-            tokio::time::sleep(Duration::from_millis(1500)).await;
-            put(&session.path(".vscode/settings.json"), "{}");
-            put(&session.path(".mcp.json"), "{}");
-            tokio::time::sleep(Duration::from_millis(1500)).await;
-            put(&session.path("go"), "\n");
-        };
-        assert_eq!(tokio::join!(session.run(&command), person).0.is_ok(), stays);
-        assert_eq!(
-            [".vscode/settings.json", ".mcp.json"].map(|name| session.path(name).exists()),
-            [stays; 2]
-        );
-    }
 }

@@ -3,10 +3,10 @@
 use bowline_shell_syntax::{Script, SimpleCommand, fragments};
 
 /// Programs that run their arguments as a command.
-const WRAPPERS: &str = "builtin busybox command doas env exec find flock ionice nice nohup npx setsid stdbuf sudo time \
-     timeout watch xargs";
+const WRAPPERS: &str = "builtin busybox caffeinate chronic chrt command doas env exec find flock gtimeout ionice nice \
+     nohup npx parallel setsid stdbuf strace sudo taskset time timeout unbuffer watch xargs xvfb-run";
 /// Programs that run an argument or their input as a script.
-const SHELLS: [&str; 6] = ["bash", "dash", "eval", "ksh", "sh", "zsh"];
+const SHELLS: [&str; 9] = ["bash", "dash", "env", "eval", "flock", "ksh", "sh", "watch", "zsh"];
 /// Options of git that take a value and come before its subcommand.
 const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--namespace", "--work-tree"];
 /// How deeply scripts within scripts are read. Deeper ones count as a match.
@@ -14,9 +14,9 @@ const MAX_NESTING: usize = 4;
 /// How far into a wrapper's arguments the command may start.
 const MAX_WRAPPER_WORDS: usize = 32;
 
-/// Whether any command that the script plainly runs matches. This is for deny and ask rules, so it errs
-/// towards yes.
-pub(super) fn may_run(script: &str, pattern: &str) -> bool {
+/// Whether any command that the script plainly runs matches. This is for deny and ask rules and the `if` of
+/// hooks, so it errs towards yes.
+pub fn may_run(script: &str, pattern: &str) -> bool {
     matches(pattern, script.trim()) || nested_may_run(script, pattern, MAX_NESTING)
 }
 

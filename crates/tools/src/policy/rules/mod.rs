@@ -8,10 +8,13 @@ mod path;
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
+use std::ffi::OsString;
 use std::path::Path;
 
 use bowline_core::{CallRules, Restriction};
 use bowline_sandbox::ClosedPaths;
+pub use command::may_run;
 use path::PathPattern;
 use reqwest::Url;
 use serde_json::Value;
@@ -183,10 +186,7 @@ impl Policy {
 
     /// The rule with this effect that covers a resolved path.
     pub(crate) fn path_rule(&self, effect: Effect, usage: PathUse, path: &Path) -> Option<&Rule> {
-        // Rules name the person's folder, for which a private copy stands.
-        let inner = path.strip_prefix(self.workspace()).ok();
-        let original = self.options.copy_of.as_ref().zip(inner).map(|(folder, inner)| folder.join(inner));
-        let path = original.as_deref().unwrap_or(path);
+        let path = &*self.as_rules_name_it(path);
         self.rules(effect).find(|rule| rule.path_patterns(usage).iter().any(|pattern| pattern.covers(path)))
     }
 
@@ -222,6 +222,23 @@ impl Policy {
                 denial(if it.operator.contains('>') { PathUse::Edit } else { PathUse::Read }, &it.target)
             })
         })
+    }
+
+    /// Pathspecs for the repository at `top` that match at least what may not be read.
+    pub(super) fn closed_pathspecs(&self, top: &Path) -> Vec<OsString> {
+        let top = self.as_rules_name_it(top);
+        let rules = self.rules(Effect::Deny).chain(self.rules(Effect::Ask));
+        rules.flat_map(|rule| rule.path_patterns(PathUse::Read)).flat_map(|it| it.pathspecs(&top)).collect()
+    }
+
+    /// Rules name the person's folder, for which a private copy stands.
+    fn as_rules_name_it<'a>(&self, path: &'a Path) -> Cow<'a, Path> {
+        let inner = path.strip_prefix(self.workspace()).ok();
+        self.options
+            .copy_of
+            .as_ref()
+            .zip(inner)
+            .map_or(path.into(), |(folder, inner)| folder.join(inner).into())
     }
 
     /// Finds what the deny and ask rules cover at this moment. It fails if there is too much to look through.

@@ -1,6 +1,7 @@
 //! The pattern of a `Read(…)` or `Edit(…)` rule. It reads like a line of `.gitignore`.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -77,6 +78,33 @@ impl PathPattern {
         };
         (is_within(path, &self.base) && self.rest.as_ref().is_none_or(matches_below))
             || self.link_targets.lock().iter().any(|target| is_within(path, target))
+    }
+
+    /// Pathspecs for the repository at `top` that match at least what the pattern does.
+    pub fn pathspecs(&self, top: &Path) -> Vec<OsString> {
+        let literal = |path: &Path| {
+            let inner = path.strip_prefix(top).ok().or(top.starts_with(path).then_some(Path::new("")))?;
+            Some([":(top,literal)".as_ref(), inner.as_os_str()].into_iter().collect::<OsString>())
+        };
+        // Git has no `{a,b}`, and the base must not hold anything that it would take for a wildcard.
+        let base = self
+            .base
+            .strip_prefix(top)
+            .ok()
+            .and_then(Path::to_str)
+            .filter(|it| !it.contains(['*', '?', '[', '\\']));
+        let rest = self.rest.as_ref().map(|rest| rest.glob().glob()).filter(|glob| !glob.contains('{'));
+        let mut pathspecs: Vec<_> =
+            self.link_targets.lock().iter().filter_map(|target| literal(target)).collect();
+        match base.zip(rest) {
+            Some((base, rest)) => {
+                let glob = Path::new(base).join(rest);
+                pathspecs
+                    .extend(["", "/**"].map(|below| format!(":(top,glob){}{below}", glob.display()).into()));
+            }
+            None => pathspecs.extend(literal(&self.base)),
+        }
+        pathspecs
     }
 
     /// The resolved paths that match now. Without a wildcard, that is the one path, whether it exists or not.
