@@ -11,7 +11,9 @@ use crate::dynamic_context::DynamicContext;
 /// it.
 pub struct Log {
     writer: Box<dyn LogWriter>,
+    /// All of the entries, unless the log has been [unloaded](Self::unload).
     entries: Vec<Entry>,
+    head: u64,
     open_turn: Option<OpenTurn>,
     dynamic_context: DynamicContext,
 }
@@ -25,7 +27,23 @@ impl Log {
         for entry in &entries {
             dynamic_context.advance(entry);
         }
-        Ok(Self { writer, open_turn: OpenTurn::of(&entries), dynamic_context, entries })
+        let head = entries.last().map_or(0, |entry| entry.seq);
+        Ok(Self { writer, open_turn: OpenTurn::of(&entries), dynamic_context, entries, head })
+    }
+
+    /// Takes the entries out of memory. The log can still be appended to, but must be reloaded before it is read.
+    pub fn unload(&mut self) -> Vec<Entry> {
+        std::mem::take(&mut self.entries)
+    }
+
+    /// Reads the entries again, if they were unloaded.
+    pub async fn reload(&mut self, store: &dyn Store, id: &str) -> Result<(), StoreError> {
+        if (self.entries.len() as u64) < self.head {
+            self.entries = read_log(store, id).await?;
+            // Whatever follows is from a later writer, so this one's next append will be refused.
+            self.entries.truncate(self.head as usize);
+        }
+        Ok(())
     }
 
     pub fn entries(&self) -> &[Entry] {
@@ -57,7 +75,7 @@ impl Log {
 
     /// The number of the last entry, or 0 if there is none.
     pub fn head(&self) -> u64 {
-        self.entries.last().map_or(0, |entry| entry.seq)
+        self.head
     }
 
     /// The entries that would continue the log with these records.
@@ -74,6 +92,7 @@ impl Log {
         for entry in added.iter() {
             OpenTurn::advance(&mut self.open_turn, entry);
             self.dynamic_context.advance(entry);
+            self.head = entry.seq;
         }
         self.entries.append(added);
         Ok(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bowline_core::EventKind;
 use bowline_core::log::Record;
 use bowline_core::store::StoreError;
-use tracing::error;
+use tracing::{debug, error};
 
 use crate::config::SessionContext;
 use crate::consult::StatusPublisher;
@@ -38,6 +38,19 @@ impl Recorder {
 
     pub fn log(&self) -> &Log {
         &self.log
+    }
+
+    /// Frees the memory of the log's entries, on a thread that may block.
+    pub fn unload_log(&mut self) {
+        let entries = self.log.unload();
+        if !entries.is_empty() {
+            debug!(session = %self.session.info.id, "took an idle session's log out of memory");
+            tokio::task::spawn_blocking(|| drop(entries));
+        }
+    }
+
+    pub async fn reload_log(&mut self) -> Result<(), StoreError> {
+        self.log.reload(self.session.gate().store(), &self.session.info.id).await
     }
 
     pub fn into_log(self) -> Log {

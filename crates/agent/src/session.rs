@@ -15,6 +15,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::config::{SessionConfig, SessionContext, check_limits};
+use crate::crashes::Attempts;
 use crate::gate::{Gate, Prompt, QueuedPrompt};
 use crate::give_up::GiveUpTool;
 use crate::hooks;
@@ -62,6 +63,11 @@ impl Session {
             gate.close(Duration::ZERO).await;
         });
         Ok(Self { context, _close_on_drop: Arc::new(guard) })
+    }
+
+    /// The stored attempts at opening and running a session, by which a crash loop is noticed.
+    pub fn attempts(store: Arc<dyn Store>, id: &str) -> Attempts {
+        Attempts::new(store, id)
     }
 
     pub fn info(&self) -> &SessionInfo {

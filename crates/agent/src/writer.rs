@@ -39,6 +39,14 @@ enum Admitted {
 #[async_trait]
 impl TurnRunner for Writer {
     async fn run(&mut self, prompt: QueuedPrompt, abort: CancellationToken) -> Result<TurnReport, TaskError> {
+        if let Err(error) = self.recorder.reload_log().await {
+            // Only the next writer can give a stored prompt its outcome.
+            if prompt.is_stored {
+                self.lost().cancel();
+            }
+            error!(session = %self.session.info.id, "could not read the session's log again");
+            return Err(TaskError::Internal(error.to_string()));
+        }
         // A stored prompt was promised a turn of its own, so it cannot join an interrupted turn. The interrupted turn
         // is aborted, not resumed, because the permissions that it started with are unknown here.
         if let Some(id) = self.open_turn_id().filter(|id| prompt.is_stored && *id != prompt.id) {
@@ -55,6 +63,10 @@ impl TurnRunner for Writer {
 
     async fn notify(&mut self, text: String) {
         self.recorder.record_between_turns(vec![Record::Notice { text }]).await;
+    }
+
+    fn rest(&mut self) {
+        self.recorder.unload_log();
     }
 
     fn lost(&self) -> CancellationToken {
@@ -255,8 +267,12 @@ impl Writer {
 
     /// Runs the `SessionEnd` hooks, and ends the dynamic context.
     async fn end_session(&mut self) {
-        let log = self.recorder.log();
         let event = HookEvent::session_end("other".to_owned());
+        let is_handled = self.session.config.hooks.iter().any(|hook| hook.handles(&event));
+        if is_handled && self.recorder.reload_log().await.is_err() {
+            warn!(session = %self.session.info.id, "could not read the log, so SessionEnd hooks get no transcript");
+        }
+        let log = self.recorder.log();
         let answers = caught(hooks::run(&self.session, &event, log.entries())).await.unwrap_or_else(|_| {
             error!(session = %self.session.info.id, "a SessionEnd hook panicked");
             Vec::new()

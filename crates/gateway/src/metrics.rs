@@ -22,7 +22,7 @@ pub struct Metrics {
     turns: LabelledCounter,
     turn_seconds: Counter<f64, AtomicU64>,
     turns_resumed: Counter,
-    crash_loops: Counter,
+    pub crash_loops: Counter,
     corrections: Counter,
     tool_calls: LabelledCounter,
     tokens: LabelledCounter,
@@ -123,7 +123,11 @@ impl Metrics {
         registry.register("cost_usd", "Known cost of finished turns, in US dollars", self.cost_usd.clone());
         for (name, help, counter) in [
             ("turns_resumed", "Times that an interrupted turn was resumed", &self.turns_resumed),
-            ("crash_loops", "Turns that were failed because their process kept dying", &self.crash_loops),
+            (
+                "crash_loops",
+                "Turns failed, and sessions left closed, because their process kept dying",
+                &self.crash_loops,
+            ),
             ("corrections", "Times that a model was sent back to its deliverables", &self.corrections),
             ("model_retries", "Model requests that failed and were sent again", &self.model_retries),
             (

@@ -5,6 +5,7 @@
 //! are its crashes. The more it has, the fewer turns [`isolation`] lets run beside it, so that its last crash is its own.
 
 mod isolation;
+mod opening;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use std::time::Duration;
 use bowline_core::log::{CallStatus, Entry, Record};
 use bowline_core::store::{Document, DocumentKind, Store, StoreError};
 pub(crate) use isolation::{Admission, admit};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tracing::{debug, warn};
 
@@ -23,12 +25,18 @@ pub const CRASH_LOOP: &str = "crash loop";
 const REMOVAL_PAUSE: Duration = Duration::from_secs(1);
 const MAX_REMOVAL_TRIES: u32 = 3600;
 
-/// A run of a turn, from a point in its progress. Its key is random.
+/// Work that may kill the process. Its key is random.
 #[derive(PartialEq, Serialize, Deserialize)]
-pub(crate) struct Attempt {
-    turn: String,
-    /// The number of the log's last entry that [is progress](is_progress).
-    progress: u64,
+#[serde(untagged)]
+pub(crate) enum Attempt {
+    Turn {
+        turn: String,
+        /// The number of the log's last entry that [is progress](is_progress).
+        progress: u64,
+    },
+    Opening {
+        at: Timestamp,
+    },
 }
 
 impl Document for Attempt {
@@ -47,7 +55,7 @@ pub(crate) fn is_progress(record: &Record) -> bool {
 
 /// One session's stored attempts.
 #[derive(Clone)]
-pub(crate) struct Attempts {
+pub struct Attempts {
     store: Arc<dyn Store>,
     session: String,
 }
@@ -55,7 +63,7 @@ pub(crate) struct Attempts {
 impl Attempt {
     pub fn new(turn: &str, log: &[Entry]) -> Self {
         let progress = log.iter().rfind(|entry| is_progress(&entry.record)).map_or(0, |entry| entry.seq);
-        Self { turn: turn.to_owned(), progress }
+        Self::Turn { turn: turn.to_owned(), progress }
     }
 }
 
@@ -64,8 +72,8 @@ impl Attempts {
         Self { store, session: session.to_owned() }
     }
 
-    /// How many attempts like this one have ended with their process. Those from before the last progress are removed.
-    pub async fn count_crashes(&self, next: &Attempt) -> Result<usize, StoreError> {
+    /// How many attempts like this one have ended with their process. All others are removed.
+    pub(crate) async fn count_crashes(&self, next: &Attempt) -> Result<usize, StoreError> {
         let mut crashes = 0;
         for stored in self.store.documents::<Attempt>(Some(&self.session)).await? {
             if stored.value.is_ok_and(|earlier| earlier == *next) {
@@ -77,7 +85,7 @@ impl Attempts {
         Ok(crashes)
     }
 
-    pub async fn begin(&self, key: &str, attempt: &Attempt) -> Result<(), StoreError> {
+    pub(crate) async fn begin(&self, key: &str, attempt: &Attempt) -> Result<(), StoreError> {
         self.store.put_document(&self.session, key, attempt).await
     }
 

@@ -14,6 +14,8 @@ use tracing::{debug, error, warn};
 use super::queue::{MAX_INTERNAL_IN_A_ROW, Next, Waiting};
 use super::{Gate, Prompt, QueuedPrompt, SpentId};
 
+const REST_AFTER: Duration = Duration::from_secs(10);
+
 /// Runs the prompts that the gate lets through. It is a trait so that the gate can be tested without a model.
 #[async_trait]
 pub trait TurnRunner: Send + 'static {
@@ -21,6 +23,9 @@ pub trait TurnRunner: Send + 'static {
 
     /// Shows a notice to the person between turns.
     async fn notify(&mut self, text: String);
+
+    /// Called once no prompt has come for [`REST_AFTER`], so that the runner can free memory.
+    fn rest(&mut self) {}
 
     /// Cancelled once another process may have become the session's writer.
     fn lost(&self) -> CancellationToken {
@@ -152,7 +157,14 @@ impl Gate {
             match next {
                 Next::Run(waiting) => self.run(&mut runner, *waiting).await,
                 Next::WaitUntil(time) => self.wait_for_change(tokio::time::sleep_until(time)).await,
-                Next::Idle => self.wait_for_change(std::future::pending()).await,
+                Next::Idle => {
+                    let rest = async {
+                        tokio::time::sleep(REST_AFTER).await;
+                        runner.rest();
+                        std::future::pending().await
+                    };
+                    self.wait_for_change(rest).await;
+                }
             }
         }
         self.shut_down(runner).await;

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use bowline_agent::QueuedPrompt;
 use bowline_core::store::SessionInfo;
 use bowline_core::{FileDiff, Restored};
 use bowline_runtime::internal::{TurnHistory, TurnName};
@@ -20,8 +21,12 @@ pub struct Changes {
 
 async fn find_turn(hub: &Hub, info: &SessionInfo, turn: &str) -> Result<(TurnHistory, TurnName), ApiError> {
     let history = hub.directory.history(info).await?;
+    let is_queued = hub.store().document::<QueuedPrompt>(&info.id, turn).await?.is_some();
     let name = history.find(&info.id, Some(turn)).await.map_err(|error| match error {
         bowline_runtime::Error::Store(error) => error.into(),
+        _ if is_queued => {
+            ApiError::conflict("not_started", format!("turn {turn} has not started")).at("turn")
+        }
         error => ApiError::not_found("turn", error),
     })?;
     Ok((history, name))

@@ -71,7 +71,7 @@ impl ApiError {
     }
 
     /// For a client that may be anyone. Only the diagnostic log gets the cause, which holds the store's address.
-    pub fn store_unreadable(error: StoreError) -> Self {
+    pub fn store_unreadable(error: impl ToString) -> Self {
         let response =
             Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", "the store cannot be read");
         Self { log_text: Some(error.to_string()), ..response }
@@ -82,6 +82,10 @@ impl ApiError {
         let response =
             Self::new(StatusCode::SERVICE_UNAVAILABLE, "store_unavailable", "the store cannot be written");
         Self { log_text: Some(cause), ..response }
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.status == StatusCode::FORBIDDEN
     }
 
     pub fn is_server_error(&self) -> bool {

@@ -75,17 +75,25 @@ pub async fn list_artifacts(
             );
         }
     }
-    let compare = move |workspace: Workspace| {
-        let deliverable =
-            |report: ArtifactReport| Deliverable { changed_since: has_changed(&workspace, &report), report };
-        Ok(latest.into_values().map(deliverable).collect())
+    let reports: Vec<_> = latest.into_values().collect();
+    let judged = reports.clone();
+    let compare = move |workspace| Ok(judged.iter().map(|report| has_changed(&workspace, report)).collect());
+    let changed: Vec<bool> = match in_workspace(&hub, &info, compare).await {
+        Err(error) if error.is_server_error() => return Err(error),
+        // The verdicts outlast the workspace.
+        Err(_) => reports.iter().map(|report| report.size.is_some()).collect(),
+        Ok(changed) => changed,
     };
-    Ok(Json(Artifacts { artifacts: in_workspace(&hub, &info, compare).await? }))
+    let deliverable = |(report, changed_since)| Deliverable { report, changed_since };
+    Ok(Json(Artifacts { artifacts: reports.into_iter().zip(changed).map(deliverable).collect() }))
 }
 
-/// A file that cannot be read has changed, unless it could not be read when it was judged either.
+/// Nothing is said about a file that the client may not read.
 fn has_changed(workspace: &Workspace, report: &ArtifactReport) -> bool {
-    let Ok((file, size)) = workspace.read(&report.path) else { return report.size.is_some() };
+    let (file, size) = match workspace.read(&report.path) {
+        Ok(opened) => opened,
+        Err(error) => return report.size.is_some() && !error.is_forbidden(),
+    };
     let has_other_bytes = |judged: &String| !sha256(file).is_ok_and(|now| now == *judged);
     report.size != Some(size) || report.sha256.as_ref().is_some_and(has_other_bytes)
 }

@@ -39,6 +39,7 @@ pub struct Before {
 pub struct After {
     /// Only items with a higher `seq`.
     #[serde(default)]
+    #[param(format = Int64, maximum = 4294967295u32)]
     pub after: u32,
 }
 

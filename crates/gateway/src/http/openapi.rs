@@ -6,6 +6,9 @@ use utoipa::OpenApi;
 use super::ApiError;
 use super::event_schemas::StreamEvent;
 
+/// The operations whose body may be empty. utoipa can say that only of a body that may also be `null`.
+const OPTIONAL_BODIES: [&str; 3] = ["create_session", "abort_turns", "upload_file"];
+
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Bowline", description = "Sessions, turns and deliverables. Answers may gain fields."),
@@ -35,6 +38,9 @@ pub fn complete(routes: utoipa::openapi::OpenApi) -> Value {
 fn complete_route(route: &str, mut item: Value) -> (String, Value) {
     for operation in item.as_object_mut().into_iter().flat_map(|methods| methods.values_mut()) {
         operation["responses"]["default"] = json!({"$ref": "#/components/responses/Error"});
+        if OPTIONAL_BODIES.iter().any(|id| operation["operationId"] == *id) {
+            operation["requestBody"]["required"] = json!(false);
+        }
     }
     let path = route.replace("{*", "{");
     let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
@@ -44,7 +50,12 @@ fn complete_route(route: &str, mut item: Value) -> (String, Value) {
             "path" => "Relative to the workspace. It may hold slashes".to_owned(),
             _ => format!("The {name}'s id"),
         };
-        json!({"name": name, "in": "path", "required": true, "description": description, "schema": {"type": "string", "minLength": 1}})
+        let schema = match name {
+            "reply" | "result" => json!({"type": "integer", "minimum": 0, "maximum": u32::MAX}),
+            "path" => json!({"type": "string", "minLength": 1, "pattern": r"^[^\x00-\x1f\x7f-\x9f]+$"}),
+            _ => json!({"type": "string", "minLength": 1}),
+        };
+        json!({"name": name, "in": "path", "required": true, "description": description, "schema": schema})
     });
     if path.contains('{') {
         item["parameters"] = parameters.collect();

@@ -16,6 +16,8 @@ use utoipa::ToSchema;
 use super::ApiError;
 use crate::hub::{Client, Hub};
 
+/// How long the health check waits for a store that does not answer.
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long the result of a [`WriteCheck`] is reused.
 const CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -52,7 +54,8 @@ pub async fn health(
     Extension(check): Extension<WriteCheck>,
 ) -> Result<Json<Health>, ApiError> {
     hub.sessions.ensure_running()?;
-    hub.store().find("").await.map_err(ApiError::store_unreadable)?;
+    let read = tokio::time::timeout(READ_TIMEOUT, hub.store().find("")).await;
+    read.map_err(ApiError::store_unreadable)?.map_err(ApiError::store_unreadable)?;
     match check.failure(&**hub.store()).await {
         Some(cause) => Err(ApiError::store_unwritable(cause)),
         None => Ok(Json(Health { status: "ok" })),

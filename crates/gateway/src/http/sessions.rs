@@ -77,8 +77,10 @@ pub struct Sessions {
 #[into_params(parameter_in = Query)]
 pub struct Window {
     /// How many to skip.
+    #[param(format = Int64)]
     offset: Option<usize>,
     /// The most to list. The default, and the most there can be, is 1,000.
+    #[param(format = Int64)]
     limit: Option<usize>,
 }
 

@@ -236,7 +236,7 @@ pub struct Aborted {
 }
 
 /// Abort one turn, or all
-#[utoipa::path(post, path = "/v1/sessions/{id}/abort", tag = "turns", request_body = Option<Abort>,
+#[utoipa::path(post, path = "/v1/sessions/{id}/abort", tag = "turns", request_body = Abort,
     responses((status = 200, description = "The turns are told to stop", body = Aborted)))]
 pub async fn abort_turns(
     State(hub): State<Hub>,

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bowline_agent::schedule::{self, due_sessions, fire_due};
-use bowline_core::store::{Store, StoreError};
+use bowline_agent::{CRASH_LOOP, Session};
+use bowline_core::store::{SessionInfo, Store, StoreError};
 use tracing::{debug, info, warn};
 
 use super::directory::SessionDirectory;
 use super::open_sessions::OpenSessions;
 use super::outage::OutageLog;
+use super::slot::{OpenSession, SlotGuard};
 use crate::error::HubError;
 use crate::metrics::Metrics;
 
@@ -75,8 +77,24 @@ impl Recovery {
         if info.parent().is_some() {
             return Err(HubError::NoSession(info.id));
         }
-        self.sessions.open(&info).await?;
+        self.open(&info).await?;
         Ok(())
+    }
+
+    /// Opens a session, unless doing so has lately killed one process after another.
+    async fn open(&self, info: &SessionInfo) -> Result<(OpenSession, SlotGuard), HubError> {
+        let is_open_here = self.sessions.slot(&info.id).is_some_and(|slot| slot.contents().is_some());
+        if is_open_here || self.store.is_locked(&info.id).await? {
+            return self.sessions.open(info).await;
+        }
+        let attempts = Session::attempts(self.store.clone(), &info.id);
+        let Some(key) = attempts.begin_opening().await? else {
+            self.metrics.crash_loops.inc();
+            return Err(HubError::CannotOpen(format!("{CRASH_LOOP}: each process that opened it has died")));
+        };
+        let opened = self.sessions.open(info).await;
+        attempts.survived(key).await;
+        opened
     }
 
     async fn keep_firing_schedules(self) {
@@ -97,7 +115,7 @@ impl Recovery {
 
     async fn fire_schedules(&self, id: &str) -> Result<(), HubError> {
         // The guard keeps the session from being closed as idle before its schedules have fired.
-        let (open, _guard) = self.sessions.open(&self.directory.find_any(id).await?).await?;
+        let (open, _guard) = self.open(&self.directory.find_any(id).await?).await?;
         Ok(fire_due(open.session.gate()).await?)
     }
 

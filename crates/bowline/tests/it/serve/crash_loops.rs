@@ -67,3 +67,34 @@ fn a_turn_that_makes_progress_outlasts_any_number_of_crashes() {
     }
     assert_eq!(server.finished(&turn)["outcome"], "completed");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_session_whose_log_does_not_fit_in_memory_is_left_closed() {
+    let (world, provider) = (World::new(), provider([Reply::stall(), done()]));
+    let first = Server::start(&world, &provider, &[]);
+    let session = first.session(json!({}));
+    first.submit(&session, json!({"prompt": "Go"}));
+    assert!(provider.wait_for_requests(1));
+    drop(first);
+    let grow = r#"
+        WITH RECURSIVE numbers (n) AS (SELECT max(seq) + 1 FROM entries UNION SELECT n + 1 FROM numbers LIMIT 150)
+        INSERT INTO entries SELECT 1, n, 0, printf('{"type":"notice","text":"%.1000000c"}', 'x') FROM numbers"#;
+    rusqlite::Connection::open(world.state().join("sessions.db")).unwrap().execute_batch(grow).unwrap();
+
+    let capped = || {
+        let server = command(&world, &provider, &[]);
+        let mut capped = super::wrapped("prlimit", &["--core=0", "--data=120000000"], &server);
+        capped.current_dir(world.workspace()).env("TOKIO_WORKER_THREADS", "2");
+        capped
+    };
+    for _ in 0..3 {
+        assert_eq!(Ran::of(&mut capped()).code, None);
+    }
+    let server = Server::of(&mut capped());
+    assert_eq!(server.metric("crash_loops_total"), 1.0);
+    assert_eq!(server.ask(&server.session(json!({})), "Another")["outcome"], "completed");
+    server.send("DELETE", &session, "").text(204);
+    server.terminate();
+    server.ended().exits(0).says("crash loop: each process that opened it has died");
+}

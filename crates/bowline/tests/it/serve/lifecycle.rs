@@ -92,3 +92,16 @@ fn stored_work_that_finds_no_room_at_start_waits_its_turn() {
     let server = Server::start(&world, &provider, &["--max-sessions", "1"]);
     assert_eq!(turns.map(|turn| server.finished(&turn)["outcome"].clone()), ["completed"; 3]);
 }
+
+#[test]
+fn a_session_whose_log_left_memory_goes_on_with_its_whole_history() {
+    let (world, provider) = (World::new(), provider([Reply::text("One."), Reply::text("Two.")]));
+    let server = Server::start(&world, &provider, &["-v"]);
+    let session = server.session(json!({}));
+    server.ask(&session, "First");
+    std::thread::sleep(std::time::Duration::from_secs(12));
+    assert_eq!(server.ask(&session, "Second")["sessionTotal"]["turns"], 2);
+    assert!(provider.requests()[1].contains("One."));
+    server.terminate();
+    server.ended().exits(0).says("took an idle session's log out of memory");
+}

@@ -18,7 +18,7 @@ pub mod small_disk;
 mod turns;
 
 use std::ops::Deref;
-use std::process::{Child, Command};
+use std::process::{Child, Command, Stdio};
 
 use bowline_testkit::Provider;
 use nix::sys::signal::Signal;
@@ -49,6 +49,15 @@ pub fn command(world: &World, provider: &Provider, args: &[&str]) -> Command {
     ]);
     command.args(args).env("BOWLINE_API_KEY", KEY).env("BOWLINE_TOKEN", TOKEN);
     command
+}
+
+/// The command, run by a program such as `nsenter`, with an empty environment besides its own.
+pub fn wrapped(program: &str, args: &[&str], command: &Command) -> Command {
+    let mut wrapper = Command::new(program);
+    wrapper.args(args).arg(command.get_program()).args(command.get_args());
+    wrapper.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    wrapper.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    wrapper
 }
 
 impl Server {

@@ -30,23 +30,12 @@ impl SmallDisk {
         disk
     }
 
-    /// The same command with an empty environment besides its own, in the disk's namespace.
+    /// The same command, in the disk's namespace.
     pub fn enter(&self, command: &Command) -> Command {
-        let mut entered = Command::new("nsenter");
-        entered.args([
-            "--user",
-            "--mount",
-            "--preserve-credentials",
-            "--target",
-            &self.holder.id().to_string(),
-        ]);
-        if let Some(folder) = command.get_current_dir() {
-            entered.arg(format!("--wd={}", self.outside_path(folder).display()));
-        }
-        entered.arg(command.get_program()).args(command.get_args());
-        entered.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        entered.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        entered
+        let target = format!("--target={}", self.holder.id());
+        let folder = command.get_current_dir().unwrap_or(Path::new("/"));
+        let folder = format!("--wd={}", self.outside_path(folder).display());
+        super::wrapped("nsenter", &["--user", "--mount", "--preserve-credentials", &target, &folder], command)
     }
 
     /// The path by which the test itself reaches a file on the disk.

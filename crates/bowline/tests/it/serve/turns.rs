@@ -148,3 +148,13 @@ fn a_disconnect_does_not_end_a_turn() {
         ["completed"]
     );
 }
+
+#[test]
+fn a_queued_turn_has_no_changes_yet() {
+    let (world, provider) = (World::new(), provider([Reply::stall()]));
+    let server = Server::start(&world, &provider, &[]);
+    let session = server.session(json!({}));
+    let [_, queued] = [(); 2].map(|()| server.submit(&session, json!({"prompt": "Go"})));
+    server.post(&format!("{queued}/undo"), json!({})).refused(409, "not_started");
+    server.get(&format!("{session}/turns/absent/changes")).refused(404, "turn");
+}
