@@ -6,4 +6,7 @@ mod document;
 #[path = "../../crates/formats/tests/it/samples.rs"]
 mod samples;
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| document::check(input));
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    bowline_formats::parse_in_this_process();
+    document::check(input);
+});

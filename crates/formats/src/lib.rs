@@ -6,7 +6,7 @@
 //! - [`validators`] returns the built-in validators for contracts.
 //!
 //! The `Read` tool and the validators use the same parsers, so a model sees a file as its validator does.
-//! After [`isolate_parsers`], they run in child processes. All calls block.
+//! They run in child processes: on Linux always, and elsewhere after [`isolate_parsers`]. All calls block.
 //!
 //! ```text
 //! let text = match Format::from_extension(extension) {
@@ -33,7 +33,7 @@ pub use small_file::read_small_text;
 pub use text::{Encoding, Text, TextReader, decode_text, text_of};
 pub use validate::{Grid, grids, validators};
 pub use workbook::edit::{CellChange, EditError, EditedWorkbook, RowInsertion, WorkbookEdit};
-pub use worker::{Cancelled, isolate_parsers};
+pub use worker::{Cancelled, isolate_parsers, parse_in_this_process};
 
 use worker::{Binary, Job};
 

@@ -3,6 +3,7 @@
 
 mod accuracy;
 mod parts;
+mod pdf_text;
 mod round_trip;
 mod speed;
 
@@ -11,8 +12,8 @@ use std::path::{Path, PathBuf};
 use bowline_core::{Artifact, Contract, Issue, Severity};
 use bowline_formats::Format;
 
-const USAGE: &str =
-    "give one of: check PATH… | read PATH… | accuracy PATH… | round-trip OUTPUT PATH… | speed";
+const USAGE: &str = "give one of: check PATH… | read PATH… | accuracy PATH… | round-trip OUTPUT PATH… | pdf-text PATH… | \
+    speed | json";
 
 fn main() {
     bowline_formats::isolate_parsers();
@@ -24,6 +25,8 @@ fn main() {
         "read" => files(paths).iter().for_each(|file| read(file)),
         "accuracy" => accuracy::measure(&files(paths)),
         "round-trip" => round_trip::measure(Path::new(&paths[0]), &files(&paths[1..])),
+        "pdf-text" => pdf_text::measure(&files(paths)),
+        "json" => speed::measure_json(),
         "speed" => speed::measure(),
         _ => println!("{USAGE}"),
     }

@@ -1,9 +1,8 @@
-//! Times the check of a workbook beside LibreOffice's headless recalculation of it.
+//! Times the check of a workbook beside LibreOffice's headless recalculation of it, and the check of a JSON file.
 
 use std::fmt::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
 use crate::parts::{self, Parts};
 
@@ -24,17 +23,27 @@ pub fn measure() {
         let bowline = [own.to_str().unwrap(), "check", "orders.xlsx"];
         let office = ["soffice", &profile, "--headless", "--convert-to", "csv", "orders.xlsx"];
         let [ours, theirs] = [&bowline[..], &office].map(|command| median(command, folder.path()));
-        println!("{formulas}\t{:.3}\t{}\t{:.3}\t{}", ours.0, ours.1, theirs.0, theirs.1);
+        println!("{formulas}\t{:.2}\t{}\t{:.2}\t{}", ours.0, ours.1, theirs.0, theirs.1);
     }
 }
 
-/// The median seconds of a command, and the peak megabytes of its largest process. The first run only warms up.
+pub fn measure_json() {
+    let folder = tempfile::tempdir().unwrap();
+    let record = r#"{"id":12345,"name":"Ada Lovelace","tags":[1,2,3]},"#;
+    let records = record.repeat(50_000_000 / record.len());
+    std::fs::write(folder.path().join("rows.json"), format!("[{records}{{}}]")).unwrap();
+    let own = std::env::current_exe().unwrap();
+    let (seconds, megabytes) = median(&[own.to_str().unwrap(), "check", "rows.json"], folder.path());
+    println!("50 MB of JSON: {seconds:.2} s, {megabytes} MB in the largest process");
+}
+
+/// The median seconds of processor time of a command and its children, and the peak megabytes of its largest
+/// process. The first run only warms up.
 fn median(command: &[&str], folder: &Path) -> (f64, u64) {
     let run = |_| {
-        let start = Instant::now();
         let mut timed = Command::new("/usr/bin/time");
         let output = timed
-            .args(["-f", "%M"])
+            .args(["-f", "%U %S %M"])
             .args(command)
             .current_dir(folder)
             .stdout(Stdio::null())
@@ -42,7 +51,9 @@ fn median(command: &[&str], folder: &Path) -> (f64, u64) {
             .unwrap();
         let report = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success(), "{report}");
-        (start.elapsed().as_secs_f64(), report.lines().last().unwrap().parse::<u64>().unwrap() / 1024)
+        let figures: Vec<f64> =
+            report.lines().last().unwrap().split(' ').map(|it| it.parse().unwrap()).collect();
+        (figures[0] + figures[1], figures[2] as u64 / 1024)
     };
     let mut runs: Vec<_> = (0..=RUNS).map(run).collect();
     runs[1..].sort_by(|one, other| one.0.total_cmp(&other.0));

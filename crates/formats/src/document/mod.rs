@@ -147,6 +147,9 @@ pub enum DocumentError {
     /// The file is in the right format, but is damaged.
     #[error("is damaged: {0}")]
     Damaged(String),
+    /// The file's structure is sound, but the parser lacks its version or a feature that it uses.
+    #[error("is in a variant of its format that cannot be read: {0}")]
+    Unsupported(String),
     /// The file exceeds a limit on size, memory or time.
     #[error("is too large to read: {0}")]
     TooLarge(String),

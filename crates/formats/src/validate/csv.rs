@@ -5,8 +5,9 @@ use serde::de::IgnoredAny;
 
 use super::delimited::{Record, Records};
 use super::issues::Fault;
+use super::lost_rows::Rows;
 use super::table::{Row, Table, missing_columns, width};
-use super::{Delivery, Issues, Options, no_content, text_with_lf};
+use super::{Delivery, Issues, Options, lost_rows, no_content, text_with_lf};
 use crate::excerpt;
 
 /// A header with a single cell of more words than this is treated as a sentence.
@@ -16,7 +17,38 @@ pub(super) fn check(file: &Delivery, options: &Options, issues: &mut Issues) -> 
     let is_tsv = file.extension == "tsv";
     let found = faults(file.bytes, is_tsv, options, issues)?;
     issues.add_new(found, || faults(file.original?, is_tsv, options, &mut Issues::default()).ok());
+    // Counting lines first spares most edits the comparison.
+    let lines = |bytes| text_with_lf(bytes).map_or(0, |text| text.lines().count().saturating_sub(1));
+    if let Some(original) = file.original.filter(|it| lines(file.bytes) < lines(it))
+        && let [Some(old), Some(new)] = [original, file.bytes].map(|bytes| rows(bytes, is_tsv, options))
+    {
+        issues.extend(lost_rows::find("the file", &old, &new));
+    }
     Ok(())
+}
+
+fn rows(bytes: &[u8], is_tsv: bool, options: &Options) -> Option<Rows> {
+    let text = text_with_lf(bytes).ok()?;
+    let records = Records::new(&text, if is_tsv { '\t' } else { ',' });
+    let table = table(records.clone()).ok()?;
+    let header = table.head.get(table.header(options))?;
+    let mut records = records.flatten().skip_while(|record| record.line < header.number);
+    let mut rows = Rows::new(records.next()?.fields);
+    records.for_each(|record| rows.push(record.fields.into_iter().enumerate()));
+    Some(rows)
+}
+
+fn table(records: Records) -> Result<Table, Issue> {
+    let mut table = Table::default();
+    for record in records {
+        let Record { line, fields } = record?;
+        let cells: Vec<_> =
+            fields.into_iter().enumerate().filter(|(_, field)| !field.trim().is_empty()).collect();
+        if !cells.is_empty() {
+            table.push(Row { number: line, cells });
+        }
+    }
+    Ok(table)
 }
 
 /// Adds the unmet options to `issues`, and returns the faults that the file may have had before the turn.
@@ -26,15 +58,7 @@ fn faults(bytes: &[u8], is_tsv: bool, options: &Options, issues: &mut Issues) ->
         return Err(not_a_table(kind));
     }
     let records = Records::new(&text, if is_tsv { '\t' } else { ',' });
-    let mut table = Table::default();
-    for record in records.clone() {
-        let Record { line, fields } = record?;
-        let cells: Vec<_> =
-            fields.into_iter().enumerate().filter(|(_, field)| !field.trim().is_empty()).collect();
-        if !cells.is_empty() {
-            table.push(Row { number: line, cells });
-        }
-    }
+    let table = table(records.clone())?;
     let header = table.head.get(table.header(options)).ok_or_else(|| no_content("rows"))?;
     let is_named = !options.columns.is_empty() && missing_columns(header, options).is_empty();
     if !is_named && is_prose(header, &table) {

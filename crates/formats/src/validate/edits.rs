@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use bowline_core::Issue;
 
-use super::Options;
 use super::table::same_name;
+use super::{Options, lost_rows};
 use crate::document::Content;
 use crate::excerpt;
 
@@ -20,6 +20,7 @@ pub(super) fn lost_content(old: &Content, new: &Content) -> Vec<Issue> {
     if before >= MIN_WORDS_TO_LOSE && after * 10 < before {
         issues.extend(lost("words", before, after));
     }
+    issues.extend(lost_rows::find_in_text(&old.text, &new.text));
     issues
 }
 

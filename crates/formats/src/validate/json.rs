@@ -1,16 +1,19 @@
 //! Validates JSON and JSON Lines files.
 
+use std::collections::BTreeMap;
+
 use bowline_core::Issue;
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{Issues, Options, no_content, text_with_lf};
+use super::lost_rows::{self, Rows};
+use super::{Delivery, Issues, Options, no_content, text_with_lf};
 use crate::excerpt;
 
 /// Only a schema that is about more than each item of an array needs the whole document in memory.
-pub(super) fn check_document(bytes: &[u8], options: &Options, issues: &mut Issues) -> Result<(), Issue> {
-    let text = text_with_lf(bytes)?;
+pub(super) fn check_document(file: &Delivery, options: &Options, issues: &mut Issues) -> Result<(), Issue> {
+    let text = text_with_lf(file.bytes)?;
     parse::<Unkept>(&text, 1)?;
     let mut rows = None;
     if text.trim_start().starts_with('[') {
@@ -30,11 +33,17 @@ pub(super) fn check_document(bytes: &[u8], options: &Options, issues: &mut Issue
         }
         None => {}
     }
+    if let Some(Ok(original)) = file.original.map(text_with_lf) {
+        let new = arrays(&text);
+        for (place, old) in arrays(&original) {
+            issues.extend(new.get(&place).and_then(|new| find_lost_records(&place, &old, new)));
+        }
+    }
     Ok(())
 }
 
-pub(super) fn check_lines(bytes: &[u8], options: &Options, issues: &mut Issues) -> Result<(), Issue> {
-    let text = text_with_lf(bytes)?;
+pub(super) fn check_lines(file: &Delivery, options: &Options, issues: &mut Issues) -> Result<(), Issue> {
+    let text = text_with_lf(file.bytes)?;
     let mut rows = 0;
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
         rows += 1;
@@ -52,7 +61,44 @@ pub(super) fn check_lines(bytes: &[u8], options: &Options, issues: &mut Issues) 
         return Err(no_content("records"));
     }
     issues.extend(options.too_few_rows("the file", rows));
+    if let Some(Ok(original)) = file.original.map(text_with_lf) {
+        let [old, new] = [&original, &text]
+            .map(|text| Vec::from_iter(text.lines().filter_map(|line| serde_json::from_str(line).ok())));
+        issues.extend(find_lost_records("the file", &old, &new));
+    }
     Ok(())
+}
+
+/// The items of the top-level array, or of each array in the top-level object, by its name for messages.
+fn arrays(text: &str) -> BTreeMap<String, Vec<&RawValue>> {
+    if let Ok(items) = serde_json::from_str(text) {
+        return BTreeMap::from([("the array".into(), items)]);
+    }
+    let members: BTreeMap<String, &RawValue> = serde_json::from_str(text).unwrap_or_default();
+    let arrays = members.into_iter().filter_map(|(name, value)| {
+        Some((format!("the array {name:?}"), serde_json::from_str(value.get()).ok()?))
+    });
+    arrays.collect()
+}
+
+/// Only objects and arrays are rows. A list of plain values is more often a setting than a table.
+fn find_lost_records(place: &str, old: &[&RawValue], new: &[&RawValue]) -> Option<Issue> {
+    let rows = |records: &[&RawValue]| {
+        let mut rows = Rows::default();
+        for record in records {
+            let cells: Vec<_> = match serde_json::from_str(record.get()) {
+                Ok(Value::Object(fields)) => {
+                    fields.into_iter().map(|(key, it)| (rows.column(&key), it)).collect()
+                }
+                Ok(Value::Array(items)) => items.into_iter().enumerate().collect(),
+                _ => continue,
+            };
+            let text = |value: Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
+            rows.push(cells.into_iter().map(|(column, value)| (column, text(value))));
+        }
+        rows
+    };
+    lost_rows::may_be_cut(old.len(), new.len()).then(|| lost_rows::find(place, &rows(old), &rows(new)))?
 }
 
 /// Parses JSON that begins on line `first_line` of the file. An error quotes the text around the fault.

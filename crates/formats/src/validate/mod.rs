@@ -14,6 +14,7 @@ mod grid;
 mod html;
 mod issues;
 mod json;
+mod lost_rows;
 mod options;
 mod patterns;
 mod placeholders;
@@ -192,8 +193,8 @@ impl Validation {
         };
         let mut issues = Issues::default();
         let result = self.validator.options(&self.contract).and_then(|options| match self.validator {
-            Builtin::Json => json::check_document(bytes, &options, &mut issues),
-            Builtin::Jsonl => json::check_lines(bytes, &options, &mut issues),
+            Builtin::Json => json::check_document(&file, &options, &mut issues),
+            Builtin::Jsonl => json::check_lines(&file, &options, &mut issues),
             Builtin::Csv => csv::check(&file, &options, &mut issues),
             Builtin::Document(format) if format.is_workbook() => {
                 workbook::check(format, &file, &options, &mut issues)
@@ -232,6 +233,7 @@ fn read_issue(extension: &str, error: &DocumentError) -> Issue {
         DocumentError::WrongFormat(_) => ("wrong_format", rewrite.as_str()),
         DocumentError::TooLarge(_) => ("too_large", "make it smaller"),
         DocumentError::Encrypted => ("encrypted", "save it without one"),
+        DocumentError::Unsupported(_) => ("not_checked", "save it in a current format"),
         _ => ("damaged", rewrite.as_str()),
     };
     Issue::error(code, format!("the file {error}; {advice}"))

@@ -79,6 +79,14 @@ impl Options {
         Ok(())
     }
 
+    /// Whether a workbook's cells must be read to tell if the options are met.
+    pub fn needs_cells(&self) -> bool {
+        self.columns.len() + self.sheets.len() + self.cells.len() + self.equal.len() > 0
+            || self.min_rows > Some(0)
+            || self.sheet.is_some()
+            || self.editable.is_some()
+    }
+
     /// Returns an issue if `rows` is below `minRows`. `place` names the table in the message.
     pub fn too_few_rows(&self, place: &str, rows: usize) -> Option<Issue> {
         let wanted = self.min_rows.filter(|&wanted| (rows as u64) < wanted)?;

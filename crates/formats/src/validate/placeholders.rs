@@ -1,5 +1,6 @@
 //! Finds the template fields and the filler that are left in a document. Prose that speaks of them passes.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use bowline_core::Issue;
@@ -72,6 +73,21 @@ pub(super) fn excusable(mut old: Vec<Fault>, fields_left: usize, options: &Optio
         old.retain(|fault| !is_field(fault));
     }
     old
+}
+
+/// Whether an edit of a text file can have filled in a field. That takes new words. A file with the statements of a
+/// template language, such as `{% if %}` or `{{#each}}`, is a program's source, and keeps its fields.
+pub(super) fn may_be_filled_in(old: &str, new: &str) -> bool {
+    static STATEMENT: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"\{%|\{\{[-~]?\s*([#/<>%]|end\b)"));
+    let is_separator = |character: char| !character.is_alphanumeric();
+    let mut unused: HashMap<_, isize> = HashMap::new();
+    for (text, step) in [(old, 1), (new, -1)] {
+        for word in PLACEHOLDER.split(text).flat_map(|it| it.split(is_separator)).filter(|it| !it.is_empty())
+        {
+            *unused.entry(word).or_default() += step;
+        }
+    }
+    unused.values().any(|count| *count < 0) && !lines_outside_code(new).any(|(_, it)| STATEMENT.is_match(it))
 }
 
 fn is_field(fault: &Fault) -> bool {

@@ -2,7 +2,7 @@
 
 use bowline_core::Issue;
 
-use super::{Delivery, Issues, Options, edits, html, placeholders, text_with_lf};
+use super::{Delivery, Issues, Options, edits, html, lost_rows, placeholders, text_with_lf};
 use crate::document::{Content, Heading, Layout};
 
 pub(super) const EXTENSIONS: [&str; 7] = ["md", "markdown", "txt", "rst", "adoc", "html", "htm"];
@@ -10,11 +10,19 @@ pub(super) const EXTENSIONS: [&str; 7] = ["md", "markdown", "txt", "rst", "adoc"
 pub(super) fn check(file: &Delivery, options: &Options, issues: &mut Issues) -> Result<(), Issue> {
     let content = read(file.extension, file.bytes)?;
     placeholders::refuse_stub(&content.text)?;
-    let original = || read(file.extension, file.original?).ok();
+    let original = file.original.and_then(|bytes| read(file.extension, bytes).ok());
     let faults = |content: &Content| placeholders::find(content, file.path);
-    issues.add_new(faults(&content), || original().as_ref().map(faults));
-    if let Some(original) = options.editable.as_ref().and_then(|_| original()) {
-        issues.extend(edits::outside_edits(&original, &content, options));
+    let found = faults(&content);
+    let fields_left = placeholders::count_fields(&found);
+    issues.add_new(found, || {
+        let original = original.as_ref()?;
+        let old = faults(original);
+        let is_filled_in = placeholders::may_be_filled_in(&original.text, &content.text);
+        Some(if is_filled_in { placeholders::excusable(old, fields_left, options) } else { old })
+    });
+    if let Some(original) = &original {
+        issues.extend(lost_rows::find_in_text(&original.text, &content.text));
+        issues.extend(edits::outside_edits(original, &content, options));
     }
     Ok(())
 }

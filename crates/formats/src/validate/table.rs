@@ -1,11 +1,13 @@
 //! Finds a table's header, which may be below title rows, and checks the required columns and row count.
 
 use std::cmp::Reverse;
+use std::sync::LazyLock;
 
 use bowline_core::Issue;
+use regex::Regex;
 
 use super::Options;
-use crate::excerpt;
+use crate::{excerpt, fixed_regex};
 
 /// How many non-blank rows are searched for the header.
 pub(super) const HEAD_ROWS: usize = 30;
@@ -75,15 +77,13 @@ impl Table {
 
     /// Whether the table ends with its header, which has two or more headings and no figure.
     pub fn has_only_headings(&self, options: &Options) -> bool {
-        // A label that ends in a colon has its value beside it, and a sentence is a note.
-        let is_heading = |(_, cell): &(usize, String)| {
-            let is_short = cell.split_whitespace().count() <= MAX_HEADING_WORDS;
-            is_short
-                && cell.contains(char::is_alphabetic)
-                && !cell.starts_with('=')
-                && !cell.trim_end().ends_with(':')
+        let has_headings = |row: &Row| {
+            let is_required = options.columns.len() > 1 && missing_columns(row, options).is_empty();
+            is_required
+                || row.cells.len() > 1
+                    && row.cells.iter().all(|(_, it)| is_heading(it))
+                    && !is_label_and_value(row)
         };
-        let has_headings = |row: &Row| row.cells.len() > 1 && row.cells.iter().all(is_heading);
         self.data_rows(options) == 0 && self.head.get(self.header(options)).is_some_and(has_headings)
     }
 
@@ -98,6 +98,35 @@ impl Table {
         });
         missing.chain(options.too_few_rows(place, self.data_rows(options))).collect()
     }
+}
+
+fn is_heading(cell: &str) -> bool {
+    /// A formula, a label with a colon, a sentence, an address, or a date, time, version or reference number.
+    static OTHER: LazyLock<Regex> = LazyLock::new(|| {
+        fixed_regex(r"^=|:$|\s\S+\s\S{4,}[.!]$|\w@\w|://|\d[-./:]\d|\d,? \pL+,? \d{4}|\d, \d{4}")
+    });
+    cell.split_whitespace().count() <= MAX_HEADING_WORDS
+        && cell.contains(char::is_alphabetic)
+        && !OTHER.is_match(cell.trim())
+}
+
+/// Whether the row states a fact, as "Prepared by | Ada" and "Status | Approved" do and "Status | Count" does not.
+fn is_label_and_value(row: &Row) -> bool {
+    const LABELS: &str = "answer|approver|author|basis|client|comments?|company|conclusion|contact|currency|\
+        customer|decision|department|description|method|notes?|outcome|owner|period|project|purpose|\
+        recommendation|remarks?|report|result|reviewer|scope|sources?|status|subject|summary|title|units?|version";
+    const HEADINGS: &str = "address|amount|average|balance|budget|category|code|cost|count|date|deadline|details?|\
+        email|hours|id|items?|link|name|number|orders|percent|price|priority|quantity|question|rate|reason|region|\
+        revenue|role|sales|score|share|target|tasks?|text|time|total|type|url|value|year";
+    static LABEL: LazyLock<Regex> =
+        LazyLock::new(|| fixed_regex(&format!(r"(?i)^(\w+ (by|for|on|from)|as of|(\w+ )?({LABELS}))$")));
+    static HEADING: LazyLock<Regex> =
+        LazyLock::new(|| fixed_regex(&format!(r"(?i)^(\w+[ _])?({LABELS}|{HEADINGS})( ?\(.*\))?$")));
+    let is_fact = |pair: &[(usize, String)]| match pair {
+        [(_, label), (_, value)] => LABEL.is_match(label.trim()) && !HEADING.is_match(value.trim()),
+        _ => false,
+    };
+    row.cells.chunks(2).all(is_fact)
 }
 
 /// Whether two names are equal, ignoring letter case and white space.

@@ -1,9 +1,13 @@
 //! Turns a cell's value into text, with or without its number format.
 
+use std::sync::LazyLock;
+
 use ironcalc_base::formatter::dates::{date_to_serial_number, from_excel_date};
-use ironcalc_base::number_format::format_number;
+use ironcalc_base::number_format::{format_number, to_excel_precision};
+use regex::Regex;
 
 use super::{Cell, Value, Workbook, formula};
+use crate::fixed_regex;
 
 const DAYS_FROM_1900_TO_1904: f64 = 1462.0;
 const SECONDS_IN_A_DAY: f64 = 86_400.0;
@@ -39,7 +43,8 @@ impl Workbook {
             && !matches!(format.as_str(), "" | "@")
             && date_kind(format).is_none()
         {
-            let formatted = format_number(number, format, "en");
+            let rounded = decimals(format).map_or(number, |decimals| round(number, decimals));
+            let formatted = format_number(rounded, format, "en");
             if formatted.error.is_none() {
                 return formatted.text.split_whitespace().collect::<Vec<_>>().join(" ");
             }
@@ -116,4 +121,22 @@ pub(crate) fn parse_date(text: &str, counts_from_1904: bool) -> Option<f64> {
     }
     let start = if counts_from_1904 { DAYS_FROM_1900_TO_1904 } else { 0.0 };
     Some(f64::from(days) - start + seconds / SECONDS_IN_A_DAY)
+}
+
+/// The decimals that a plain number format shows. A number is rounded to them before the engine formats it, because
+/// the engine rounds twice, and a half to an even digit.
+pub(crate) fn decimals(format: &str) -> Option<i32> {
+    static LITERAL: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r#""[^"]*"|\[[^\]]*\]|[\\_*]."#));
+    let codes = LITERAL.replace_all(format, "");
+    let of_section = |section: &str| {
+        let fraction = section.split_once('.').map_or("", |(_, fraction)| fraction);
+        (fraction.matches(['0', '#', '?']).count() + 2 * section.matches('%').count()) as i32
+    };
+    let is_plain = !codes.contains(|it: char| it.is_ascii_alphabetic() || it == '/');
+    codes.split(';').filter(|section| is_plain && section.contains(['0', '#'])).map(of_section).max()
+}
+
+fn round(number: f64, decimals: i32) -> f64 {
+    let scale = 10f64.powi(decimals);
+    Some(to_excel_precision(number * scale, 15).round() / scale).filter(|it| it.is_finite()).unwrap_or(number)
 }

@@ -113,10 +113,6 @@ impl Area {
         }
         self
     }
-
-    pub fn is_absolute(&self) -> bool {
-        self.rows.iter().chain(&self.columns).flatten().all(|line| line.is_absolute)
-    }
 }
 
 impl fmt::Display for Area {

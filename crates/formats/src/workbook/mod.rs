@@ -4,6 +4,7 @@
 //! other.
 
 pub(crate) mod address;
+mod binary_records;
 mod blocks;
 pub(crate) mod calculate;
 pub(crate) mod display;
@@ -35,6 +36,8 @@ pub(crate) struct Workbook {
     pub has_macros: bool,
     /// Dates count from 1904 and not from 1900.
     pub counts_from_1904: bool,
+    /// The day on which it was last saved, as its cells count days.
+    pub saved_on: Option<f64>,
     /// Circular references are meant, and are solved by iteration.
     pub iterates: bool,
     /// Results are rounded to the digits that their cells show.
@@ -54,6 +57,8 @@ pub(crate) struct Sheet {
     /// The cells that have a value or a formula, in the order of their positions.
     pub cells: Vec<Cell>,
     pub hidden_rows: BTreeSet<u32>,
+    /// It has a filter outside its tables, which may be what hides rows.
+    pub has_filter: bool,
     /// The first and last column of each hidden group.
     pub hidden_columns: Vec<(u32, u32)>,
     pub merged: Vec<Range>,
@@ -112,6 +117,7 @@ pub(crate) struct Style {
     /// The number format's code. It is empty for the General format.
     pub format: String,
     pub is_struck: bool,
+    pub is_bold: bool,
 }
 
 pub(crate) struct DefinedName {
@@ -164,7 +170,7 @@ impl Workbook {
     }
 
     pub fn style(&self, cell: &Cell) -> &Style {
-        static GENERAL: Style = Style { format: String::new(), is_struck: false };
+        static GENERAL: Style = Style { format: String::new(), is_struck: false, is_bold: false };
         self.styles.get(cell.style as usize).unwrap_or(&GENERAL)
     }
 
@@ -178,6 +184,13 @@ impl Workbook {
 
     pub fn cell_name(&self, sheet: usize, at: Position) -> String {
         format!("{}!{at}", self.sheets[sheet].name)
+    }
+}
+
+impl DefinedName {
+    /// Its formula as it reads in a cell. A file has relative references as they read in A1.
+    pub fn formula_at(&self, at: Position) -> String {
+        formula::copy(&self.formula, Position { row: 1, column: 1 }, at)
     }
 }
 

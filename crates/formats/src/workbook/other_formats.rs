@@ -7,7 +7,9 @@ use std::io::Cursor;
 use calamine::{Data, Ods, Reader, SheetType, SheetVisible, Xls, XlsError, Xlsb};
 
 use super::address::Position;
-use super::{Cell, DefinedName, Formula, FormulaKind, Sheet, Style, Value, Workbook, display};
+use super::{
+    Cell, DefinedName, Formula, FormulaKind, Sheet, Style, Value, Workbook, binary_records, display,
+};
 use crate::document::COMPOUND_FILE_SIGNATURE;
 use crate::document::package::Package;
 use crate::{DocumentError, Format, describe};
@@ -16,30 +18,53 @@ use crate::{DocumentError, Format, describe};
 const FORMATS: [&str; 3] = ["", "yyyy-mm-dd", "[h]:mm:ss"];
 
 pub(super) fn read(format: Format, bytes: &[u8]) -> Result<Workbook, DocumentError> {
-    let source = Cursor::new(bytes);
     if format == Format::Xls {
-        if !bytes.starts_with(COMPOUND_FILE_SIGNATURE) {
-            return Err(DocumentError::WrongFormat(describe(bytes).into()));
-        }
-        return match Xls::new(source) {
-            Err(XlsError::Password) => Err(DocumentError::Encrypted),
-            opened => convert(opened.map_err(damaged)?),
-        };
+        return read_xls(bytes);
     }
-    Package::open(bytes, format)?.check_parts()?;
-    match format {
-        Format::Xlsb => convert(Xlsb::new(source).map_err(damaged)?),
-        _ => convert(Ods::new(source).map_err(damaged)?),
+    let mut package = Package::open(bytes, format)?;
+    package.check_parts()?;
+    if format == Format::Ods {
+        return Ods::new(Cursor::new(bytes)).and_then(convert).map_err(damaged);
     }
+    match Xlsb::new(Cursor::new(bytes)).and_then(convert) {
+        Err(error) if binary_records::is_whole_xlsb(&mut package)? => Err(unsupported(error)),
+        result => result.map_err(damaged),
+    }
+}
+
+fn read_xls(bytes: &[u8]) -> Result<Workbook, DocumentError> {
+    if binary_records::is_bare_xls(bytes) {
+        let is_whole = binary_records::is_whole_xls(bytes)?;
+        return Err(if is_whole {
+            unsupported("that of Excel 4 or earlier")
+        } else {
+            damaged("it is truncated")
+        });
+    }
+    if !bytes.starts_with(COMPOUND_FILE_SIGNATURE) {
+        return Err(DocumentError::WrongFormat(describe(bytes).into()));
+    }
+    // calamine does not notice the oldest kind of password, so the records are followed first.
+    let stream = binary_records::xls_stream(bytes);
+    let is_whole = stream.map_or(Ok(false), |stream| binary_records::is_whole_xls(&stream))?;
+    Xls::new(Cursor::new(bytes)).and_then(convert).map_err(|error| match error {
+        XlsError::Password => DocumentError::Encrypted,
+        _ if is_whole => unsupported(error),
+        _ => damaged(error),
+    })
+}
+
+fn unsupported(cause: impl Display) -> DocumentError {
+    DocumentError::Unsupported(cause.to_string())
 }
 
 fn damaged(cause: impl Display) -> DocumentError {
     DocumentError::damaged("the workbook", cause)
 }
 
-fn convert<'a, R>(mut reader: R) -> Result<Workbook, DocumentError>
+fn convert<'a, R>(mut reader: R) -> Result<Workbook, R::Error>
 where
-    R: Reader<Cursor<&'a [u8]>, Error: Display>,
+    R: Reader<Cursor<&'a [u8]>>,
 {
     let defined_name = |(name, formula): &(String, String)| DefinedName {
         name: name.clone(),
@@ -49,13 +74,13 @@ where
     };
     let mut workbook = Workbook {
         names: reader.defined_names().iter().map(defined_name).collect(),
-        styles: FORMATS.map(|format| Style { format: format.into(), is_struck: false }).into(),
+        styles: FORMATS.map(|format| Style { format: format.into(), ..Style::default() }).into(),
         ..Workbook::default()
     };
     for entry in reader.sheets_metadata().to_vec() {
         let mut cells = BTreeMap::new();
         if entry.typ == SheetType::WorkSheet {
-            let values = reader.worksheet_range(&entry.name).map_err(damaged)?;
+            let values = reader.worksheet_range(&entry.name)?;
             for (row, column, data) in values.used_cells() {
                 let at = position(values.start(), row, column);
                 let (value, style) = value_and_style(data);

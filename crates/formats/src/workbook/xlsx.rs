@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::address::Range;
 use super::xlsx_sheet::{self, TextCollector};
-use super::{DefinedName, MAX_CELLS, Sheet, Style, Table, Workbook, too_many};
+use super::{DefinedName, MAX_CELLS, Sheet, Style, Table, Workbook, display, too_many};
 use crate::DocumentError;
 use crate::document::chart::Chart;
 use crate::document::package::Package;
@@ -15,12 +15,14 @@ pub(super) fn read(package: &mut Package) -> Result<Workbook, DocumentError> {
     let root = package.tree(&main)?;
     let is_set = |element, name| root.child(element).is_some_and(|it| it.is_set(name));
     let precision = root.child("calcPr").and_then(|it| it.get("fullPrecision"));
+    let counts_from_1904 = is_set("workbookPr", "date1904");
     let mut workbook = Workbook {
         sheets: Vec::new(),
         names: root.find_all("definedName").into_iter().map(defined_name).collect(),
         styles: package.linked_trees(&main, "styles")?.first().map(styles).unwrap_or_default(),
         has_macros: package.has_macros(),
-        counts_from_1904: is_set("workbookPr", "date1904"),
+        counts_from_1904,
+        saved_on: day_of_saving(package, counts_from_1904),
         iterates: is_set("calcPr", "iterate"),
         rounds_as_shown: matches!(precision, Some("0" | "false")),
         asks_for_calculation: is_set("calcPr", "fullCalcOnLoad"),
@@ -49,6 +51,13 @@ pub(super) fn read(package: &mut Package) -> Result<Workbook, DocumentError> {
     Ok(workbook)
 }
 
+/// A workbook can be read without its properties, so a fault in them is left to the check of all parts.
+fn day_of_saving(package: &mut Package, counts_from_1904: bool) -> Option<f64> {
+    let properties = package.linked_trees("", "core-properties").ok()?;
+    let time = properties.first()?.child("modified")?.text();
+    display::parse_date(time.split('T').next()?, counts_from_1904)
+}
+
 fn defined_name(element: &Element) -> DefinedName {
     let name = element.get("name").unwrap_or_default().to_owned();
     DefinedName {
@@ -61,9 +70,7 @@ fn defined_name(element: &Element) -> DefinedName {
 
 fn styles(part: &Element) -> Vec<Style> {
     let list = |name| part.child(name).into_iter().flat_map(Element::children);
-    let struck_fonts: Vec<_> = list("fonts")
-        .map(|font| font.child("strike").is_some_and(|it| !matches!(it.get("val"), Some("0" | "false"))))
-        .collect();
+    let fonts: Vec<_> = list("fonts").collect();
     let style = |entry: &Element| {
         let id = entry.number("numFmtId").unwrap_or(0);
         let custom = list("numFmts").find(|format| format.number("numFmtId") == Some(id));
@@ -74,9 +81,15 @@ fn styles(part: &Element) -> Vec<Style> {
             None if id < 50 => ironcalc_base::number_format::get_num_fmt(id as i32, &[]),
             None => String::new(),
         };
+        let font = fonts.get(entry.number("fontId").unwrap_or(0) as usize);
+        let has = |name| {
+            font.and_then(|font| font.child(name))
+                .is_some_and(|it| !matches!(it.get("val"), Some("0" | "false")))
+        };
         Style {
             format: if format.eq_ignore_ascii_case("general") { String::new() } else { format },
-            is_struck: struck_fonts.get(entry.number("fontId").unwrap_or(0) as usize) == Some(&true),
+            is_struck: has("strike"),
+            is_bold: has("b"),
         }
     };
     list("cellXfs").map(style).collect()

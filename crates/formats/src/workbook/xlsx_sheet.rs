@@ -72,6 +72,8 @@ struct OpenCell {
     style: u32,
     is_dynamic: bool,
     value: String,
+    /// It has a `v` element, which may be empty.
+    has_value: bool,
     formula: String,
     formula_kind: Option<FormulaKind>,
     shared_id: Option<String>,
@@ -101,7 +103,10 @@ impl SheetReader<'_> {
         }
         match node {
             Node::Close("c") => return self.close_cell(),
-            Node::Open("v", _) => self.cell.inside = Inside::Value,
+            Node::Open("v", _) => {
+                self.cell.inside = Inside::Value;
+                self.cell.has_value = true;
+            }
             Node::Open("f", element) => self.open_formula(element),
             Node::Close("v" | "f") => self.cell.inside = Inside::Other,
             Node::Text(text) if self.cell.inside == Inside::Value => self.cell.value.push_str(text),
@@ -123,6 +128,8 @@ impl SheetReader<'_> {
                 }
             }
             "col" if is_hidden() => self.sheet.hidden_columns.extend(number("min").zip(number("max"))),
+            "autoFilter" => self.sheet.has_filter = true,
+            "sheetPr" => self.sheet.has_filter |= matches!(get("filterMode").as_deref(), Some("1" | "true")),
             "mergeCell" => self.sheet.merged.extend(get("ref").and_then(|it| Range::parse(&it))),
             "dataValidation" => self.sheet.validation_rules += 1,
             "cfRule" => self.sheet.conditional_formats += 1,
@@ -136,6 +143,7 @@ impl SheetReader<'_> {
         let cell = &mut self.cell;
         cell.value_type.clear();
         cell.value.clear();
+        cell.has_value = false;
         cell.style = 0;
         cell.is_dynamic = false;
         for (key, value) in attributes(element) {
@@ -180,7 +188,12 @@ impl SheetReader<'_> {
     fn close_cell(&mut self) -> Result<(), String> {
         self.is_in_cell = false;
         let formula = self.take_formula().map(Box::new);
-        let value = self.take_value()?;
+        let value = match self.take_value()? {
+            Value::Empty if formula.is_some() && self.cell.has_value && self.cell.value_type == "str" => {
+                Value::Text("".into())
+            }
+            value => value,
+        };
         if formula.is_some() || value != Value::Empty {
             let cell = Cell { at: self.at, value, style: self.cell.style, formula, is_array_result: false };
             self.sheet.cells.push(cell);

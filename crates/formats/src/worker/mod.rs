@@ -1,7 +1,7 @@
 //! Parses files in a child process that has a limit on memory and on time, so that no file can take Bowline with it.
 //!
-//! The child is this same program, started with [`WORKER_ARGUMENT`]. It reads one [`Request`] and its files from
-//! standard input, writes the answer as JSON, and exits.
+//! The child is this same program, started with [`WORKER_VARIABLE`] set. It reads one [`Request`] and its files
+//! from standard input, writes the answer as JSON, and exits.
 
 mod child;
 mod job;
@@ -12,7 +12,7 @@ use std::process::{Command, Stdio};
 use std::sync::{OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
-pub use child::isolate_parsers;
+pub use child::{isolate_parsers, parse_in_this_process};
 use job::Request;
 pub(crate) use job::{Binary, Job};
 use serde::de::DeserializeOwned;
@@ -20,6 +20,9 @@ use serde::de::DeserializeOwned;
 use crate::DocumentError;
 
 const WORKER_ARGUMENT: &str = "--parse-file-from-stdin";
+/// A variable, because not every C library makes the arguments known before `main`. The argument tells a person
+/// what the process is.
+const WORKER_VARIABLE: &str = "BOWLINE_IS_PARSER_PROCESS";
 const MAX_MEMORY_BYTES: u64 = 2 << 30;
 const MAX_TIME: Duration = Duration::from_secs(45);
 const MAX_ANSWER_BYTES: u64 = 512 << 20;
@@ -27,8 +30,8 @@ const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 /// Parsers recurse on nested input.
 const STACK_BYTES: usize = 64 << 20;
 
-/// The program to start. Until [`isolate_parsers`] sets it, files are parsed in this process.
-static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
+/// The program to start. If there is none, files are parsed in this process.
+static PROGRAM: OnceLock<Option<PathBuf>> = OnceLock::new();
 
 /// Says whether the work should stop.
 pub type Cancelled<'a> = &'a dyn Fn() -> bool;
@@ -71,12 +74,13 @@ pub(crate) fn run<T: DeserializeOwned>(
 }
 
 fn ask(request: &Request, files: &[&[u8]], is_cancelled: Cancelled) -> Result<Vec<u8>, Failure> {
-    let Some(program) = PROGRAM.get() else {
+    let Some(program) = PROGRAM.get_or_init(child::program_that_serves_by_itself) else {
         return answer_on_large_stack(request, files).map_err(Failure::NotStarted);
     };
     let mut child = Command::new(program)
         .arg(WORKER_ARGUMENT)
         .env_clear()
+        .env(WORKER_VARIABLE, "1")
         .envs(std::env::vars_os().filter(|(name, _)| name == "TMPDIR" || name == "LD_LIBRARY_PATH"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

@@ -99,3 +99,19 @@ async fn a_cut_anywhere_fails() {
         }
     }
 }
+
+/// Nothing in this test program calls `isolate_parsers`.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_program_that_embeds_the_library_has_the_limits_too() {
+    // In run-length coding, these two bytes unpack to 128 more of the same, and 0x80 ends the data. So seven rounds
+    // would give terabytes.
+    let ends = (0..6).fold(vec![0x80], |inner, _| [&[inner.len() as u8 - 1], &inner[..], &[0x80]].concat());
+    let data = [&[0x81, 0x81], &ends[..]].concat();
+    let start = format!("<</Length {}/Filter[{}]>>\nstream\n", data.len(), "/RL".repeat(7));
+    let stream = [start.as_bytes(), &data].concat();
+    let mut bytes = pdf(&"x".repeat(stream.len() - "<</Length 00>>\nstream\n".len()));
+    let at = bytes.windows(9).position(|window| window == b"<</Length").unwrap();
+    bytes[at..at + stream.len()].copy_from_slice(&stream);
+    fails("a.pdf", bytes, json!({}), "too_large", "parsing it").await;
+}

@@ -179,7 +179,7 @@ fn a_formula_over_ranges_means_what_it_means_when_typed_into_excel() {
         assert_has(&set(formula).unwrap_err().to_string(), "several results");
     }
     assert_has(&set("=SUM(B1;B2)").unwrap_err().to_string(), "in place of a comma");
-    let sheet = part(&set("=SUMPRODUCT(--ISNUMBER(SEARCH(\"a\",A1:A3)))").unwrap(), "xl/0.xml");
+    let sheet = part(&set("=SUMPRODUCT(MOD(B1:B3,B1:B3))").unwrap(), "xl/0.xml");
     assert!(!sheet.contains("</f><v>"), "{sheet}");
 }
 

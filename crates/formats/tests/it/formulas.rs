@@ -72,7 +72,7 @@ async fn libraries_that_store_nothing_or_zero_are_ordinary() {
 }
 
 #[tokio::test]
-async fn what_the_engine_cannot_know_is_counted_with_its_dependants() {
+async fn what_the_engine_cannot_know_is_counted_and_its_stored_result_stands_in() {
     for formula in [
         "TODAY()",
         "RAND()",
@@ -80,14 +80,20 @@ async fn what_the_engine_cannot_know_is_counted_with_its_dependants() {
         "_xll.Price(1)",
         "CUBEVALUE(1)",
         "SUM([Net])",
-        "SUM(Sales[])",
         "SUM(E1:E2 E2:E3)",
     ] {
-        let bytes = Book::new("S", &format!("={formula}→7|=A1+1→9|=1/B1|=2+2→4")).sheet("T", "1").bytes();
-        assert_has(&warning(&bytes, "not_computed").await, "3 of 4 formulas were not computed: S!A1");
+        let stored = |sum| book(&format!("={formula}→7|=A1+1→{sum}|=1/B1|=2+2→4"));
+        assert_has(&warning(&stored(8), "not_computed").await, "1 of 4 formulas were not computed: S!A1");
+        fails("a.xlsx", stored(9), json!({}), "stale_value", "S!B1").await;
+        if formula != "SUM([Net])" {
+            let bare = book(&format!("={formula}|=A1+1|=1/B1|=2+2"));
+            assert_has(&warning(&bare, "not_computed").await, "3 of 4 formulas were not computed: S!A1");
+        }
     }
-    let iterated = Book::new("S", "=B1/2+1→2|=A1→2").setting(r#"<calcPr iterate="1"/>"#).bytes();
-    assert_has(&warning(&iterated, "not_computed").await, "iteration");
+    for circle in ["=B1/2+1→2|=A1→2", "=IFERROR(B1/2,0)+1→2|=IFERROR(A1,0)→2"] {
+        let iterated = Book::new("S", circle).setting(r#"<calcPr iterate="1"/>"#).bytes();
+        assert_has(&warning(&iterated, "not_computed").await, "iteration");
+    }
     // A German program stored these.
     assert_has(&warning(&book("1.5|=TEXT(A1,\"0,00\")→1,50|=\"x\"&A1→x1,5"), "not_computed").await, "2 of 2");
 }
@@ -108,6 +114,25 @@ async fn ordinary_formulas_over_ranges_give_what_excel_gives() {
         ("SUMPRODUCT(--(LEN(A1:A3)>0))", 3),
         ("SUMPRODUCT((LEFT(A1:A3,1)=\"J\")*B1:B3)", 10),
         ("SUMPRODUCT(--(LOWER(A1:A3)=\"feb\"),ABS(B1:B3))", 20),
+        ("SUMPRODUCT(--ISNUMBER(SEARCH(\"a\",A1:A3)))", 2),
+        ("SUMPRODUCT(1/COUNTIF(A1:A3,A1:A3))", 3),
+        ("SUMPRODUCT(MOD(B1:B3,3))", 5),
+        ("SUM(SUMIFS(B1:B3,A1:A3,{\"Jan\",\"Mar\"}))", 45),
+        ("COUNTIF(A1:A5,\"<>Jan\")", 4),
+        ("COUNTIFS(A1:A5,\"<>\"&A1,B1:B5,\"<>\"&B2)", 3),
+        ("COUNTIF(A1:A5,\"<>J*\")", 4),
+        ("COUNTIF(B1:B5,\"=\")", 2),
+        ("COUNT({1,2,\"x\"})", 2),
+        ("AVERAGE({2,4,TRUE})", 3),
+        ("XLOOKUP(1,(A1:A3=\"Feb\")*(B1:B3>5),B1:B3)", 20),
+        ("IFERROR(VLOOKUP(A9,A1:B5,2,FALSE),7)", 7),
+        ("INDEX(SORT(B1:B3,,-1),1)", 35),
+        ("HOUR(0.041666666)+SECOND(0.99/86400)", 2),
+        ("INT(4.35*100)", 435),
+        ("SUMIF(A2,\"Feb\",B2)+COUNTIF(A1,\"Jan\")+INDEX(B1,MATCH(\"Jan\",A1,0))", 31),
+        ("LEN(\"x\"&0.1+0.2)+LEN(1/3)", 21),
+        ("VALUE(TEXT(B1/4,\"0\"))+VALUE(TEXT(B1*0.01349,\"0.00\"))*100", 16),
+        ("LEN(TEXTJOIN(\", \",TRUE,REPT(\"x\",{1,0,2})))", 5),
         ("SUM(s!b1:b3,s!B:B)", 130),
         ("SUM({1,2;3,4})*-1+ +200%*1E+1", 10),
     ] {
@@ -119,11 +144,16 @@ async fn ordinary_formulas_over_ranges_give_what_excel_gives() {
 #[tokio::test]
 async fn a_result_that_the_engine_may_get_wrong_is_not_computed() {
     for formula in [
-        "SUMPRODUCT(--ISNUMBER(SEARCH(\"a\",A1:A3)))",
-        "SUMPRODUCT(1/COUNTIF(A1:A3,A1:A3))",
-        "SUMPRODUCT(--ISTEXT(A1:A3))",
-        "SUMPRODUCT(MOD(B1:B3,3))",
-        "SUMPRODUCT(SUMIFS(B1:B3,A1:A3,A1:A3))",
+        "SUMPRODUCT(MOD(B1:B3,B1:B3+1))",
+        "COUNTIF(A1:A3,\"<=\"&A1)",
+        "AVERAGEIF(A1:A9,\"<>Jan\",B1:B9)",
+        "SUMIF(A1:A3,\"Feb\",B1)",
+        "SUM(B3:INDEX(B1:B3,1))",
+        "SUM(IF(B1>1,B1:B2,B2:B3))",
+        "NPV(0.1,B1:B3*2)",
+        "OCT2DEC(A1)",
+        "SUM(XLOOKUP(20,B1:B3,A1:B3))",
+        "SUM(LINEST(A1:B1,A2:B3))",
         "VLOOKUP(25,B1:B9,1)",
         "VDB(100,0,5,1,2)",
     ] {
@@ -135,6 +165,71 @@ async fn a_result_that_the_engine_may_get_wrong_is_not_computed() {
     for formula in ["VLOOKUP(25,A1:A2,1)", "VLOOKUP(20,A1:A9,1,FALSE)"] {
         fails("a.xlsx", book(&format!("10|={formula}→777\n20")), json!({}), "stale_value", "20").await;
     }
+}
+
+#[tokio::test]
+async fn errors_are_found_in_and_after_volatile_formulas() {
+    for (cells, words) in [
+        ("0|=TODAY()|=B1/A1", "S!C1 (=B1/A1) gives #DIV/0!"),
+        ("0|=TODAY()/A1→5", "gives #DIV/0!"),
+        ("0|=NOW()→45000.5|=B1/A1→5", "gives #DIV/0!"),
+        ("0|=TODAY()|=B1+1|=SUMM(C1)", "gives #NAME?"),
+        ("soon|=A1-TODAY()", "gives #VALUE!"),
+        ("0|=RAND()|=B1/A1", "gives #DIV/0!"),
+        ("1|=INDEX(A1:A2,RANDBETWEEN(1,3))", "gives #REF!"),
+    ] {
+        fails("a.xlsx", book(cells), json!({}), "formula_error", words).await;
+    }
+    // The deadline had not passed when the result was stored.
+    passes("a.xlsx", book("40000|=DATEDIF(TODAY(),A1,\"d\")→30"), json!({})).await;
+}
+
+#[tokio::test]
+async fn a_result_of_today_is_stale_only_if_others_prove_the_day() {
+    let ages = |saved: &str, last: u32| {
+        let rows = (1..=4).map(|row| format!("{}|=TODAY()-A{row}→{row}\n", 45351 - row));
+        Book::new("S", &format!("{}45346|=TODAY()-A5→{last}", rows.collect::<String>()))
+            .saved_on(saved)
+            .bytes()
+    };
+    assert_eq!(warning(&ages("2024-02-29", 5), "not_computed").await, "");
+    fails("a.xlsx", ages("2024-02-29", 9), json!({}), "stale_value", "S!B5").await;
+    assert_has(&warning(&ages("2024-03-01", 5), "not_computed").await, "5 of 5");
+}
+
+#[tokio::test]
+async fn results_that_the_engine_does_not_spill_are_not_stale() {
+    let rows = r#"<row><c t="str"><v>a-b</v></c><c t="str" cm="1"><f t="array" ref="B1:B2">TEXTBEFORE(A1:A2,"-")</f>
+        <v>a</v></c></row><row><c t="str"><v>c-d</v></c><c t="str"><v>c</v></c></row>"#;
+    assert_has(&warning(&xlsx(rows), "not_computed").await, "1 of 1");
+}
+
+#[tokio::test]
+async fn a_last_digit_that_tips_a_later_result_is_no_fault() {
+    let cells = "=1/3→0.3333333333334|=A1>0.33333333333335→1";
+    assert_eq!(warning(&book(cells), "not_computed").await, "");
+    fails("a.xlsx", book(&format!("{cells}|=A1*3→2")), json!({}), "stale_value", "S!C1").await;
+}
+
+#[tokio::test]
+async fn every_form_of_a_reference_to_a_table_and_relative_names_are_computed() {
+    let columns = r#"<tableColumn name="Net #"/><tableColumn name="Gross"/>"#;
+    let table = format!(r#"<table displayName="T" ref="A1:B4" totalsRowCount="1">{columns}</table>"#);
+    let with = |formula: &str| {
+        let cells = format!("Net #|Gross\n10|=[@[Net '#]]*2\n20|=Before*2\n=SUM([net '#])\n||={formula}");
+        Book::new("S", &cells).name("Before", "S!XFD1").attach("table", &table).bytes()
+    };
+    for (formula, value) in [
+        ("SUM(T[])", 90),
+        ("SUM(t)", 90),
+        ("VLOOKUP(20,T,2,0)", 40),
+        ("SUM(T[[#Data],[#Totals],[Net '#]])", 60),
+        ("COUNTA(T[[#Headers],[Net '#]:[Gross]])", 2),
+        ("ROWS(T[#All])", 4),
+    ] {
+        passes("a.xlsx", with(formula), json!({"cells": {"S!C5": value}})).await;
+    }
+    fails("a.xlsx", with("SUM(T[Gros])"), json!({}), "formula_error", "gives #REF!").await;
 }
 
 #[tokio::test]
@@ -184,9 +279,27 @@ async fn a_sheet_with_only_headings_fails() {
     let bytes = Book::new("Full", "a|b\n1|2").sheet("Bare", "Sales 2024\n\nRegion|Amount").bytes();
     fails("a.xlsx", &bytes, json!({}), "no_rows", "\"Bare\"").await;
     passes("a.xlsx", &bytes, json!({"minRows": 0})).await;
-    for cells in ["Title", "Author:|Ada", "Total|5", "Name|Team\nAda|Blue"] {
+    for cells in
+        ["Status|Count", "Author|Title", "Project|Net amount (EUR)", "Art|Höhe", "Item|Q1 2024|No. of days"]
+    {
+        fails("a.xlsx", book(cells), json!({}), "no_rows", "").await;
+    }
+    for cells in [
+        "Title",
+        "Author:|Ada",
+        "Total|5",
+        "Name|Team\nAda|Blue",
+        "Prepared by|Ada Lovelace",
+        "About\nStatus|Approved|Data source|Finance system",
+        "Ada|ada@example.com",
+        "Stand|3 March 2024",
+        "Beleg|INV-2024-001",
+        "Hinweis|Alle Werte ohne Steuer.",
+        "Ersteller@3|Ada",
+    ] {
         passes("a.xlsx", book(cells), json!({})).await;
     }
+    fails("a.xlsx", book("Art@3|Höhe@3"), json!({}), "no_rows", "").await;
 }
 
 #[tokio::test]

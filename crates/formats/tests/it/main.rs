@@ -9,6 +9,8 @@ mod editing;
 mod file_types;
 mod formulas;
 mod json;
+mod lost_rows;
+mod old_formats;
 mod prose;
 mod reading;
 mod samples;

@@ -90,7 +90,15 @@ async fn a_template_that_is_filled_in_place_must_be_filled_completely() {
     let text = "Dear {{name}}\nPay {{sum}} by [Date]\n[TODO]\n[TODO]";
     let word = |text: &str| docx(&paragraphs(text));
     let excel = |text: &str| Book::new("S", text).bytes();
-    for (path, build) in [("a.docx", &word as &dyn Fn(&str) -> Vec<u8>), ("a.xlsx", &excel)] {
+    let plain = |text: &str| text.as_bytes().to_vec();
+    let page = |text: &str| format!("<p>{}</p>", text.replace('\n', "<br>")).into_bytes();
+    for (path, build) in [
+        ("a.docx", &word as &dyn Fn(&str) -> Vec<u8>),
+        ("a.xlsx", &excel),
+        ("a.md", &plain),
+        ("a.txt", &plain),
+        ("a.html", &page),
+    ] {
         let errors = async |after: String| {
             listed(&issues(path, build(&after), json!({}), &[(path, &build(text))]).await)
         };
@@ -98,5 +106,15 @@ async fn a_template_that_is_filled_in_place_must_be_filled_completely() {
         assert_has(&half_filled, "{{sum}}");
         assert_eq!(half_filled.lines().count(), 2, "{half_filled}");
         assert_eq!(errors(text.replace("Dear", "Hello").replacen("[TODO]", "Thanks", 1)).await, "");
+    }
+}
+
+#[tokio::test]
+async fn a_page_that_a_program_fills_in_may_lose_a_field() {
+    for (before, after) in [
+        ("<p>Hi {{name}}, pay {{sum}}</p>", "<p>Hi, pay {{sum}}</p>"),
+        ("<p>{{name}}{% if due %} {{sum}}{% endif %}</p>", "<p>Friend{% if due %} {{sum}}{% endif %}</p>"),
+    ] {
+        assert_eq!(listed(&issues("a.html", after, json!({}), &[("a.html", before.as_bytes())]).await), "");
     }
 }

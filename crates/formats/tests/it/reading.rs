@@ -232,3 +232,9 @@ fn a_scanned_page_is_named_and_can_be_drawn() {
     assert_eq!((picture.width(), picture[(700, 700)].0), (1568, [0]));
     assert_eq!(pdf_pictures(&scan, &[2], &|| false), Err(DocumentError::NoSuchPage { page: 2, last: 1 }));
 }
+
+#[test]
+fn a_half_is_shown_rounded_away_from_zero() {
+    let text = Format::Xlsx.text(&Book::new("S", "0.125@2|-0.025@2|0.00449@2").bytes()).unwrap();
+    assert_has(&text, "13% [0.125]\t-3% [-0.025]\t0% [0.00449]");
+}

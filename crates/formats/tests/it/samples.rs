@@ -35,7 +35,10 @@ pub fn part(bytes: &[u8], name: &str) -> String {
 
 /// Builds an Office package whose main part is the first of `parts`.
 fn package(parts: &[(&str, &str)]) -> Vec<u8> {
-    let root = links("officeDocument", &[parts[0].0]);
+    let properties =
+        parts.iter().filter(|(name, _)| *name == "core.xml").map(|(name, _)| ("core-properties", *name));
+    let root =
+        mixed_links(&[("officeDocument", parts[0].0)].into_iter().chain(properties).collect::<Vec<_>>());
     zip(&[&[("[Content_Types].xml", "<Types/>"), ("_rels/.rels", &root)], parts].concat())
 }
 
@@ -59,6 +62,16 @@ pub fn xlsx(rows: &str) -> Vec<u8> {
         ),
         ("xl/a.xml", "<worksheet><sheetData/></worksheet>"),
         ("xl/b.xml", &format!("<worksheet><sheetData>{rows}</sheetData></worksheet>")),
+    ])
+}
+
+/// Builds a binary workbook whose own part and only sheet both hold these records.
+pub fn xlsb(records: &str) -> Vec<u8> {
+    let links = links("worksheet", &["sheet.bin"]);
+    package(&[
+        ("xl/workbook.bin", records),
+        ("xl/_rels/workbook.bin.rels", &links),
+        ("xl/sheet.bin", records),
     ])
 }
 
@@ -93,7 +106,7 @@ pub fn paragraphs(text: &str) -> String {
 }
 
 /// Builds a workbook from text. A sheet has a line for each row, with `|` between the cells. A formula's stored
-/// result follows a `→`. A number may be followed by `@1` for the style of a date, or `@2` for that of a percentage.
+/// result follows a `→`. A value may be followed by a style: `@1` for a date, `@2` for a percentage, `@3` for bold.
 #[derive(Clone, Default)]
 pub struct Book {
     sheets: Vec<(String, String)>,
@@ -103,6 +116,7 @@ pub struct Book {
     /// The parts that the first sheet links to, by kind.
     attachments: Vec<(&'static str, String)>,
     chart: Option<String>,
+    properties: Option<String>,
 }
 
 impl Book {
@@ -130,6 +144,12 @@ impl Book {
         self.setting(&format!(
             r#"<definedNames><definedName name="{name}">{formula}</definedName></definedNames>"#
         ))
+    }
+
+    pub fn saved_on(mut self, date: &str) -> Self {
+        self.properties =
+            Some(format!("<coreProperties><modified>{date}T09:00:00Z</modified></coreProperties>"));
+        self
     }
 
     pub fn sheet_setting(mut self, xml: &str) -> Self {
@@ -175,11 +195,16 @@ impl Book {
             format!(r#"<workbook xmlns:r="{RELATIONS}"><sheets>{list}</sheets>{}</workbook>"#, self.settings);
         parts.insert(0, ("xl/workbook.xml".into(), main));
         parts.push(("xl/_rels/workbook.xml.rels".into(), mixed_links(&links)));
-        let styles = r#"<xf numFmtId="0"/><xf numFmtId="14"/><xf numFmtId="9"/>"#;
-        parts.push(("xl/styles.xml".into(), format!("<styleSheet><cellXfs>{styles}</cellXfs></styleSheet>")));
+        let styles = r#"<xf numFmtId="0"/><xf numFmtId="14"/><xf numFmtId="9"/><xf fontId="1"/>"#;
+        let fonts = "<fonts><font/><font><b/></font></fonts>";
+        parts.push((
+            "xl/styles.xml".into(),
+            format!("<styleSheet>{fonts}<cellXfs>{styles}</cellXfs></styleSheet>"),
+        ));
         let attached: Vec<_> = self.attachments.iter().map(|(kind, _)| (*kind, *kind)).collect();
         parts.push(("xl/_rels/0.xml.rels".into(), mixed_links(&attached)));
         parts.extend(self.attachments.iter().map(|(kind, xml)| (format!("xl/{kind}"), xml.clone())));
+        parts.extend(self.properties.clone().map(|xml| ("core.xml".into(), xml)));
         if let Some(chart) = &self.chart {
             parts.push(("xl/_rels/drawing.rels".into(), mixed_links(&[("chart", "chart")])));
             parts.push(("xl/chart".into(), chart.clone()));
@@ -196,7 +221,7 @@ fn cell(at: &str, text: &str) -> String {
         None if text.is_empty() => return String::new(),
         None => (String::new(), text.as_str()),
     };
-    let (value, style) = value.split_once('@').unwrap_or((value, "0"));
+    let (value, style) = value.split_once('@').filter(|(_, style)| style.len() == 1).unwrap_or((value, "0"));
     let kind = match value {
         _ if value.is_empty() || value.parse::<f64>().is_ok() => "n",
         _ if value.starts_with('#') => "e",

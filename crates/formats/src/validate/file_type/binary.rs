@@ -86,6 +86,16 @@ pub(super) fn database(bytes: &[u8]) -> Result<(), DocumentError> {
     }
 }
 
+pub(super) fn word_document(bytes: &[u8]) -> Result<(), DocumentError> {
+    /// Before version 6 there was no container. These are of Word 1 and 2 for Windows, Word for DOS, and Word for
+    /// the Macintosh.
+    const OLD_SIGNATURES: [&[u8]; 4] = [b"\x9B\xA5\x21\0", b"\xDB\xA5\x2D\0", b"\x31\xBE\0\0", b"\xFE\x37\0"];
+    if OLD_SIGNATURES.iter().any(|signature| bytes.starts_with(signature)) {
+        return Err(DocumentError::Unsupported("that of Word 5 or earlier".into()));
+    }
+    compound_file(bytes, "WordDocument")
+}
+
 /// Reads the container of a doc or ppt file, and its main `stream`.
 pub(super) fn compound_file(bytes: &[u8], stream: &str) -> Result<(), DocumentError> {
     require_signature(bytes, 0, &[COMPOUND_FILE_SIGNATURE])?;

@@ -37,7 +37,7 @@ fn check_for(extension: &str) -> Option<Check> {
         "parquet" => Binary(binary::parquet),
         "sqlite" | "sqlite3" | "db3" => Binary(binary::sqlite),
         "db" => Binary(binary::database),
-        "doc" => Binary(|bytes| binary::compound_file(bytes, "WordDocument")),
+        "doc" => Binary(binary::word_document),
         "ppt" => Binary(|bytes| binary::compound_file(bytes, "PowerPoint Document")),
         "xml" | "xsd" | "xsl" | "xslt" | "rss" | "atom" | "kml" | "gpx" | "xhtml" => Text(markup::xml),
         "svg" => Text(markup::svg),
@@ -77,7 +77,10 @@ pub(super) fn check(file: &Delivery, issues: &mut Issues) -> Result<(), Issue> {
     let not_checked =
         |what: &str| Issue::warning("not_checked", format!("{what} of a .{extension} file is checked"));
     match check_for(extension) {
-        Some(Check::Binary(check)) => check(file.bytes).map_err(unreadable)?,
+        Some(Check::Binary(check)) => match check(file.bytes) {
+            Err(DocumentError::Unsupported(_)) => issues.push(not_checked("only the signature")),
+            result => result.map_err(unreadable)?,
+        },
         Some(Check::Text(check)) => {
             let text = text_with_lf(file.bytes)?;
             placeholders::refuse_stub(&text)?;

@@ -3,7 +3,10 @@
 use bowline_core::Issue;
 
 use super::alignment::{Alignment, SheetMove};
+use crate::validate::Options;
 use crate::validate::edits::lost;
+use crate::validate::lost_rows::{self, Rows};
+use crate::validate::table::width;
 use crate::workbook::{Cell, Sheet, Workbook, formula};
 
 const MAX_NAMED_CELLS: usize = 5;
@@ -21,7 +24,7 @@ const COUNTED: [(&str, Count); 8] = [
     ("conditional formats", |sheet| sheet.conditional_formats),
 ];
 
-pub(super) fn find(alignment: &Alignment) -> Vec<Issue> {
+pub(super) fn find(alignment: &Alignment, options: &Options) -> Vec<Issue> {
     let Alignment { old, new, sheets } = alignment;
     let issue = |what: String| {
         Issue::error("lost_content", format!("{what}; edit the original so that it keeps them"))
@@ -48,9 +51,40 @@ pub(super) fn find(alignment: &Alignment) -> Vec<Issue> {
         issues.push(issue(format!("the file has lost the defined names {names:?}")));
     }
     for moved in sheets.iter().flatten() {
-        issues.extend(emptied(moved).or_else(|| lost_formulas(moved)).map(issue));
+        let emptied = emptied(moved).map(issue).or_else(|| cut_short(alignment, moved, options));
+        issues.extend(emptied.or_else(|| lost_formulas(moved).map(issue)));
     }
     issues
+}
+
+fn cut_short(alignment: &Alignment, moved: &SheetMove, options: &Options) -> Option<Issue> {
+    let count = |sheet: &Sheet| sheet.rows().filter(|row| !row.iter().all(Cell::is_blank)).count();
+    let [before, after] = [moved.old, moved.new].map(count);
+    if after >= before {
+        return None;
+    }
+    // Rows that other sheets have gained were moved there.
+    let [all_before, all_after] =
+        [alignment.old, alignment.new].map(|it| it.sheets.iter().map(count).sum::<usize>());
+    if all_before.saturating_sub(all_after) * 2 < before - after {
+        return None;
+    }
+    let old = rows(alignment.old, moved.old, options);
+    let new = rows(alignment.new, moved.new, options);
+    lost_rows::find(&format!("sheet {:?}", moved.old.name), &old, &new)
+}
+
+/// The constants under the sheet's header. A row of nothing but formulas is left out, as a result of other rows.
+fn rows(workbook: &Workbook, sheet: &Sheet, options: &Options) -> Rows {
+    let table = super::table(workbook, sheet);
+    let Some(header) = table.head.get(table.header(options)) else { return Rows::default() };
+    let heading = |column| header.cells.iter().find(|(it, _)| *it == column).map_or("", |(_, text)| text);
+    let mut rows = Rows::new((0..width(header)).map(heading));
+    for row in sheet.rows().filter(|row| row[0].at.row as usize > header.number) {
+        let constants = row.iter().filter(|cell| cell.is_constant());
+        rows.push(constants.map(|cell| (cell.at.column as usize - 1, cell.value.text())));
+    }
+    rows
 }
 
 /// A sheet that keeps a single cell, or less than a tenth of its cells and none of its first row, was written over.

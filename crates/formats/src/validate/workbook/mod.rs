@@ -24,8 +24,20 @@ pub(super) fn check(
     options: &Options,
     issues: &mut Issues,
 ) -> Result<(), Issue> {
-    let mut workbook = read(format, file.bytes).map_err(|error| read_issue(format.extension(), &error))?;
-    let mut original = file.original.and_then(|bytes| Workbook::read(format, bytes).ok());
+    let read_original = || Workbook::read(format, file.original?).ok();
+    let mut workbook = match read(format, file.bytes) {
+        Ok(workbook) => workbook,
+        // If the workbook could be read before the turn, the turn has probably damaged it.
+        Err(error @ DocumentError::Unsupported(_)) if !options.needs_cells() && read_original().is_none() => {
+            issues.push(Issue::warning(
+                "not_checked",
+                format!("the file {error}, so only its structure is checked"),
+            ));
+            return Ok(());
+        }
+        Err(error) => return Err(read_issue(format.extension(), &error)),
+    };
+    let mut original = read_original();
     let has_graphics =
         workbook.sheets.iter().any(|sheet| sheet.pictures + sheet.charts.len() + sheet.text_boxes.len() > 0);
     let written: Vec<_> = workbook.cells().filter(|(_, cell)| !cell.is_blank()).take(2).collect();
@@ -36,7 +48,7 @@ pub(super) fn check(
     }
     if let Some(original) = &original {
         let alignment = Alignment::new(original, &workbook);
-        issues.extend(lost::find(&alignment));
+        issues.extend(lost::find(&alignment, options));
         issues.extend(stale_range::find(&alignment));
         issues.extend(outside_edit::find(original, &workbook, options));
     }
@@ -84,16 +96,24 @@ fn faults(workbook: &Workbook, calculation: &Calculation, path: &str, options: &
         }
     }
     for sheet in workbook.sheets.iter().filter(|_| options.min_rows != Some(0)) {
-        let is_text = |cell: &Cell| cell.is_constant() && matches!(cell.value, Value::Text(_));
-        let has_graphics = sheet.pictures + sheet.charts.len() > 0;
-        if sheet.cells.iter().all(is_text)
-            && !has_graphics
-            && table(workbook, sheet).has_only_headings(options)
-        {
+        if has_only_headings(workbook, sheet, options) {
             faults.push(Fault::no_rows(&format!("sheet {:?}", sheet.name)));
         }
     }
     faults
+}
+
+fn has_only_headings(workbook: &Workbook, sheet: &Sheet, options: &Options) -> bool {
+    let is_text = |cell: &Cell| cell.is_constant() && matches!(cell.value, Value::Text(_));
+    let has_other_content = sheet.pictures + sheet.charts.len() + sheet.pivot_tables > 0;
+    // A label is set off from its value, while headings look alike.
+    let is_bold = |cell: &Cell| workbook.style(cell).is_bold;
+    let last_row = sheet.rows().last().unwrap_or_default();
+    let has_label = matches!(last_row, [label, value, ..] if is_bold(label) && !is_bold(value));
+    // A hidden sheet with one row holds the choices of a list.
+    !(sheet.is_hidden || has_other_content || has_label)
+        && sheet.cells.iter().all(is_text)
+        && table(workbook, sheet).has_only_headings(options)
 }
 
 fn table(workbook: &Workbook, sheet: &Sheet) -> Table {

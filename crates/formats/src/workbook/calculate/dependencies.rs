@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::tables;
 use crate::workbook::address::{Position, Range};
 use crate::workbook::formula::{Kind, function_name, tokens};
 use crate::workbook::{Cell, Workbook};
@@ -125,39 +126,19 @@ impl Reader<'_> {
                 }
                 Kind::Name(name) | Kind::Function(name) => match workbook.defined_name(name, sheet) {
                     Some(defined) if depth < MAX_NAME_DEPTH => {
-                        self.add(workbook, &defined.formula, depth + 1)
+                        self.add(workbook, &defined.formula_at(self.cell.at), depth + 1)
                     }
                     Some(_) => self.is_indirect = true,
                     None => self.add_table(workbook, name, ""),
                 },
-                Kind::Table(name) => self.add_table(workbook, name, &formula[token.span]),
+                Kind::Table(name) => self.add_table(workbook, name, &formula[token.span][name.len()..]),
                 Kind::Error(_) | Kind::Malformed => {}
             }
         }
     }
 
-    /// Adds the columns of a table that `reference` names, or all of them if it names none.
-    fn add_table(&mut self, workbook: &Workbook, name: &str, reference: &str) {
-        for (index, sheet) in workbook.sheets.iter().enumerate() {
-            for table in &sheet.tables {
-                let is_own = name.is_empty() && index == self.sheet && table.range.contains(self.cell.at);
-                if !is_own && table.name.to_lowercase() != name.to_lowercase() {
-                    continue;
-                }
-                let mut range = table.range;
-                let columns = table.range.columns().zip(&table.columns);
-                let named: Vec<_> =
-                    columns.filter(|(_, it)| reference.contains(&format!("[{it}]"))).collect();
-                if let Some((first, last)) = named.first().zip(named.last()) {
-                    range.first.column = first.0;
-                    range.last.column = last.0;
-                }
-                if reference.contains("[#This Row]") {
-                    range.first.row = self.cell.at.row;
-                    range.last.row = self.cell.at.row;
-                }
-                self.ranges.push((index, range));
-            }
-        }
+    fn add_table(&mut self, workbook: &Workbook, name: &str, brackets: &str) {
+        let found = tables::resolve(workbook, (self.sheet, self.cell.at), name, brackets);
+        self.ranges.extend(found.map(|(sheet, area)| (sheet, area.range())));
     }
 }

@@ -1,37 +1,70 @@
 //! Finds the results that are more likely the engine's fault than the workbook's.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::mem::discriminant;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::engine::Engine;
 use super::plan::{Plan, Planned};
+use super::risks::{self, Condition};
 use super::{CIRCULAR, CellSet, Dependencies, agree};
-use crate::workbook::address::Range;
+use crate::fixed_regex;
+use crate::workbook::address::{Position, Range};
 use crate::workbook::{Cell, Value, Workbook};
 
 const DISAGREES: &str = "uses something that the engine may compute differently from Excel";
+const ITERATED: &str = "may be solved by iteration";
 /// Beyond the everyday functions, a smaller relative difference can come from another numerical method.
 const METHOD_DIFFERENCE: f64 = 1e-3;
 /// The first day that Excel and the engine give the same number: 1 March 1900.
 const FIRST_AGREED_DAY: f64 = 61.0;
+const MIN_PROOFS_OF_DAY: usize = 3;
+static MANY_DIGITS: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"[0-9.]{16}"));
 
-/// Marks the formulas whose results are doubted as not computed.
-pub(super) fn skip_doubtful(
+/// Marks as not computed the volatile formulas that have no stored result, and their dependants. Their values are
+/// only examples, but their errors count.
+pub(super) fn skip_volatile(
     workbook: &Workbook,
     plan: &mut Plan,
     engine: &Engine,
     dependencies: &Dependencies,
 ) {
-    let mut differing = Vec::new();
-    let mut unconfirmed = Vec::new();
-    let mut known_blanks = HashMap::new();
-    let mut has_blanks = |&(sheet, range): &(usize, Range)| {
-        let cells = || workbook.sheets[sheet].cells_in(range).filter(|cell| !cell.is_blank()).count() as u64;
-        *known_blanks.entry((sheet, range.first, range.last)).or_insert_with(|| cells() < range.cell_count())
+    let is_example = |index: &usize| {
+        let formula = &plan.formulas[*index];
+        plan.shape(formula).volatile.is_some()
+            && !formula.is_skipped
+            && formula.cell(workbook).value == Value::Empty
     };
-    let mut differing_cells = CellSet::new(workbook);
-    for (index, formula) in plan.formulas.iter().enumerate().filter(|(_, formula)| !formula.is_skipped) {
-        let sheet = &workbook.sheets[formula.sheet];
-        let anchor = &sheet.cells[formula.cell];
+    let examples: Vec<_> = (0..plan.formulas.len()).filter(is_example).collect();
+    let Some(reason) =
+        examples.first().and_then(|first| plan.shape(&plan.formulas[*first]).volatile_reason())
+    else {
+        return;
+    };
+    let dependants = plan.dependants(workbook, dependencies, &examples);
+    for index in examples.into_iter().chain(dependants) {
+        let formula = plan.formulas[index];
+        if !matches!(engine.value(formula.sheet, formula.cell(workbook).at), Value::Error(_)) {
+            let reason = plan
+                .shape(&formula)
+                .volatile_reason()
+                .unwrap_or_else(|| format!("depends on a cell that {reason}"));
+            plan.skip(workbook, index, &reason);
+        }
+    }
+}
+
+/// The formulas whose results are not the stored ones, or are errors if none is stored. Each comes with the first
+/// such cell.
+pub(super) fn differing<'a>(
+    workbook: &'a Workbook,
+    plan: &Plan,
+    engine: &Engine,
+) -> BTreeMap<usize, &'a Cell> {
+    let first_difference = |(index, formula): (usize, &Planned)| {
+        let anchor = formula.cell(workbook);
         let range = anchor.result_range();
         let shape = plan.shape(formula);
         let differs = |cell: &&Cell| match (&cell.value, engine.value(formula.sheet, cell.at)) {
@@ -41,49 +74,188 @@ pub(super) fn skip_doubtful(
         let first = if shape.is_array {
             let has_other_size =
                 anchor.value != Value::Empty && engine.result_range(formula.sheet, anchor.at) != range;
-            sheet.cells_in(range).find(differs).or(has_other_size.then_some(anchor))
+            workbook.sheets[formula.sheet].cells_in(range).find(differs).or(has_other_size.then_some(anchor))
         } else {
             Some(anchor).filter(differs)
         };
-        // Such a result is believed only if the stored one confirms it.
-        let risks = engine.risks[formula.shape];
-        if (first.is_some() || anchor.value == Value::Empty)
-            && (risks.misreads_array
-                || shape.is_inexact
-                || risks.searches_sorted_list && dependencies.ranges(index).iter().any(&mut has_blanks))
-        {
-            unconfirmed.push(index);
-        }
-        if let Some(cell) = first {
-            differing.push((index, cell));
-            differing_cells.insert_results(formula.sheet, anchor);
-        }
+        Some((index, first?))
+    };
+    plan.formulas
+        .iter()
+        .enumerate()
+        .filter(|(_, it)| it.is_evaluated())
+        .filter_map(first_difference)
+        .collect()
+}
+
+/// A last digit can tip a comparison or a rounding. So if some results differ, this confirms the stored numbers that
+/// only nearly agree and do not follow from a difference. Returns whether a differing formula reads one of them.
+pub(super) fn confirm_near_results(
+    workbook: &Workbook,
+    plan: &mut Plan,
+    engine: &Engine,
+    dependencies: &Dependencies,
+    differing: &BTreeMap<usize, &Cell>,
+) -> bool {
+    if differing.is_empty() {
+        return false;
     }
-    for index in unconfirmed {
-        plan.skip(workbook, index, DISAGREES);
+    let mut affected: Vec<_> = differing.keys().copied().collect();
+    affected.extend(plan.dependants(workbook, dependencies, &affected));
+    let affected: HashSet<_> = affected.into_iter().collect();
+    let is_near = |index: &usize| {
+        let formula = &plan.formulas[*index];
+        let cell = formula.cell(workbook);
+        let shape = plan.shape(formula);
+        formula.is_evaluated()
+            && !(affected.contains(index) || shape.is_array || shape.is_subtotal)
+            && matches!(cell.value, Value::Number(_))
+            && cell.value != engine.value(formula.sheet, cell.at)
+    };
+    let near: Vec<_> = (0..plan.formulas.len()).filter(is_near).collect();
+    let matters = plan.dependants(workbook, dependencies, &near).iter().any(|it| differing.contains_key(it));
+    for index in near.into_iter().filter(|_| matters) {
+        plan.formulas[index].is_confirmed = true;
     }
-    for (index, cell) in differing {
+    matters
+}
+
+/// Marks the formulas whose results are doubted as not computed, and returns them.
+pub(super) fn skip_doubtful(
+    workbook: &Workbook,
+    plan: &mut Plan,
+    engine: &Engine,
+    dependencies: &Dependencies,
+    differing: &BTreeMap<usize, &Cell>,
+) -> Vec<usize> {
+    let mut differing_cells = CellSet::new(workbook);
+    for formula in differing.keys().map(|index| &plan.formulas[*index]) {
+        differing_cells.insert_results(formula.sheet, formula.cell(workbook));
+    }
+    let mut inputs = Inputs { workbook, engine, known: HashMap::new() };
+    let is_day_known = is_day_confirmed(workbook, plan, differing);
+    let mut doubted = Vec::new();
+    for index in 0..plan.formulas.len() {
         let formula = plan.formulas[index];
-        let computed = engine.value(formula.sheet, cell.at);
-        // A difference that is inherited is judged at the cell where it begins. A circle has no beginning.
-        if computed == Value::Error(CIRCULAR.into()) || !dependencies.reads_any(index, &differing_cells) {
-            let reads_early_day = || {
-                let cells = dependencies.ranges(index).iter().filter(|(_, range)| range.cell_count() == 1);
-                let mut values =
-                    cells.map(|(sheet, range)| workbook.sheets[*sheet].cell(range.first).map(|it| &it.value));
-                dependencies.ranges(index).is_empty()
-                    || values.any(|value| match value {
-                        None | Some(Value::Boolean(_)) => true,
-                        Some(Value::Number(day)) => *day < FIRST_AGREED_DAY,
-                        Some(_) => false,
-                    })
-            };
-            let is_suspect = engine.risks[formula.shape].intersects && cell.value != Value::Empty
-                || plan.shape(&formula).reads_date && reads_early_day();
-            if let Some(reason) = reason(workbook, plan, &formula, [&cell.value, &computed], is_suspect) {
-                plan.skip(workbook, index, reason);
-            }
+        let anchor = formula.cell(workbook);
+        let difference = differing.get(&index);
+        if !formula.is_evaluated() || difference.is_none() && anchor.value != Value::Empty {
+            continue;
         }
+        let shape = plan.shape(&formula);
+        let risks = &engine.risks[formula.shape];
+        let is_met = |(condition, range): &(_, _)| inputs.meet(*condition, risks::cells(range, anchor.at));
+        // Such a result is believed only if the stored one confirms it.
+        let is_unsure = shape.fault.is_none()
+            && (risks.is_unsure || shape.is_inexact || !risks.conditions.iter().all(is_met));
+        let judge = |cell: &&Cell| {
+            let computed = engine.value(formula.sheet, cell.at);
+            // A difference that is inherited is judged at the cell where it begins. A circle has no beginning.
+            if computed != Value::Error(CIRCULAR.into()) && dependencies.reads_any(index, &differing_cells) {
+                // IFERROR can hide a circle from the engine.
+                return workbook.iterates.then_some(ITERATED);
+            }
+            // The engine does not repeat a result to fill an array formula's range.
+            let is_unfilled = cell.at != anchor.at && computed == Value::Error("#VALUE!".into());
+            let is_error = matches!(computed, Value::Error(_));
+            let is_day_in_doubt = shape.volatile.is_some_and(|it| it != "TODAY" || !is_day_known);
+            // Programs differ most in what they make of the odd arguments of rare functions.
+            let is_odd = shape.has_rare_function
+                && (!is_error || computed == Value::Error("#NUM!".into()))
+                && inputs.have_other_than_numbers(dependencies.ranges(index));
+            let is_suspect = is_unfilled
+                || is_odd
+                || is_day_in_doubt && !is_error
+                || risks.intersects && cell.value != Value::Empty
+                || shape.reads_date && inputs.have_early_day(dependencies.ranges(index));
+            reason(workbook, plan, &formula, [&cell.value, &computed], is_suspect)
+        };
+        if let Some(reason) = if is_unsure { Some(DISAGREES) } else { difference.and_then(judge) } {
+            let reason = shape.volatile_reason().unwrap_or_else(|| reason.into());
+            plan.skip(workbook, index, &reason);
+            doubted.push(index);
+        }
+    }
+    doubted
+}
+
+/// Whether the stored results prove which day TODAY was: most agree with it, and several with neither day next to it.
+fn is_day_confirmed(workbook: &Workbook, plan: &Plan, differing: &BTreeMap<usize, &Cell>) -> bool {
+    let uses_today = |index: &usize| {
+        let formula = &plan.formulas[*index];
+        plan.shape(formula).volatile == Some("TODAY")
+            && formula.is_evaluated()
+            && formula.cell(workbook).value != Value::Empty
+    };
+    let (others, mut proofs): (Vec<_>, Vec<_>) =
+        (0..plan.formulas.len()).filter(uses_today).partition(|it| differing.contains_key(it));
+    if others.is_empty() || others.len() >= proofs.len() {
+        return false;
+    }
+    for days in [-1.0, 1.0] {
+        let shifted = Plan { formulas: plan.formulas.clone(), ..Plan::days_later(workbook, days) };
+        let Some(engine) = Engine::run(workbook, &shifted) else { return false };
+        let differing = self::differing(workbook, &shifted, &engine);
+        proofs.retain(|index| differing.contains_key(index));
+    }
+    proofs.len() > others.len().max(MIN_PROOFS_OF_DAY - 1)
+}
+
+/// The values that formulas read.
+struct Inputs<'a> {
+    workbook: &'a Workbook,
+    engine: &'a Engine,
+    known: HashMap<(Condition, usize, Position, Position), bool>,
+}
+
+impl Inputs<'_> {
+    fn values(&self, sheet: usize, range: Range) -> Vec<Value> {
+        let value = |cell: &Cell| match self.engine.value(sheet, cell.at) {
+            Value::Empty => cell.value.clone(),
+            computed => computed,
+        };
+        self.workbook.sheets[sheet].cells_in(range).map(value).collect()
+    }
+
+    /// What is not a plain reference is taken to meet the condition.
+    fn meet(&mut self, condition: Condition, cells: Option<(usize, Range)>) -> bool {
+        let Some((sheet, mut range)) = cells else { return true };
+        match condition {
+            Condition::OneTypeInFirstColumn => range.last.column = range.first.column,
+            Condition::OneTypeInFirstRow => range.last.row = range.first.row,
+            Condition::NoWords | Condition::OnlyText => {}
+        }
+        let key = (condition, sheet, range.first, range.last);
+        if let Some(is_met) = self.known.get(&key) {
+            return *is_met;
+        }
+        let values = self.values(sheet, range);
+        let is_full = values.len() as u64 == range.cell_count();
+        let is_met = match condition {
+            Condition::NoWords => {
+                !values.iter().any(|it| matches!(it, Value::Text(text) if risks::is_word(text)))
+            }
+            Condition::OnlyText => is_full && values.iter().all(|it| matches!(it, Value::Text(_))),
+            _ => is_full && values.iter().all(|it| discriminant(it) == discriminant(&values[0])),
+        };
+        self.known.insert(key, is_met);
+        is_met
+    }
+
+    /// Whether a single cell among these ranges is blank or holds something other than a number.
+    fn have_other_than_numbers(&self, ranges: &[(usize, Range)]) -> bool {
+        let mut cells = ranges.iter().filter(|(_, range)| range.cell_count() == 1);
+        cells.any(|(sheet, range)| !matches!(self.values(*sheet, *range)[..], [Value::Number(_)]))
+    }
+
+    /// Whether a formula that names these ranges may read a date before March 1900.
+    fn have_early_day(&self, ranges: &[(usize, Range)]) -> bool {
+        let is_early = |(sheet, range): &(usize, Range)| match self.values(*sheet, *range).first() {
+            None | Some(Value::Boolean(_)) => true,
+            Some(Value::Number(day)) => *day < FIRST_AGREED_DAY,
+            Some(_) => false,
+        };
+        ranges.is_empty() || ranges.iter().filter(|(_, range)| range.cell_count() == 1).any(is_early)
     }
 }
 
@@ -100,24 +272,33 @@ fn reason(
         _ if shape.fault.is_some() => false,
         (_, Value::Error(error)) => match &**error {
             "#ERROR!" | "#N/IMPL!" | "#N/IMPL" => return Some("has syntax that the engine lacks"),
-            CIRCULAR if workbook.iterates => return Some("is solved by iteration"),
+            CIRCULAR if workbook.iterates => return Some(ITERATED),
             "#REF!" if shape.has_broken_reference => false,
+            "#REF!" | "#VALUE!" if shape.has_rare_function => true,
+            // The day of saving is not known for sure, and these errors come and go with the day.
+            "#N/A" | "#NUM!" if shape.volatile.is_some() && *stored != Value::Empty => true,
             // Whether text counts as a number depends on the region.
             "#VALUE!" if shape.is_regional || *stored != Value::Empty => true,
-            _ => is_suspect || *stored != Value::Empty && shape.has_uncommon_function,
+            _ => {
+                is_suspect
+                    || *stored != Value::Empty && (shape.has_uncommon_function || shape.has_unknown_function)
+            }
         },
+        // The engine gives a single result if it cannot apply a rare function to each value of a range.
+        (_, Value::Text(_) | Value::Empty) if shape.has_rare_function => true,
         _ if is_suspect || shape.is_regional || shape.has_unknown_function || shape.has_other_calendar => {
             true
         }
-        _ if shape.sees_hidden_rows && !workbook.sheets[formula.sheet].hidden_rows.is_empty() => true,
         // A stored error is reported in any case. If the values agree, the results fill another range.
         (Value::Error(_), _) => true,
         _ if agree(stored, computed, shape.has_uncommon_function) => true,
         (Value::Number(one), Value::Number(other)) => {
             shape.has_uncommon_function && (one - other).abs() < METHOD_DIFFERENCE * one.abs()
         }
-        // A number that is joined to a text gets the region's decimal mark.
-        (Value::Text(one), Value::Text(other)) => one.replace(',', ".") == other.replace(',', "."),
+        // A number that is joined to a text gets the region's decimal mark, and fewer digits than the engine gives it.
+        (Value::Text(one), Value::Text(other)) => {
+            one.replace(',', ".") == other.replace(',', ".") || MANY_DIGITS.is_match(other)
+        }
         _ => false,
     };
     is_doubted.then_some(DISAGREES)

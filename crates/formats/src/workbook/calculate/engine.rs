@@ -11,10 +11,11 @@ use ironcalc_base::expressions::token::{Error, get_error_by_english_name};
 use ironcalc_base::expressions::types::CellReferenceRC;
 use ironcalc_base::types::{self as iron, ArrayKind, FormulaValue, SpillValue};
 
-use super::arrays;
 use super::plan::{Plan, Planned, Shape};
+use super::risks::{self, Risks};
+use super::{arrays, rewrites};
 use crate::workbook::address::{Position, Range};
-use crate::workbook::{FormulaKind, Sheet, Table, Value, Workbook};
+use crate::workbook::{FormulaKind, Sheet, Value, Workbook};
 
 pub(super) struct Engine {
     model: Model<'static>,
@@ -22,16 +23,6 @@ pub(super) struct Engine {
     faults: HashMap<(usize, Position), &'static str>,
     /// For each shape, what may make the engine's result wrong.
     pub risks: Vec<Risks>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub(super) struct Risks {
-    /// The engine takes one cell of a range, where it expects a single value.
-    pub intersects: bool,
-    /// A function gets an array, and the engine cannot apply it to each value.
-    pub misreads_array: bool,
-    /// A lookup takes its list to be sorted. The engine does not skip the list's blanks, as Excel does.
-    pub searches_sorted_list: bool,
 }
 
 impl Engine {
@@ -48,7 +39,6 @@ impl Engine {
             });
         }
         for (index, sheet) in workbook.sheets.iter().enumerate() {
-            book.tables.extend(sheet.tables.iter().map(|it| (it.name.clone(), table(sheet, it))));
             book.worksheets.push(iron::Worksheet {
                 name: sheet.name.clone(),
                 sheet_id: sheet_id(index),
@@ -58,7 +48,7 @@ impl Engine {
         }
         let sheet_names = workbook.sheets.iter().map(|sheet| sheet.name.clone()).collect();
         let mut loader = Loader {
-            parser: new_parser_english(sheet_names, book.get_defined_names_with_scope(), book.tables.clone()),
+            parser: new_parser_english(sheet_names, book.get_defined_names_with_scope(), HashMap::new()),
             book,
             formula_indexes: vec![None; plan.shapes.len()],
             string_indexes: HashMap::new(),
@@ -69,7 +59,7 @@ impl Engine {
             loader.add_constants(index, sheet);
         }
         let mut faults = HashMap::new();
-        for formula in plan.formulas.iter().filter(|formula| !formula.is_skipped) {
+        for formula in plan.formulas.iter().filter(|formula| formula.is_evaluated()) {
             let sheet = &workbook.sheets[formula.sheet];
             let shape = plan.shape(formula);
             faults.extend(shape.fault.map(|fault| ((formula.sheet, sheet.cells[formula.cell].at), fault)));
@@ -170,14 +160,17 @@ impl Loader<'_> {
         let f = *self.formula_indexes[formula.shape].get_or_insert_with(|| {
             let mut tree = parse(&mut self.parser, &sheet.name, shape);
             let risks = &mut self.risks[formula.shape];
+            rewrites::rewrite(&mut tree);
+            risks.add(&mut tree, shape.origin);
             if !shape.is_array && !shape.takes_holidays {
-                let before = tree.clone();
                 add_implicit_intersection(&mut tree, true);
-                risks.misreads_array = !arrays::restore_arrays(&mut tree);
-                risks.intersects = tree != before;
+                risks.is_unsure |= !arrays::restore_arrays(&mut tree);
+                risks.intersects = risks::intersects(&mut tree);
             }
-            risks.misreads_array |= arrays::is_beyond_engine(&mut tree);
-            risks.searches_sorted_list = arrays::searches_sorted_list(&mut tree);
+            risks.is_unsure |= !arrays::apply_to_each(&mut tree, shape.is_array);
+            if !shape.is_array && arrays::is_array(&mut tree) {
+                tree = Node::ImplicitIntersection { automatic: true, child: Box::new(tree) };
+            }
             worksheet.shared_formulas.push(to_rc_format(&tree));
             self.trees[formula.sheet].push(tree);
             worksheet.shared_formulas.len() as i32 - 1
@@ -218,23 +211,4 @@ fn parse(parser: &mut Parser, sheet: &str, shape: &Shape) -> Node {
 
 fn hidden_row(row: u32) -> iron::Row {
     iron::Row { r: row as i32, height: 0.0, custom_format: false, custom_height: false, s: 0, hidden: true }
-}
-
-fn table(sheet: &Sheet, table: &Table) -> iron::Table {
-    let column =
-        |(id, name): (u32, &String)| iron::TableColumn { id, name: name.clone(), ..Default::default() };
-    iron::Table {
-        name: table.name.clone(),
-        display_name: table.name.clone(),
-        sheet_name: sheet.name.clone(),
-        reference: format!("{}:{}", table.range.first, table.range.last),
-        totals_row_count: table.totals_rows,
-        header_row_count: table.header_rows,
-        header_row_dxf_id: None,
-        data_dxf_id: None,
-        totals_row_dxf_id: None,
-        columns: (1..).zip(&table.columns).map(column).collect(),
-        style_info: iron::TableStyleInfo::default(),
-        has_filters: false,
-    }
 }

@@ -3,8 +3,8 @@
 use ironcalc_base::expressions::parser::{Node, new_parser_english};
 use ironcalc_base::expressions::types::CellReferenceRC;
 
-/// Their results depend on the time, on chance or on the computer.
-pub(super) const VOLATILE: &str = "NOW TODAY RAND RANDBETWEEN RANDARRAY INFO CELL";
+/// Their results depend on chance or on the computer, and nothing can stand in for them.
+pub(super) const VOLATILE: &str = "RANDARRAY INFO CELL";
 
 /// Excel has these, and writes them with no prefix. Any other name that the engine lacks is a mistake.
 pub(super) const KNOWN_TO_EXCEL: &str = "AGGREGATE ASC BAHTTEXT CALL COPILOT CUBEKPIMEMBER CUBEMEMBER \
@@ -41,14 +41,36 @@ pub(super) const ENGINE_APPLIES_TO_EACH: &str = "IF IFERROR LEN LEFT RIGHT MID T
 /// They take single values too, but the engine is not trusted to work on each value of an array.
 pub(super) const TAKES_SINGLE_VALUES: &str = "ISNUMBER ISTEXT ISNONTEXT ISBLANK ISERROR ISERR ISNA ISLOGICAL ISEVEN \
     ISODD ISFORMULA NOT IFS IFNA SEARCH FIND REPLACE REPT PROPER CONCATENATE VALUE DATEVALUE ROUND ROUNDUP ROUNDDOWN \
-    TRUNC MOD SIGN LN LOG LOG10 EXP DATE DAY DAYS HOUR MINUTE WEEKNUM EDATE EOMONTH ROW COLUMN";
+    TRUNC MOD SIGN LN LOG LOG10 EXP DATE DAY DAYS HOUR MINUTE WEEKNUM EDATE EOMONTH ROW COLUMN \
+    SECOND TIME DATEDIF YEARFRAC CEILING FLOOR MROUND QUOTIENT PMT FV PV NORM.DIST NORM.S.DIST CHAR CODE CLEAN";
+
+/// The engine counts the truth values of their arrays as numbers.
+pub(super) const COUNTS_TRUTH_VALUES: &str = "AVERAGE MEDIAN GEOMEAN HARMEAN";
+
+/// With the everyday functions and those that take single values, these are the ones whose `#VALUE!` and `#REF!`
+/// are believed. From any other, they may only mean that the engine lacks a form of its arguments.
+pub(super) const OFTEN_USED: &str = "INDEX XMATCH CHOOSE SWITCH LARGE SMALL MEDIAN RANK RANK.EQ MAXIFS MINIFS \
+    COUNTBLANK STDEV STDEV.S STDEV.P SUBTOTAL CONCAT TEXTJOIN NPV NPER RATE NA TRUE FALSE NETWORKDAYS WORKDAY";
+
+/// They look at a cell, and not at its value.
+pub(super) const TAKES_REFERENCE: &str = "ROW COLUMN ISFORMULA";
+
+/// Their result is a number that often has a fraction.
+pub(super) const GIVES_NUMBER: &str =
+    "SUM SUMIF SUMIFS SUMPRODUCT AVERAGE AVERAGEIF AVERAGEIFS MEDIAN MIN MAX ABS ROUND";
 
 /// Their result is an array.
 pub(super) const GIVES_ARRAY: &str = "SORT SORTBY UNIQUE FILTER SEQUENCE TRANSPOSE TEXTSPLIT VSTACK HSTACK TOCOL \
-    TOROW WRAPROWS WRAPCOLS FREQUENCY MINVERSE";
+    TOROW WRAPROWS WRAPCOLS FREQUENCY MINVERSE MAP";
 
 /// The engine's result is known to differ from Excel's for some arguments.
-pub(super) const INEXACT: &str = "VDB";
+pub(super) const INEXACT: &str = "VDB LINEST LOGEST TREND GROWTH";
+
+pub(super) fn is_rare(function: &str) -> bool {
+    ![EVERYDAY, ENGINE_APPLIES_TO_EACH, TAKES_SINGLE_VALUES, OFTEN_USED]
+        .iter()
+        .any(|list| is_in(list, function))
+}
 
 pub(super) fn is_in(list: &str, function: &str) -> bool {
     list.split(' ').any(|listed| listed == function)

@@ -1,7 +1,7 @@
 //! Calculates a workbook's formulas with IronCalc, and compares the results with the stored ones.
 //!
 //! A false alarm is worse than a miss. So a formula that the engine cannot be trusted with is *not computed*,
-//! and nor is any formula that depends on it. Such cells keep their stored values.
+//! and keeps its stored value. Those that depend on it are computed from that value, or not at all if there is none.
 
 pub(crate) mod arrays;
 mod dependencies;
@@ -9,6 +9,9 @@ mod doubt;
 mod engine;
 pub(crate) mod functions;
 mod plan;
+mod rewrites;
+mod risks;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,6 +27,8 @@ use super::{Cell, FormulaKind, Value, Workbook};
 pub(crate) const CIRCULAR: &str = "#CIRC!";
 /// The value of a formula that no spreadsheet program could parse.
 pub(crate) const MALFORMED: &str = "#SYNTAX!";
+
+const MAX_ENGINE_RUNS: usize = 5;
 
 #[derive(Default)]
 pub(crate) struct Calculation {
@@ -83,14 +88,19 @@ impl Workbook {
         Calculation { unstored: unstored.iter().filter(is_missing).count(), ..calculation }
     }
 
-    /// Forgets the 0 that XlsxWriter stores in place of every result. Returns the formulas that now have no
+    /// Forgets the 0 or "" that XlsxWriter stores in place of every result. Returns the formulas that now have no
     /// result, each with what it had stored.
     fn forget_placeholder_results(&mut self) -> Vec<(usize, Position, Value)> {
         let mut forgotten = Vec::new();
         for (index, sheet) in self.sheets.iter_mut().enumerate() {
             for cell in sheet.cells.iter_mut().filter(|cell| !cell.is_constant()) {
-                if cell.value == Value::Empty || self.asks_for_calculation && cell.value == Value::Number(0.0)
-                {
+                let is_placeholder = match &cell.value {
+                    Value::Empty => true,
+                    Value::Number(number) => self.asks_for_calculation && *number == 0.0,
+                    Value::Text(text) => self.asks_for_calculation && text.is_empty(),
+                    _ => false,
+                };
+                if is_placeholder {
                     let stored = std::mem::take(&mut cell.value);
                     forgotten.extend(cell.formula.is_some().then_some((index, cell.at, stored)));
                 }
@@ -112,10 +122,8 @@ impl Workbook {
     fn compute(&mut self) -> Option<Calculation> {
         let mut plan = Plan::new(self);
         let dependencies = Dependencies::new(self);
-        plan.skip_dependants(self, &dependencies);
-        let engine = Engine::run(self, &plan)?;
-        doubt::skip_doubtful(self, &mut plan, &engine, &dependencies);
-        plan.skip_dependants(self, &dependencies);
+        let engine = run_engine(self, &mut plan, &dependencies)?;
+        doubt::skip_volatile(self, &mut plan, &engine, &dependencies);
         drop(dependencies);
 
         let mut calculation = Calculation {
@@ -125,7 +133,7 @@ impl Workbook {
             ..Calculation::default()
         };
         let mut added = Vec::new();
-        for formula in plan.formulas.iter().filter(|formula| !formula.is_skipped) {
+        for formula in plan.formulas.iter().filter(|formula| formula.is_evaluated()) {
             let is_approximate = plan.shape(formula).has_uncommon_function;
             let sheet = &mut self.sheets[formula.sheet];
             let anchor = sheet.cells[formula.cell].at;
@@ -155,6 +163,28 @@ impl Workbook {
         }
         self.sheets.iter_mut().for_each(super::Sheet::sort_cells);
         Some(calculation)
+    }
+}
+
+/// Runs the engine. If a result is doubted, or its last digits may cause a difference elsewhere, it runs again with
+/// the stored one in its place.
+fn run_engine(workbook: &Workbook, plan: &mut Plan, dependencies: &Dependencies) -> Option<Engine> {
+    plan.skip_dependants(workbook, dependencies);
+    let mut runs = 0;
+    loop {
+        let engine = Engine::run(workbook, plan)?;
+        runs += 1;
+        let differing = doubt::differing(workbook, plan, &engine);
+        if runs == 1 && doubt::confirm_near_results(workbook, plan, &engine, dependencies, &differing) {
+            continue;
+        }
+        let doubted = doubt::skip_doubtful(workbook, plan, &engine, dependencies, &differing);
+        plan.skip_dependants(workbook, dependencies);
+        let affected = plan.dependants(workbook, dependencies, &doubted);
+        if affected.is_empty() || runs == MAX_ENGINE_RUNS {
+            affected.into_iter().for_each(|index| plan.formulas[index].is_skipped = true);
+            return Some(engine);
+        }
     }
 }
 

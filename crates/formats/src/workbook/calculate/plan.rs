@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use super::arrays::{ArrayUse, array_use};
 use super::functions::{self, is_in};
-use super::{CellSet, Dependencies, MALFORMED};
+use super::{CellSet, Dependencies, MALFORMED, tables};
 use crate::workbook::address::{LAST_ROW, Position};
+use crate::workbook::display::parse_date;
 use crate::workbook::formula::{self, Area, Kind, Line, Token, function_name, tokens};
 use crate::workbook::{Cell, FormulaKind, Sheet, Value, Workbook};
 
@@ -28,6 +30,18 @@ pub(super) struct Planned {
     pub shape: usize,
     /// It is not computed.
     pub is_skipped: bool,
+    /// The engine has given its stored result but for the last digits, and now gets the stored one.
+    pub is_confirmed: bool,
+}
+
+impl Planned {
+    pub fn is_evaluated(&self) -> bool {
+        !self.is_skipped && !self.is_confirmed
+    }
+
+    pub fn cell<'a>(&self, workbook: &'a Workbook) -> &'a Cell {
+        &workbook.sheets[self.sheet].cells[self.cell]
+    }
 }
 
 /// What all copies of a formula on one sheet have in common. Most formulas are copies, so this saves parsing.
@@ -40,35 +54,63 @@ pub(super) struct Shape {
     /// The error that it gives whatever its inputs are.
     pub fault: Option<&'static str>,
     skip_reason: Option<String>,
+    /// Its volatile function, such as TODAY. The text has one of that function's possible results in its place.
+    pub volatile: Option<&'static str>,
     pub has_broken_reference: bool,
     pub has_uncommon_function: bool,
+    pub has_rare_function: bool,
     pub has_unknown_function: bool,
     pub is_regional: bool,
     pub is_inexact: bool,
     pub reads_date: bool,
-    pub sees_hidden_rows: bool,
+    pub is_subtotal: bool,
     /// The engine would wrongly take one cell of the range of holidays.
     pub takes_holidays: bool,
     /// It works with calendar dates in a workbook whose days count from 1904, which the engine cannot do.
     pub has_other_calendar: bool,
 }
 
+impl Shape {
+    fn is_random(&self) -> bool {
+        self.fault.is_none() && self.volatile.is_some_and(|name| name.starts_with("RAND"))
+    }
+
+    pub fn volatile_reason(&self) -> Option<String> {
+        self.volatile.map(|name| format!("uses {name}, which is volatile"))
+    }
+}
+
+/// The day that TODAY and NOW stand for. Stored results are from the day on which the workbook was saved.
+fn day(workbook: &Workbook) -> f64 {
+    let has_results =
+        || workbook.cells().any(|(_, cell)| cell.formula.is_some() && cell.value != Value::Empty);
+    let today = || parse_date(&jiff::Timestamp::now().strftime("%F").to_string(), workbook.counts_from_1904);
+    workbook.saved_on.filter(|_| has_results()).or_else(today).unwrap_or_default()
+}
+
 impl Plan {
     pub fn new(workbook: &Workbook) -> Self {
+        Self::days_later(workbook, 0.0)
+    }
+
+    /// A plan in which TODAY is this many days later.
+    pub fn days_later(workbook: &Workbook, days: f64) -> Self {
         let mut plan = Self { formulas: Vec::new(), shapes: Vec::new(), first_reason: None };
         let last_used = workbook.cells().map(|(_, cell)| cell.result_range().last.row).max().unwrap_or(0);
         let spills = |(_, cell): (_, &Cell)| {
             cell.formula.as_ref().is_some_and(|it| matches!(it.kind, FormulaKind::Spill(_)))
         };
         let last_row = (last_used < LAST_ROW && !workbook.cells().any(spills)).then_some(last_used + 1);
-        let mut analyser = Analyser { workbook, engine_has: HashMap::new(), last_row };
+        let mut analyser =
+            Analyser { workbook, engine_has: HashMap::new(), last_row, day: day(workbook) + days };
         for (sheet, cells) in workbook.sheets.iter().map(|sheet| &sheet.cells).enumerate() {
             let mut known = HashMap::new();
+            let tables = &workbook.sheets[sheet].tables;
             for (index, cell) in cells.iter().enumerate() {
                 let Some(own) = &cell.formula else { continue };
                 let is_array = own.kind != FormulaKind::Single;
-                // What a reference to a table means can depend on the cell that it is in.
-                let place = (own.text.contains("[#This Row]") || own.text.contains("[@")).then_some(cell.at);
+                // What a reference to a table means can depend on the table that it is in.
+                let place = tables.iter().position(|table| table.range.contains(cell.at));
                 let shape = *known
                     .entry((formula::copy_key(&own.text, cell.at), is_array, place))
                     .or_insert_with(|| {
@@ -77,10 +119,20 @@ impl Plan {
                         plan.shapes.push(shape);
                         plan.shapes.len() - 1
                     });
-                plan.formulas.push(Planned { sheet, cell: index, shape, is_skipped: false });
+                plan.formulas.push(Planned {
+                    sheet,
+                    cell: index,
+                    shape,
+                    is_skipped: false,
+                    is_confirmed: false,
+                });
                 let reason = match own.kind {
                     _ if plan.shapes[shape].has_other_calendar && cell.value == Value::Empty => {
                         Some("uses dates that count from 1904".into())
+                    }
+                    // No stored random number can be confirmed.
+                    _ if cell.value != Value::Empty && plan.shapes[shape].is_random() => {
+                        plan.shapes[shape].volatile_reason()
                     }
                     FormulaKind::DataTable(_) => Some("is a what-if table".into()),
                     _ if cell.result_range().cell_count() > MAX_ARRAY_CELLS => {
@@ -111,13 +163,36 @@ impl Plan {
             .get_or_insert_with(|| format!("{} {reason}", workbook.cell_name(formula.sheet, at)));
     }
 
-    pub fn skip_dependants(&mut self, workbook: &Workbook, dependencies: &Dependencies) {
-        let mut skipped = CellSet::new(workbook);
-        for formula in self.formulas.iter().filter(|formula| formula.is_skipped) {
-            skipped.insert_results(formula.sheet, &workbook.sheets[formula.sheet].cells[formula.cell]);
+    /// The formulas that are still to be computed, and that may depend on one of `sources`.
+    pub fn dependants(
+        &self,
+        workbook: &Workbook,
+        dependencies: &Dependencies,
+        sources: &[usize],
+    ) -> Vec<usize> {
+        let mut cells = CellSet::new(workbook);
+        for formula in sources.iter().map(|index| &self.formulas[*index]) {
+            cells.insert_results(formula.sheet, formula.cell(workbook));
         }
-        for index in dependencies.add_dependants(&mut skipped) {
-            self.formulas[index].is_skipped = self.shapes[self.formulas[index].shape].fault.is_none();
+        let mut dependants = dependencies.add_dependants(&mut cells);
+        dependants.retain(|index| {
+            let formula = &self.formulas[*index];
+            !formula.is_skipped && self.shape(formula).fault.is_none()
+        });
+        dependants
+    }
+
+    /// Skips the formulas that depend on a skipped one whose stored result cannot stand in for it.
+    pub fn skip_dependants(&mut self, workbook: &Workbook, dependencies: &Dependencies) {
+        // A subtotal leaves other subtotals out, and would not know one that had become a constant.
+        let is_unknown = |index: &usize| {
+            let formula = &self.formulas[*index];
+            formula.is_skipped
+                && (formula.cell(workbook).value == Value::Empty || self.shape(formula).is_subtotal)
+        };
+        let unknown: Vec<_> = (0..self.formulas.len()).filter(is_unknown).collect();
+        for index in self.dependants(workbook, dependencies, &unknown) {
+            self.formulas[index].is_skipped = true;
         }
     }
 }
@@ -127,6 +202,7 @@ struct Analyser<'a> {
     engine_has: HashMap<String, bool>,
     /// A row below all that are used, unless a formula may spill further.
     last_row: Option<u32>,
+    day: f64,
 }
 
 impl Analyser<'_> {
@@ -163,14 +239,22 @@ impl Analyser<'_> {
                 _ if token.spans_sheets() => {}
                 Kind::Malformed => shape.fault = Some(MALFORMED),
                 Kind::Error("#REF!") => shape.has_broken_reference = true,
-                Kind::Area(area) if depth > 0 && !area.is_absolute() => {
-                    shape.skip_reason = Some("uses a name with a relative reference".into());
-                }
-                Kind::Function(name) => self.analyse_call(name, sheet, depth, has_variables, shape),
+                Kind::Function(name) => match self.stand_in(name) {
+                    Some((function, text)) => {
+                        shape.volatile = shape
+                            .volatile
+                            .filter(|it| *it != "TODAY" && !function.starts_with("RAND"))
+                            .or(Some(function));
+                        replace(token.span.start..token.span.end + 1, &text);
+                    }
+                    None => self.analyse_call(name, sheet, depth, has_variables, shape),
+                },
                 Kind::Name(name) => {
                     if let Some(definition) = self.definition(&token, name, sheet, depth, shape) {
                         added_bytes += definition.len();
                         replace(token.full_span(), &definition);
+                    } else if let Some(cells) = self.table_cells(name, "", sheet, shape) {
+                        replace(token.full_span(), &cells);
                     }
                 }
                 Kind::Area(area) if area.rows.is_none() => {
@@ -179,8 +263,11 @@ impl Analyser<'_> {
                         replace(token.span.clone(), &Area { rows, ..area }.to_string());
                     }
                 }
-                Kind::Table(name) if name.is_empty() || formula[token.span.clone()].ends_with("[]") => {
-                    shape.skip_reason = Some("refers to a table in a way that the engine lacks".into());
+                Kind::Table(name) => {
+                    let cells =
+                        self.table_cells(name, &formula[token.span.clone()][name.len()..], sheet, shape);
+                    shape.has_unknown_function |= cells.is_none();
+                    replace(token.full_span(), cells.as_deref().unwrap_or("#REF!"));
                 }
                 _ => {}
             }
@@ -190,6 +277,30 @@ impl Analyser<'_> {
             }
         }
         expanded + &formula[copied..]
+    }
+
+    /// For a volatile function, its name and what replaces it up to its first argument. With one possible result in
+    /// its place, the formula's errors show, and are the same on every run.
+    fn stand_in(&self, written: &str) -> Option<(&'static str, String)> {
+        Some(match function_name(written).as_str() {
+            "TODAY" => ("TODAY", format!("({}", self.day)),
+            "NOW" => ("NOW", format!("({}", self.day + 0.5)),
+            "RAND" => ("RAND", "(0.618".into()),
+            "RANDBETWEEN" => ("RANDBETWEEN", "MAX(".into()),
+            _ => return None,
+        })
+    }
+
+    /// A reference to a table as an ordinary one. The engine reads only some forms, and parses them for each row.
+    fn table_cells(&self, name: &str, brackets: &str, sheet: usize, shape: &Shape) -> Option<String> {
+        let (index, area) = tables::resolve(self.workbook, (sheet, shape.origin), name, brackets)?;
+        Some(format!("{}{area}", qualifier(&self.workbook.sheets[index])))
+    }
+
+    /// Whether INDIRECT could be given a name or a table, which the engine cannot follow.
+    fn has_names(&self) -> bool {
+        self.workbook.names.iter().any(|name| !name.is_internal)
+            || self.workbook.sheets.iter().any(|sheet| !sheet.tables.is_empty())
     }
 
     /// `Jan:Mar!B2` as `Jan!B2,Feb!B2,Mar!B2`. Only functions that take a list accept a span of sheets.
@@ -216,15 +327,14 @@ impl Analyser<'_> {
             shape.skip_reason.get_or_insert_with(|| "uses names that nest too deeply".into());
             return None;
         }
-        let text = self.analyse(&defined.formula, sheet, depth + 1, shape);
+        let text = self.analyse(&defined.formula_at(shape.origin), sheet, depth + 1, shape);
         let parts = tokens(&text);
         match parts.first().map(|first| (first.kind, first.full_span().len())) {
             Some((Kind::Function(first), _)) if function_name(first) == "LAMBDA" => None,
             Some((Kind::Area(_), length)) if length == text.len() => Some(text),
             _ => {
                 // A name's formula works on whole arrays, even where the formula around it does not.
-                shape.has_unknown_function |=
-                    parts.iter().any(|it| matches!(it.kind, Kind::Area(it) if it.is_range));
+                shape.is_inexact |= !shape.is_array && !matches!(array_use(&text), ArrayUse::None);
                 Some(format!("({text})"))
             }
         }
@@ -241,16 +351,23 @@ impl Analyser<'_> {
         let name = function_name(written);
         shape.has_uncommon_function |= !is_in(functions::EVERYDAY, &name);
         shape.is_regional |= is_in(functions::REGIONAL, &name);
-        shape.is_inexact |= is_in(functions::INEXACT, &name);
+        shape.has_rare_function |= functions::is_rare(&name);
+        shape.is_inexact |= is_in(functions::INEXACT, &name) || name == "INDIRECT" && self.has_names();
         shape.reads_date |= is_in(functions::READS_DATE, &name);
         shape.takes_holidays |= name.starts_with("WORKDAY") || name.starts_with("NETWORKDAYS");
         shape.has_other_calendar |= self.workbook.counts_from_1904 && is_in(functions::CALENDAR, &name);
-        shape.sees_hidden_rows |= matches!(name.as_str(), "SUBTOTAL" | "AGGREGATE");
+        shape.is_subtotal |= matches!(name.as_str(), "SUBTOTAL" | "AGGREGATE");
+        // The engine cannot tell a row that a filter hides from one that a person has hidden.
+        let is_filtered =
+            |sheet: &Sheet| !sheet.hidden_rows.is_empty() && (sheet.has_filter || !sheet.tables.is_empty());
+        shape.is_inexact |= name == "SUBTOTAL" && self.workbook.sheets.iter().any(is_filtered);
         let engine_has = self.engine_has.entry(name.clone());
         if is_in(functions::VOLATILE, &name) {
             shape.skip_reason = Some(format!("uses {name}, which is volatile"));
         } else if *engine_has.or_insert_with(|| functions::name_in_file(&name).is_some()) {
-        } else if let Some(defined) = self.workbook.defined_name(written, Some(sheet)) {
+        } else if let Some(defined) = self.workbook.defined_name(written, Some(sheet))
+            && formula::calls(&defined.formula, &["LAMBDA"])
+        {
             // A LAMBDA may call itself, so only the ones that a cell calls are looked into.
             if depth == 0 {
                 self.analyse(&defined.formula, sheet, depth + 1, shape);
