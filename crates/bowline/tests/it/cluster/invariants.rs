@@ -21,7 +21,7 @@ pub fn check_turns(events: &[Value], acknowledged: &[Acknowledged], schedules: u
             let has_contract = pair[1]["artifacts"][0]["status"] == "passed";
             assert_eq!(has_contract, pair[0]["origin"] == "user", "{pair:?}");
         } else {
-            failures.push(format!("{}: {}", pair[1]["outcome"], pair[1]["reason"]));
+            failures.push(format!("{}: {} {}", pair[1]["outcome"], pair[1]["reason"], pair[1]["artifacts"]));
         }
     }
     let promised: Vec<_> = acknowledged.iter().map(|prompt| prompt.turn.as_str()).collect();
