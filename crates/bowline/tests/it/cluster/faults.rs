@@ -318,7 +318,8 @@ fn run<T: Target>(target: &mut T, world: &World, provider: &Provider) {
                 "the stream of session {n}"
             );
             for reason in check_turns(&transcripts[n], &acknowledged[n], due) {
-                *failures.entry(excuse(&reason)).or_insert(0) += 1;
+                let outcome = reason.split(':').next().unwrap().replace('"', "");
+                *failures.entry(format!("{outcome}, {}", excuse(&reason))).or_insert(0) += 1;
             }
             check_calls(&transcripts[n], &world.read(&format!("{n}/calls")));
             for prompt in &acknowledged[n] {
