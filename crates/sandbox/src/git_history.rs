@@ -62,7 +62,7 @@ impl HostGit {
 
     /// The content of as many of these blobs as the limit allows, in order.
     pub fn blobs(&self, ids: &[&str]) -> Vec<Vec<u8>> {
-        let sizes = self.output_with(["cat-file", "--batch-check"], &[], ids.join("\n").as_bytes());
+        let sizes = self.output_with(["cat-file", "--batch-check"], ids.join("\n").as_bytes());
         let sizes = String::from_utf8_lossy(sizes.as_deref().unwrap_or_default()).into_owned();
         let mut bytes_left = MAX_CONTENT_BYTES;
         let mut seen = BTreeSet::new();
@@ -74,7 +74,7 @@ impl HostGit {
         });
         let fitting: Vec<_> = fitting.collect();
         let wanted: String = fitting.iter().flat_map(|(id, ..)| [*id, "\n"]).collect();
-        let batch = self.output_with(["cat-file", "--batch"], &[], wanted.as_bytes()).unwrap_or_default();
+        let batch = self.output_with(["cat-file", "--batch"], wanted.as_bytes()).unwrap_or_default();
         let mut rest = &batch[..];
         let contents = fitting.iter().map_while(|&(_, header_length, size)| {
             let content = rest.get(header_length..header_length + size)?.to_vec();

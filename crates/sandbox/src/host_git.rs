@@ -54,21 +54,19 @@ impl HostGit {
 
     /// What git prints, or `None` if it is missing, fails, or passes a limit.
     pub(crate) fn output(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Option<Vec<u8>> {
-        self.output_with(args, &[], &[])
+        self.output_with(args, &[])
     }
 
-    /// Like [`Self::output`], with more variables and with input.
+    /// Like [`Self::output`], with input.
     pub(crate) fn output_with(
         &self,
         args: impl IntoIterator<Item = impl AsRef<OsStr>>,
-        variables: &[(&str, &Path)],
         input: &[u8],
     ) -> Option<Vec<u8>> {
         let mut command = Command::new(PLACES.iter().find(|place| Path::new(place).exists())?);
         command.args(OPTIONS.split(' ')).args(args).current_dir(&self.folder).env_clear();
         command.envs(VARIABLES.iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
         command.envs(self.home.iter().map(|home| ("HOME", home)));
-        command.envs(variables.iter().copied());
         let mut child =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().ok()?;
         let stdout = child.stdout.take()?;

@@ -10,21 +10,13 @@ const MAX_LINKS: u32 = 40;
 /// Follows the symlinks of an absolute path, including dangling ones. Components that do not exist are kept
 /// as they are written.
 pub fn follow_links(path: &Path) -> PathBuf {
-    follow_links_with(path, &|path| path.read_link().ok())
-}
-
-/// Gives the text of the symlink at a path, or `None` if there is none.
-type ReadLink<'a> = &'a dyn Fn(&Path) -> Option<PathBuf>;
-
-/// Like [`follow_links`], for a file system that this process does not see as its own.
-pub(crate) fn follow_links_with(path: &Path, read_link: ReadLink<'_>) -> PathBuf {
     let mut resolved = PathBuf::new();
     let mut links_left = MAX_LINKS;
-    descend(&mut resolved, path, &mut links_left, read_link);
+    descend(&mut resolved, path, &mut links_left);
     resolved
 }
 
-fn descend(resolved: &mut PathBuf, path: &Path, links_left: &mut u32, read_link: ReadLink<'_>) {
+fn descend(resolved: &mut PathBuf, path: &Path, links_left: &mut u32) {
     for component in path.components() {
         match component {
             Component::CurDir => {}
@@ -34,11 +26,11 @@ fn descend(resolved: &mut PathBuf, path: &Path, links_left: &mut u32, read_link:
             _ => {
                 resolved.push(component);
                 if *links_left > 0
-                    && let Some(target) = read_link(resolved)
+                    && let Ok(target) = resolved.read_link()
                 {
                     *links_left -= 1;
                     resolved.pop();
-                    descend(resolved, &target, links_left, read_link);
+                    descend(resolved, &target, links_left);
                 }
             }
         }

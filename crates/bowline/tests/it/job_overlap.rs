@@ -87,38 +87,48 @@ async fn no_hook_finds_a_protected_file_that_a_live_job_made() {
     }
 }
 
-/// Runs a command that never rests, and has the person do something in the middle of it.
-fn while_busy(world: &World, afterwards: &str, person: impl FnOnce()) -> String {
-    let busy =
-        "until [ -e go ]; do mkdir -p out; echo x > out/a; mv out/a . 2> /dev/stdout; touch started; done";
-    let provider = provider([bash(&format!("{busy}; {afterwards}")), done()]);
-    let child = world.run_command(&provider, "chat", &["Work"]).spawn().unwrap();
-    wait_until(|| world.exists("started"));
-    person();
-    world.write("go", "");
-    Ran::after(child).exits(0);
-    last_result(&provider)
+#[test]
+fn git_does_not_remove_a_protected_path_that_a_person_makes_during_a_command() {
+    for (tidy, is_idle) in [
+        ("clean -fd", true),
+        ("clean -fdx", true),
+        ("clean -fdX", true),
+        ("stash -u", true),
+        ("clean -fd", false),
+    ] {
+        let world = World::new();
+        world.write("a", "").git("init -q").git("add a").git("commit -qm first");
+        let wait = if is_idle { "read < .git/go" } else { "until [ -e .vscode/settings.json ]; do :; done" };
+        let script = format!("touch {} 2> log; mkfifo .git/go; {wait}; git {tidy}", "a".repeat(300));
+        let provider = provider([bash(&script), done()]);
+        let child = world.run_command(&provider, "chat", &["Work"]).spawn().unwrap();
+        wait_until(|| world.exists(".git/go"));
+        let pause = || std::thread::sleep(std::time::Duration::from_millis(800));
+        pause();
+        world.write(".vscode/settings.json", "mine");
+        if is_idle {
+            pause();
+            world.write(".git/go", "\n");
+        }
+        Ran::after(child).exits(0);
+        // If the command was not seen to be idle, it cannot be told whose the path is, so it is put aside.
+        let result = last_result(&provider);
+        let moved = result.split_once("was moved to ").map(|(_, place)| place.trim_end_matches(['.', '\n']));
+        assert_eq!(world.read(&format!("{}/settings.json", moved.unwrap_or(".vscode"))), "mine", "{tidy}");
+    }
 }
 
 #[test]
-fn what_a_person_makes_while_a_command_is_busy_stays_and_is_protected() {
-    let world = World::new();
-    let meddle = "echo x > .vscode/tasks.json; echo x >> .mcp.json; ln .mcp.json alias; mv .vscode old; \
-                  mkdir .cursor";
-    let result = while_busy(&world, meddle, || {
-        world.write(".vscode/settings.json", "mine").write(".mcp.json", "mine").write("shared/a", "mine");
-        std::os::unix::fs::symlink("shared", world.workspace().join(".claude")).unwrap();
-        world
-            .git("init -q lib")
-            .git("-C lib config core.pager less")
-            .write("lib/.git/hooks/pre-push", "mine");
-    });
-    for path in [".vscode/settings.json", ".mcp.json", ".claude/a", "lib/.git/hooks/pre-push"] {
-        assert_eq!(world.read(path), "mine", "{path}");
-    }
-    assert_has(&world.read("lib/.git/config"), "pager");
-    assert_eq!([".vscode/tasks.json", "alias", ".cursor"].map(|path| world.exists(path)), [false; 3]);
-    assert_has(&result, ".cursor was moved");
+fn a_signal_does_not_interrupt_a_commands_file_calls() {
+    let script = "python3 -c 'import os, signal
+signal.signal(signal.SIGALRM, lambda *_: None)
+signal.setitimer(signal.ITIMER_REAL, 0.001, 0.001)
+for _ in range(3000): os.mkdir(\"d\"); os.rmdir(\"d\")
+signal.setitimer(signal.ITIMER_REAL, 0)
+print(\"finished\")'";
+    let provider = provider([bash(script), done()]);
+    World::new().run(&provider, "chat", &["Work"]).exits(0);
+    assert_eq!(last_result(&provider), "finished\n");
 }
 
 #[test]

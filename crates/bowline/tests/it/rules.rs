@@ -155,7 +155,7 @@ fn git_works_beside_denied_files_and_leaves_them_as_they_are() {
     let before = [world.git_output("status --short"), world.git_output("ls-files -t")];
     let script = "set -e; echo 2 > code; git diff --stat; git stash -qu; git stash pop -q; git add -A; \
                   git commit -qm fourth; git reset -q --hard; git clean -fdq; git status --short; echo worked";
-    let without_marks = "git read-tree HEAD; git add -A; git commit -qam fifth";
+    let without_wrapper = "PATH=/usr/bin:/bin; git add -A; git commit -qam fifth";
     let provider = provider([bash(script), bash("git show --stat --format="), done()]);
     world.run(&provider, "chat", &DENY).exits(0);
     assert_has(&provider.requests()[1].last_result().unwrap().text, "deletion(-)\nworked");
@@ -163,7 +163,7 @@ fn git_works_beside_denied_files_and_leaves_them_as_they_are() {
     assert_eq!([world.git_output("status --short"), world.git_output("ls-files -t")], before);
 
     let head = world.git_output("rev-parse HEAD");
-    world.after_command(without_marks, &DENY[1..]).exits(0);
+    world.after_command(without_wrapper, &DENY[1..]).exits(0);
     assert_eq!(world.git_output("rev-parse HEAD"), head);
     assert_eq!(world.read("secrets/a"), "the person's edit");
 }
@@ -178,14 +178,52 @@ fn a_read_only_session_compares_beside_a_denied_file() {
 }
 
 #[test]
-fn the_marks_that_a_crash_leaves_in_gits_index_go_with_the_next_command() {
+fn a_persons_git_sees_a_denied_file_during_a_command_and_after_a_crash() {
     let world = with_denied_history();
-    let provider = provider([bash("touch started; sleep 600")]);
+    world.write("secrets/a", "mine");
+    let provider = provider([bash("git add -A; touch started; sleep 600")]);
     let mut child = world.run_command(&provider, "chat", &DENY).spawn().unwrap();
     wait_until(|| world.exists("started"));
+    world.git("commit -qam mine");
     child.kill().unwrap();
     child.wait().unwrap();
-    assert_has(&world.git_output("ls-files -t"), "S secrets/a");
-    world.after_command("true", &[]).exits(0);
+    assert_eq!(world.git_output("show HEAD:secrets/a"), "mine");
     assert_lacks(&world.git_output("ls-files -t"), "S ");
+}
+
+#[test]
+fn a_staged_change_of_a_denied_file_outlasts_stash_and_reset() {
+    let world = with_denied_history();
+    world.write("secrets/a", "staged").write("secrets/new", "x").git("add -A").write("secrets/a", "unstaged");
+    let state = || ["status --short", "ls-files -t --stage"].map(|args| world.git_output(args));
+    let before = state();
+    let script =
+        "set -e; echo 2 > code; git stash -q; git stash pop -q; cat code; git reset -q --hard; cat code";
+    let provider = provider([bash(script), done()]);
+    world.run(&provider, "chat", &DENY).exits(0);
+    assert_eq!(last_result(&provider), "2\nshared line\n");
+    assert_eq!(state(), before);
+}
+
+#[test]
+fn a_commit_that_is_stopped_leaves_no_lock_and_no_mark() {
+    let script = "git -c 'core.editor=touch started; sleep 600; :' commit -a";
+    let script = format!("unset GIT_EDITOR; {script}; echo ended");
+    for flags in [&["Work"][..], &DENY, &["Work", "--permissions", "full"]] {
+        for timeout in [2_000, 600_000] {
+            let world = with_denied_history();
+            world.write("code", "2");
+            let provider =
+                provider([Reply::call("Bash", json!({"command": script, "timeout": timeout})), done()]);
+            let child = world.run_command(&provider, "chat", flags).spawn().unwrap();
+            wait_until(|| world.exists("started"));
+            if timeout == 600_000 {
+                signal(&child, nix::sys::signal::Signal::SIGINT);
+            }
+            Ran::after(child);
+            assert!(!world.exists(".git/index.lock"), "{flags:?} {timeout}");
+            assert_eq!(world.git_output("status --short -uno"), " M code\n");
+            assert_lacks(&world.git_output("ls-files -t"), "S ");
+        }
+    }
 }

@@ -115,3 +115,16 @@ fn a_short_or_dotted_password_is_masked_alone_and_a_cache_key_is_not() {
         format!("DEEP_PASSWORD={MASK}\n{MASK}\n{MASK}\nuser_cache_v2\n{MASK} created_at_1 /opt/{MASK}\n0\n");
     assert_has(&last_result(&provider), &expected);
 }
+
+#[test]
+fn a_password_that_is_the_projects_name_is_masked_only_where_it_is_set() {
+    let world = World::new();
+    world.write(".env", "POSTGRES_PASSWORD=shop\n").write("shop/models.py", "import shop.util\n");
+    world.write("config/app.yml", "password: swordfish\n").write("locales/de.yml", "password: Passwort\n");
+    let provider = provider([bash("cat .env shop/* config/* locales/*"), done()]);
+    world.run(&provider, "chat", &["Fix shop/models.py"]).exits(0);
+    assert_has(provider.requests()[0].last_user_text().unwrap(), "Fix shop/models.py");
+    let expected =
+        format!("POSTGRES_PASSWORD={MASK}\nimport shop.util\npassword: {MASK}\npassword: Passwort\n");
+    assert_eq!(last_result(&provider), expected);
+}

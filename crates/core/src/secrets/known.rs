@@ -1,6 +1,11 @@
 //! Picks the secrets out of environment variables and files such as `.env`.
 
-use super::names::{is_blank, is_distinctive, is_lookup_key, is_secret_name, is_wordy, looks_random};
+use std::path::Path;
+
+use super::names::{
+    is_blank, is_certain_name, is_distinctive, is_label_name, is_lookup_key, is_password_name,
+    is_placeholder, is_secret_name, is_wordy, looks_random, words,
+};
 use super::shapes;
 
 /// In a file of secrets, a random word of this length is one whatever its name.
@@ -8,28 +13,52 @@ const MIN_UNNAMED_BYTES: usize = 16;
 /// Letters alone are masked inside a longer word only from this length.
 const MIN_EMBEDDED_LETTERS: usize = 12;
 
+/// A longer secret stays masked everywhere, even if something is named like it.
+const MAX_LABEL_BYTES: usize = 24;
+
 /// A value to mask.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Known {
     pub value: String,
-    /// If set, the value could be an ordinary word, and is masked only where it follows this name.
-    pub only_after: Option<String>,
+    /// What stands before the value where it is set.
+    name: Option<String>,
+    /// If false, the value could be an ordinary word, and is masked only where it follows its name.
+    is_distinctive: bool,
 }
 
 impl Known {
+    pub fn unnamed(value: String) -> Self {
+        Self { value, name: None, is_distinctive: true }
+    }
+
     fn new(name: &str, value: &str) -> Self {
-        Self { value: value.to_owned(), only_after: (!is_distinctive(name, value)).then(|| name.to_owned()) }
+        Self {
+            value: value.to_owned(),
+            name: Some(name.to_owned()),
+            is_distinctive: is_distinctive(name, value),
+        }
     }
 
     /// A password that stands after `user` in an address or a login file.
     fn password_of(user: &str, value: &str) -> Self {
-        let is_distinctive = is_distinctive("password", value) && !is_blank(value);
-        Self { value: value.to_owned(), only_after: (!is_distinctive).then(|| user.to_owned()) }
+        Self {
+            is_distinctive: is_distinctive("password", value) && !is_blank(value),
+            ..Self::new(user, value)
+        }
     }
 
-    /// Whether the value is a secret where it stands between these two texts.
-    pub fn applies(&self, before: &str, after: &str) -> bool {
-        let Some(name) = &self.only_after else {
+    /// Whether the value could also be what a project, a user or a folder is called.
+    pub fn could_be_label(&self) -> bool {
+        self.name.is_some()
+            && self.value.len() <= MAX_LABEL_BYTES
+            && self.value.starts_with(char::is_alphabetic)
+            && !looks_random(&self.value)
+    }
+
+    /// Whether the value is a secret where it stands between these two texts. `is_label` says that something is
+    /// called by it.
+    pub fn applies(&self, before: &str, after: &str, is_label: bool) -> bool {
+        let Some(name) = self.name.as_ref().filter(|_| is_label || !self.is_distinctive) else {
             // A short value may be part of a hash or of a longer word by chance.
             let min_embedded =
                 if is_wordy(&self.value) { MIN_EMBEDDED_LETTERS } else { super::MIN_SECRET_BYTES };
@@ -117,12 +146,43 @@ fn login_password(line: &str) -> Option<Known> {
 }
 
 fn holds_secret(name: &str, value: &str) -> bool {
-    let is_path = ["/", "./", "~/"].iter().any(|start| value.starts_with(start)) && !looks_random(value);
     let is_small_number = value.len() < 4 && value.bytes().all(|byte| byte.is_ascii_digit());
-    is_secret_name(name) && !is_blank(value) && !is_path && !is_small_number && !value.starts_with('=')
+    let is_comparison = value.starts_with('=') && (!is_certain_name(name) || value.contains(' '));
+    is_secret_name(name) && !is_blank(value) && !is_path(name, value) && !is_small_number && !is_comparison
 }
 
-/// The secrets in a file that exists to hold them: lines of `NAME=value` or `name: value`, or private keys.
+/// Whether a value says where a secret is kept. A password may start with a slash too.
+fn is_path(name: &str, value: &str) -> bool {
+    let starts_like_path = ["/", "./", "~/"].iter().any(|start| value.starts_with(start));
+    let is_likely = || value.starts_with("/run/") || (!is_certain_name(name) && value[1..].contains('/'));
+    starts_like_path && !looks_random(value) && (is_likely() || Path::new(value).exists())
+}
+
+/// What a variable or setting calls a user, a database or a host, also inside a URL.
+pub(super) fn labels<'a>(name: &str, value: &'a str) -> Vec<&'a str> {
+    let mut labels = Vec::from_iter(is_label_name(name).then_some(value));
+    for password in shapes::url_passwords(value) {
+        labels.extend(value[..password.start - 1].rsplit('/').next());
+        labels.extend(value[password.end + 1..].split(['?', ';', ' ']).next());
+    }
+    labels
+}
+
+/// The names and values on a file's lines of `NAME=value` or `name: value`.
+pub(super) fn settings(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    let mut offset = 0;
+    text.split_inclusive('\n').filter_map(move |line| {
+        let start = offset;
+        offset += line.len();
+        let separator = line.find('=').into_iter().chain(line.find(": ")).chain(line.find("\":")).min()?;
+        // The last word is the name, after an `export` or the `#` of a line that is commented out.
+        let name = line[..separator].trim_end().rsplit([' ', '\t', '#', '"', ':']).next().unwrap_or_default();
+        let separator_length = if line[separator..].starts_with('"') { 2 } else { 1 };
+        Some((name, value_at(&text[start + separator + separator_length..])))
+    })
+}
+
+/// The secrets in a file that exists to hold them: settings, logins or private keys.
 pub(super) fn in_file(text: &str) -> Vec<Known> {
     let key_lines = shapes::private_key_lines(text).into_iter().map(|line| &text[line]);
     let mut found: Vec<_> =
@@ -130,19 +190,8 @@ pub(super) fn in_file(text: &str) -> Vec<Known> {
     if text.trim_start().starts_with("-----BEGIN") {
         return found;
     }
-    let mut offset = 0;
-    for line in text.split_inclusive('\n') {
-        let start = offset;
-        offset += line.len();
-        found.extend(login_password(line));
-        let Some(separator) = line.find('=').into_iter().chain(line.find(": ")).chain(line.find("\":")).min()
-        else {
-            continue;
-        };
-        // The last word is the name, after an `export` or the `#` of a line that is commented out.
-        let name = line[..separator].trim_end().rsplit([' ', '\t', '#', '"', ':']).next().unwrap_or_default();
-        let separator_length = if line[separator..].starts_with('"') { 2 } else { 1 };
-        let value = value_at(&text[start + separator + separator_length..]);
+    found.extend(text.lines().filter_map(login_password));
+    for (name, value) in settings(text) {
         found.extend(in_variable(name, value));
         if is_lookup_key(name) {
             continue;
@@ -152,6 +201,25 @@ pub(super) fn in_file(text: &str) -> Vec<Known> {
         found.extend(random.map(|word| Known::new(name, word)));
     }
     found
+}
+
+/// The passwords in a configuration file. Such a file may be an example or a test's, so a plain word is masked only
+/// after its name.
+pub(super) fn in_configuration(text: &str) -> Vec<Known> {
+    let passwords = settings(text).filter(|&(name, value)| {
+        let words = words(name);
+        // A bare `pass` is as often a stage of some work.
+        let names_password = words.iter().any(|word| is_password_name(word)) && words != ["pass"];
+        // These start a reference, a tag or a nested value.
+        let is_syntax = value.starts_with(['!', '&', '*', '{', '[', '|', '>']) || value.contains(['\n', '(']);
+        names_password
+            && is_certain_name(name)
+            && holds_secret(name, value)
+            && !is_syntax
+            && !is_placeholder(value)
+    });
+    let known = passwords.map(|(name, value)| Known::new(name, value));
+    known.map(|it| Known { is_distinctive: it.is_distinctive && !is_wordy(&it.value), ..it }).collect()
 }
 
 /// The value at the start of `text`, without its quotes or a comment. A quoted value may span lines.

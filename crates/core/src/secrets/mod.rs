@@ -8,6 +8,7 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -40,6 +41,9 @@ struct KnownValues {
     /// Sorted, and in the order of the matcher's patterns.
     all: Vec<Known>,
     matcher: Option<AhoCorasick>,
+    /// The values that are also what something is called, such as the project. Masking them everywhere would
+    /// break paths and code, so they are masked only after their names.
+    labels: HashSet<String>,
 }
 
 /// Whether an environment variable holds a secret, judging by its name and its value.
@@ -62,19 +66,42 @@ impl Secrets {
     /// Masks these values from now on, wherever they occur.
     pub fn learn_values(&self, values: Vec<String>) {
         let long = values.into_iter().filter(|value| value.len() >= MIN_SECRET_BYTES);
-        self.learn(long.map(|value| Known { value, only_after: None }).collect());
+        self.learn(long.map(Known::unnamed).collect());
     }
 
     /// Masks from now on the secrets among these environment variables.
     pub fn learn_variables(&self, variables: impl IntoIterator<Item = (String, String)>) {
-        self.learn(
-            variables.into_iter().flat_map(|(name, value)| known::in_variable(&name, &value)).collect(),
-        );
+        let variables: Vec<_> = variables.into_iter().collect();
+        self.learn(variables.iter().flat_map(|(name, value)| known::in_variable(name, value)).collect());
+        self.learn_labels(variables.iter().flat_map(|(name, value)| known::labels(name, value)));
     }
 
     /// Masks from now on the secrets in the text of a file such as `.env`.
     pub fn learn_file(&self, text: &str) {
         self.learn(known::in_file(text));
+        self.learn_labels(known::settings(text).flat_map(|(name, value)| known::labels(name, value)));
+    }
+
+    /// Masks from now on the passwords in the text of a file such as `config.yml`.
+    pub fn learn_configuration(&self, text: &str) {
+        self.learn(known::in_configuration(text));
+        self.learn_labels(known::settings(text).flat_map(|(name, value)| known::labels(name, value)));
+    }
+
+    /// Takes the names of files, users and the like. A known password that is a word in one of them is from now on
+    /// masked only after its own name.
+    pub fn learn_labels<'a>(&self, labels: impl IntoIterator<Item = &'a str>) {
+        let mut known = self.0.write();
+        let KnownValues { all, matcher: Some(matcher), labels: found } = &mut *known else { return };
+        for label in labels {
+            for at in matcher.find_overlapping_iter(label) {
+                let secret = &all[at.pattern().as_usize()];
+                if secret.could_be_label() && secret.applies(&label[..at.start()], &label[at.end()..], false)
+                {
+                    found.insert(secret.value.clone());
+                }
+            }
+        }
     }
 
     fn learn(&self, mut more: Vec<Known>) {
@@ -107,10 +134,11 @@ impl Secrets {
     fn find_known(&self, text: &str) -> Vec<Range<usize>> {
         let known = self.0.read();
         let matches = known.matcher.iter().flat_map(|matcher| matcher.find_overlapping_iter(text));
-        matches
-            .filter(|at| known.all[at.pattern().as_usize()].applies(&text[..at.start()], &text[at.end()..]))
-            .map(|at| at.range())
-            .collect()
+        let applies = |at: &aho_corasick::Match| {
+            let secret = &known.all[at.pattern().as_usize()];
+            secret.applies(&text[..at.start()], &text[at.end()..], known.labels.contains(&secret.value))
+        };
+        matches.filter(applies).map(|at| at.range()).collect()
     }
 
     /// Replaces each secret in the text with [`MASK`].

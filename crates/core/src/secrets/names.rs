@@ -42,6 +42,17 @@ const LOOKUP_WORDS: &str = "artifact cache cached column composite concurrency d
 const STOCK_PASSWORDS: &str = "admin administrator always app auto database debug default demo dev develop development docker \
      dummy elastic example fake guest local localhost mariadb minio mongo mongodb mysql never optional oracle \
      postgres postgresql prod production rabbitmq redis required root sample staging string testing ubuntu user vagrant";
+/// After a word for a secret, one of these makes the name that of a setting, as in `PASSWORD_HASH`.
+const SETTING_WORDS: &str = "age algo alg attempts audience auth authentication change check complexity cost days \
+     driver encoder encoding encryption engine error expiration expire expires hash hasher hashing hint hours label \
+     lifetime location login manager max message min minutes ms placeholder policy prompt regex required reset \
+     rotation rounds rules scheme scope seconds source storage store strength subject template text title \
+     validation validator validators";
+/// Before `key`, one of these words leaves no doubt that it is a secret.
+const KEY_KINDS: &str = "access account api app client enc encryption license master private signing";
+/// A placeholder such as `<password>` or `your-key-here` ends in one of these words, or in one for a secret.
+const PLACEHOLDER_ENDINGS: &str =
+    "here hidden id me placeholder redacted required string this todo url value";
 /// What is written in place of the rest of a key, as in `sk-...`.
 const FILLERS: [&str; 4] = ["...", "…", "***", "xxxx"];
 /// Values that stand where a secret will go, or that are settings.
@@ -105,12 +116,33 @@ fn is_listed(list: &str, word: &str) -> bool {
 
 /// Like [`is_secret_name`], for names in any text. Source code uses a bare `key` or `auth` for much else.
 pub(super) fn is_secret_name_in_text(name: &str) -> bool {
-    const KEY_KINDS: &str = "access account api app client encryption license master private signing";
     let words = words(name);
-    let is_key = |pair: &[String]| pair[1] == "key" && KEY_KINDS.split(' ').any(|kind| kind == pair[0]);
     let is_variable = name.contains('_') && !name.contains(|letter: char| letter.is_ascii_lowercase());
     let is_plain = words.iter().any(|word| has_secret_ending(word) || word == "authorization");
-    (is_plain || is_variable || words.windows(2).any(is_key)) && is_secret_name(name)
+    (is_plain || is_variable || words.windows(2).any(is_secret_key)) && is_secret_name(name)
+}
+
+fn is_secret_key(pair: &[String]) -> bool {
+    matches!(pair, [kind, key] if key == "key" && is_listed(KEY_KINDS, kind))
+}
+
+/// Whether a name leaves no doubt that its value is a secret. `DB_PASSWORD` and `DB_PASSWORD_PROD` hold one, but
+/// `PASSWORD_HASH` may hold `sha256`.
+pub(super) fn is_certain_name(name: &str) -> bool {
+    let words = words(name);
+    let names_secret = |&index: &usize| {
+        let word = &words[index];
+        let is_key = is_secret_key(&words[index.saturating_sub(1)..=index]);
+        is_key || means_password(word) || has_secret_ending(word) || word == "pw"
+    };
+    let describes = |word: &String| is_listed(SETTING_WORDS, word) || is_listed(DESCRIBING_WORDS, word);
+    (0..words.len()).rfind(names_secret).is_some_and(|index| !words[index + 1..].iter().any(describes))
+}
+
+/// Whether a setting of this name says what a user, a database or the like is called.
+pub(super) fn is_label_name(name: &str) -> bool {
+    const LABELS: &str = "app database db dbname host name pgdatabase pguser project schema user username";
+    words(name).last().is_some_and(|last| is_listed(LABELS, last)) && !is_secret_name(name)
 }
 
 fn has_secret_ending(word: &str) -> bool {
@@ -130,6 +162,8 @@ pub(super) fn is_placeholder(value: &str) -> bool {
         .is_some_and(|name| name.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_'));
     is_blank(value)
         || is_variable
+        || is_bracketed(value)
+        || says_your(value)
         || lower.contains("xxxxxxxx")
         || lower.contains("********")
         || FILLERS.iter().any(|filler| lower.ends_with(filler))
@@ -142,18 +176,34 @@ pub(super) fn is_blank(value: &str) -> bool {
     let is_variable = value.strip_prefix('$').is_some_and(|name| {
         name.starts_with(['{', '(']) || name.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
     });
-    let is_bracketed = [('<', '>'), ('{', '}'), ('[', ']'), ('%', 's')]
-        .iter()
-        .any(|&(open, close)| value.starts_with(open) && value.ends_with(close));
+    let is_template = value.starts_with("{{") || value.starts_with("<%") || value.starts_with("%(");
+    let ends_like_placeholder = words(value).last().is_none_or(|last| {
+        is_listed(PLACEHOLDER_ENDINGS, last) || is_listed(PLACEHOLDERS, last) || is_secret_name(last)
+    });
+    let has_digit_at_end =
+        value.trim_end_matches(['>', '}', ']']).ends_with(|last: char| last.is_ascii_digit());
+    let asks_for_value =
+        (is_bracketed(value) || says_your(value)) && ends_like_placeholder && !has_digit_at_end;
     let stem = lower.trim_end_matches(['.', '…', '*', 'x']);
     let is_filler = FILLERS.iter().any(|filler| lower.ends_with(filler))
         && (stem.is_empty() || stem.ends_with(['-', '_']));
     is_variable
-        || is_bracketed
+        || is_template
+        || asks_for_value
         || is_filler
         || is_listed(PLACEHOLDERS, value)
-        || ["your_", "your-", super::MASK].iter().any(|mark| lower.contains(mark))
+        || lower.contains(super::MASK)
         || value.len() <= 1
+}
+
+fn is_bracketed(value: &str) -> bool {
+    let pairs = [('<', '>'), ('{', '}'), ('[', ']'), ('%', 's')];
+    pairs.iter().any(|&(open, close)| value.starts_with(open) && value.ends_with(close))
+}
+
+fn says_your(value: &str) -> bool {
+    let lower = value.to_ascii_lowercase();
+    lower.contains("your_") || lower.contains("your-")
 }
 
 /// Whether a value has a part that no person would choose as a word or a name.
@@ -195,13 +245,10 @@ pub(super) fn looks_generated(value: &str) -> bool {
 }
 
 /// Whether a secret can be masked wherever it occurs, and not only after its name.
-///
-/// A short value will do if its name leaves no doubt: `DB_PASSWORD` holds a secret, but `PASSWORD_HASH` may
-/// hold `sha256`.
+/// A short value will do if its name leaves no doubt.
 pub(super) fn is_distinctive(name: &str, value: &str) -> bool {
-    let is_certain = is_password_name(name) || words(name).last().is_some_and(|last| has_secret_ending(last));
     let is_number = value.bytes().all(|byte| byte.is_ascii_digit());
-    let min_bytes = match is_certain {
+    let min_bytes = match is_certain_name(name) {
         // A shorter number would be found among line numbers, ports and years.
         true if is_number => 6,
         true => 4,

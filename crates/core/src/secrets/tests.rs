@@ -114,6 +114,52 @@ fn a_password_of_letters_or_with_dots_is_masked_wherever_it_is_a_word() {
 }
 
 #[test]
+fn a_password_is_masked_whatever_it_starts_with_or_its_name_ends_in() {
+    let passwords = "/slash-pass1 ./dot/pass [x9Lq2] <otter> {heron} %walrus your_mum_99 your-turn =equal heron7 readonly";
+    for password in passwords.split(' ') {
+        for name in ["MQ_PASSWORD", "DB_PASSWORD_PROD", "DB_PASS_RO_2", "API_TOKEN_EU", "ENC_KEY"] {
+            let secrets = Secrets::default();
+            secrets.learn_file(&format!("{name}={password}"));
+            assert_eq!(
+                masked(&secrets, &format!("{name}={password} or {password}")),
+                format!("{name}=# or #")
+            );
+        }
+    }
+    let plain = "A_PASSWORD=<password>\nB_KEY=your-key-here\nAPI_KEY=your_openai_api_key\nC_PASS={{ vault }}\n\
+                 D_PASSWORD=/run/secrets/db\nSSH_KEY=~/.ssh/deploy\nINIT_PWD=/usr\nE_SECRET=[]\n";
+    let secrets = Secrets::default();
+    secrets.learn_file(&format!("{plain}PASSWORD_ENCODER=bcrypt\nTOKEN_STORE=memory"));
+    assert_eq!(masked(&secrets, &format!("{plain}bcrypt memory")), format!("{plain}bcrypt memory"));
+}
+
+#[test]
+fn a_password_that_something_is_called_by_is_masked_only_after_its_name() {
+    for (file, path) in [
+        ("DB_USER=shop\nDB_PASSWORD=#", "src"),
+        ("DB_PASSWORD=#\nDB_NAME=shop_dev", "src"),
+        ("URL=postgres://shop:#@db/x", "src"),
+        ("URL=postgres://ann:#@db/shop", "src"),
+        ("DB_PASSWORD=#", "shop.py"),
+    ] {
+        let secrets = Secrets::default();
+        secrets.learn_file(&format!("{}\nA_PASS=otter", file.replace('#', "shop")));
+        secrets.learn_labels([path, "otters"]);
+        assert_eq!(masked(&secrets, &file.replace('#', "shop")), file);
+        assert_eq!(masked(&secrets, "import shop.util, otter"), "import shop.util, #");
+    }
+}
+
+#[test]
+fn a_password_of_letters_is_found_in_a_configuration_file() {
+    let plain = "pass: first\npassword_label: Secret word\nadmin_password: !vault x\npassword: ${DB}\n";
+    let file = format!("db:\n  password: swordfish\n  smtp_pass = 'two words'\n{plain}");
+    let secrets = Secrets::default();
+    secrets.learn_configuration(&file);
+    assert_eq!(masked(&secrets, &file), format!("db:\n  password: #\n  smtp_pass = '#'\n{plain}"));
+}
+
+#[test]
 fn a_chosen_password_is_found_in_any_file() {
     for form in ["  password: #\n", "- POSTGRES_PASSWORD=#", "connect(passwd='#', port=1)"] {
         assert_eq!(masked(&Secrets::default(), &form.replace('#', "hunter2")), form);

@@ -1,7 +1,7 @@
 //! The sandboxed commands that are running in this process, in any session.
 //!
-//! A protected path that one of them has made stays until its review. The next command's layout, the file
-//! tools and hooks must not mistake such a path for one that a person made.
+//! A protected path that has appeared since one of them started may have been made by it. The next command's
+//! layout, the file tools and hooks must not mistake such a path for one that a person made.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use std::sync::Arc;
 use bowline_core::CancellationToken;
 use parking_lot::Mutex;
 
-use super::authorship::Authorship;
+use super::arrivals::Arrivals;
 use super::git::RepositoryScan;
 use super::private_tmp::PrivateTmp;
 
@@ -19,7 +19,7 @@ static ACTIVE: Mutex<Vec<Arc<ActiveCommand>>> = Mutex::new(Vec::new());
 pub(super) struct ActiveCommand {
     /// The protected paths that did not exist when it started.
     pub absent: Vec<PathBuf>,
-    pub authorship: Arc<Authorship>,
+    pub arrivals: Mutex<Arrivals>,
     pub scan: RepositoryScan,
     /// The folder that it sees as `/tmp`, and the free bytes of that folder's disk.
     pub tmp: PathBuf,
@@ -32,14 +32,9 @@ pub(super) struct ActiveCommand {
 }
 
 impl ActiveCommand {
-    pub fn register(
-        absent: Vec<PathBuf>,
-        authorship: Authorship,
-        scan: RepositoryScan,
-        tmp: &PrivateTmp,
-    ) -> Arc<Self> {
+    pub fn register(absent: Vec<PathBuf>, scan: RepositoryScan, tmp: &PrivateTmp) -> Arc<Self> {
         let command = Arc::new(Self {
-            authorship: Arc::new(authorship),
+            arrivals: Mutex::new(Arrivals::new(&absent)),
             tmp: tmp.path().to_owned(),
             free_at_start: super::watchdog::free_bytes(tmp.path()),
             free_at_session_start: tmp.free_at_creation,
@@ -59,13 +54,11 @@ impl ActiveCommand {
 
     /// The protected paths that were absent at its start, apart from those that a person has made since.
     pub fn suspect_paths(&self) -> impl Iterator<Item = &PathBuf> {
-        let is_written = |path: &PathBuf| self.authorship.written_paths().any(|written| written == path);
-        self.absent.iter().filter(move |path| path.symlink_metadata().is_err() || is_written(path))
+        self.absent.iter().filter(|path| !self.arrivals.lock().is_a_persons(path, path))
     }
 
     fn has_violated(&self) -> bool {
-        self.authorship.written_paths().any(|path| path.symlink_metadata().is_ok())
-            || self.scan.finds_risks(&self.authorship)
+        self.suspect_paths().any(|path| path.symlink_metadata().is_ok()) || self.scan.finds_risks()
     }
 }
 

@@ -34,8 +34,8 @@ pub(super) fn close(closed: &ClosedPaths, profile: &Profile, layout: &mut Layout
         hidden.push(path.clone());
         // Nothing may be mounted on top of what is hidden.
         layout.layers.retain(|(at, _)| !at.starts_with(path) || profile.workspace.starts_with(at));
-        // If a command drops the marks of `skipped_files`, git takes the files of a folder that looks empty for
-        // deleted, and `git commit -a` would record that.
+        // Without the wrapper of `skipped_files`, git takes the files of a folder that looks empty for deleted,
+        // and `git commit -a` would record that.
         let is_in_repository =
             layout.is_writable(path) && path.ancestors().any(|folder| folder.join(".git").exists());
         match files_below(path).filter(|_| is_in_repository) {

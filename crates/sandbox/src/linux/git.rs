@@ -13,7 +13,6 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 
-use super::authorship::Authorship;
 use super::git_config;
 use super::git_outside::OutsideRepository;
 use super::layout::{Layer, Layout};
@@ -30,8 +29,6 @@ const MAX_GIT_FOLDERS: usize = 200;
 const MAX_SETTINGS_BYTES: u64 = 1 << 20;
 
 const SETTINGS: [&str; 2] = ["config", "config.worktree"];
-/// The entries of a git folder through which git can be made to run a program.
-pub(super) const RISKY_NAMES: [&str; 4] = ["commondir", "config", "config.worktree", "hooks"];
 
 /// A folder's device and inode numbers, which stay the same when it is renamed.
 type FileId = (u64, u64);
@@ -54,7 +51,6 @@ pub(super) struct RepositoryScan {
     pub(super) hook_paths: Vec<PathBuf>,
     private: Vec<PathBuf>,
     protected: HashSet<FileId>,
-    started: SystemTime,
 }
 
 impl Default for Repositories {
@@ -87,7 +83,6 @@ impl Repositories {
             hook_paths: Vec::new(),
             private: profile.private.clone(),
             protected: HashSet::new(),
-            started: SystemTime::now(),
         };
         if let Some(outside) = outside {
             outside.open(layout);
@@ -107,7 +102,7 @@ impl Repositories {
             scan.protected.insert(file_id);
             if layout.is_writable(&folder) {
                 layout.add(&folder, Layer::Pinned);
-                for name in RISKY_NAMES {
+                for name in SETTINGS.iter().chain(&["hooks", "commondir"]) {
                     layout.protect(&folder.join(name));
                 }
             }
@@ -142,37 +137,25 @@ impl RepositoryScan {
     }
 
     /// Whether [`Self::check_new_repositories`] might find anything to quarantine at this moment.
-    pub(super) fn finds_risks(&self, authorship: &Authorship) -> bool {
+    pub(super) fn finds_risks(&self) -> bool {
         let is_locked = |folder: &Path| {
             fs::read_dir(folder).is_err_and(|error| error.kind() == ErrorKind::PermissionDenied)
         };
-        self.new_repositories(authorship)
+        self.new_repositories()
             .any(|(folder, _)| is_locked(&folder.join("hooks")) || !self.new_risks(&folder).is_empty())
     }
 
     /// Whether the review of this scan's command will treat the git folder as a new one.
-    pub(super) fn will_check(&self, folder: &Path, file_id: FileId, authorship: &Authorship) -> bool {
+    pub(super) fn will_check(&self, folder: &Path, file_id: FileId) -> bool {
         !self.protected.contains(&file_id)
             && self.is_reachable(folder)
-            && self.new_repositories(authorship).any(|(_, new)| new == file_id)
+            && self.new_repositories().any(|(_, new)| new == file_id)
     }
 
-    /// The repositories that were not protected, apart from those that a person has made since.
-    fn new_repositories(&self, authorship: &Authorship) -> impl Iterator<Item = (PathBuf, FileId)> {
-        let (mut entries, folders) = self.find();
-        // Any other git folder may have been prepared earlier, where no review looked, and only linked to now.
-        entries.retain(|entry| {
-            entry.symlink_metadata().and_then(|found| found.created()).is_ok_and(|time| time >= self.started)
-        });
-        let is_a_persons = move |folder: &Path, file_id: &FileId| {
-            entries.iter().any(|entry| folder.starts_with(entry))
-                && !self.repositories.made.lock().contains(file_id)
-                && !authorship.may_have_configured(folder)
-        };
+    fn new_repositories(&self) -> impl Iterator<Item = (PathBuf, FileId)> {
+        let (_, folders) = self.find();
         let all = folders.into_iter().filter_map(|folder| file_id(&folder).map(|file_id| (folder, file_id)));
-        all.filter(move |(folder, file_id)| {
-            !self.protected.contains(file_id) && !is_a_persons(folder, file_id)
-        })
+        all.filter(|(_, file_id)| !self.protected.contains(file_id))
     }
 
     fn new_risks(&self, folder: &Path) -> Vec<(PathBuf, Option<String>)> {
@@ -184,8 +167,8 @@ impl RepositoryScan {
 
     /// Quarantines the hooks and risky settings of each repository that was not protected when the command
     /// started.
-    pub(super) fn check_new_repositories(&self, authorship: &Authorship, quarantine: &mut Quarantine) {
-        for (folder, file_id) in self.new_repositories(authorship) {
+    pub(super) fn check_new_repositories(&self, quarantine: &mut Quarantine) {
+        for (folder, file_id) in self.new_repositories() {
             self.repositories.made.lock().insert(file_id);
             // A command may have removed the permissions of these folders to hide what it put in them.
             restore_owner_access(&folder);

@@ -7,8 +7,9 @@
 
 use std::ffi::CString;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use libc::pid_t;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -16,8 +17,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use super::layout::Layout;
 use super::mounts::Mounts;
 use super::namespaces::{Namespaces, fork_into};
-use super::review::{Rename, Review};
-use super::write_listener::WriteListener;
+use super::review::Rename;
 use super::{c_path, landlock, seccomp};
 use crate::CommandLimits;
 use crate::process::sys::{self, check, open, prctl};
@@ -38,8 +38,6 @@ pub(super) struct Jail {
     workspace: CString,
     rules: landlock::Rules,
     filter: seccomp::Filter,
-    listener: Option<WriteListener>,
-    /// One for each absent protected path, in the order in which the listener knows them.
     renames: Vec<Rename>,
 }
 
@@ -49,10 +47,8 @@ impl Jail {
         workspace: &Path,
         namespaces: Arc<Namespaces>,
         limits: CommandLimits,
-        review: Option<&Review>,
+        renames: &[(PathBuf, PathBuf)],
     ) -> io::Result<Self> {
-        let renames = review.map(Review::renames).unwrap_or_default();
-        let command = review.and_then(Review::command);
         Ok(Self {
             namespaces,
             max_threads: limits.processes().saturating_mul(THREADS_PER_PROCESS),
@@ -60,7 +56,6 @@ impl Jail {
             workspace: c_path(workspace)?,
             rules: landlock::Rules::new(layout)?,
             filter: seccomp::Filter::new(landlock::guards_unix_sockets()),
-            listener: command.map(|command| WriteListener::start(command.authorship.clone())).transpose()?,
             renames: renames.iter().map(|(from, to)| Rename::new(from, to)).collect::<io::Result<_>>()?,
         })
     }
@@ -76,15 +71,24 @@ impl Jail {
             return reporter.step("dropping rights", self.drop_rights());
         }
         let reporter = reporter.close_others();
+        sys::handle(libc::SIGTERM, stop_all);
         while let Some((ended, status)) = sys::reap(-1) {
-            if ended == command {
+            if ended != command {
+                continue;
+            }
+            if IS_STOPPED.load(Ordering::Relaxed) {
+                // A command that was stopped has failed, whatever status its own handler gave it.
+                reporter.send_status(libc::SIGKILL);
+            } else {
                 reporter.send_status(status);
                 if others_are_running() {
                     reporter.send_orphans();
+                    stop_all(libc::SIGTERM);
                 }
-                break;
             }
+            break;
         }
+        sys::wait_briefly_until(|| !sys::has_children());
         sys::exit()
     }
 
@@ -100,8 +104,7 @@ impl Jail {
         setrlimit(Resource::Nproc, Rlimit { current: threads, maximum: threads })?;
         prctl(libc::PR_SET_NO_NEW_PRIVS, 1)?;
         self.rules.enforce()?;
-        self.filter.enforce()?;
-        self.listener.as_ref().map_or(Ok(()), WriteListener::install)
+        self.filter.enforce()
     }
 }
 
@@ -121,27 +124,30 @@ impl Confinement for Jail {
     }
 
     fn clean_up(&self) {
-        for (index, rename) in self.renames.iter().enumerate() {
-            if self.listener.as_ref().is_some_and(|listener| listener.authorship.has_written(index)) {
-                rename.apply();
-            }
+        for rename in &self.renames {
+            rename.apply();
         }
     }
+}
+
+/// Set in process 1 once it has asked the others to end.
+static IS_STOPPED: AtomicBool = AtomicBool::new(false);
+
+/// Passes a signal on to all the command's processes. It must run only in process 1.
+extern "C" fn stop_all(signal: libc::c_int) {
+    IS_STOPPED.store(true, Ordering::Relaxed);
+    // SAFETY: takes no pointers, and reaches only the processes of this namespace.
+    unsafe { libc::kill(-1, signal) };
 }
 
 /// Whether process 1 still has children, after a moment for those that are just ending.
 fn others_are_running() -> bool {
     const TRIES: u32 = 10;
     (0..TRIES).all(|_| {
-        loop {
-            // SAFETY: a null status is allowed.
-            match unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } {
-                -1 => return false,
-                0 => break,
-                _ => {}
-            }
+        let has_children = sys::has_children();
+        if has_children {
+            std::thread::sleep(std::time::Duration::from_millis(2));
         }
-        std::thread::sleep(std::time::Duration::from_millis(2));
-        true
+        has_children
     })
 }

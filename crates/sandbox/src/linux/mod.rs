@@ -2,11 +2,10 @@
 //!
 //! For each command, [`Sandbox::confine`] turns the profile into a [`Layout`] of mounts, and that into a
 //! [`Jail`], which applies it after `fork`. A mount cannot protect a path that does not exist, so a
-//! [`Review`] afterwards moves away the protected paths that the command created. [`authorship`] tells
-//! those from the ones that a person made meanwhile.
+//! [`Review`] afterwards moves away the protected paths that the command created.
 
 mod active;
-mod authorship;
+mod arrivals;
 mod caches;
 mod checkout;
 mod closed;
@@ -23,17 +22,13 @@ mod processes;
 mod quarantine;
 mod review;
 mod seccomp;
-mod shared_flags;
 mod skipped_files;
 mod watchdog;
-mod write_calls;
-mod write_listener;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 pub use active::{is_watched, stop_violating_commands};
 use bowline_core::ShellCommand;
@@ -49,9 +44,6 @@ pub(crate) use watchdog::Watchdog;
 use crate::paths::{create_folder, follow_links};
 use crate::process::{self, Confinement};
 use crate::{ClosedPaths, HostGit, Profile, SandboxStatus};
-
-/// A command that may run longer than this is a job or a check.
-const MAX_FOREGROUND_TIME: Duration = Duration::from_secs(600);
 
 /// Confines one session's commands to a profile, and keeps what lasts from one command to the next.
 #[derive(Debug)]
@@ -145,16 +137,10 @@ impl Sandbox {
             // What a check writes is thrown away, which could not be done for a folder outside the workspace.
             self.outside_repository.as_ref().filter(|_| request.check.is_none()),
             &mut layout,
-            |folder, identity| {
-                others.iter().any(|other| other.scan.will_check(folder, identity, &other.authorship))
-            },
+            |folder, identity| others.iter().any(|other| other.scan.will_check(folder, identity)),
         );
-        let mut hidden = closed::close(&self.closed.lock(), profile, &mut layout);
-        // While a server runs for hours, the person's own git must see their changes to those files.
-        if request.timeout > MAX_FOREGROUND_TIME && request.check.is_none() && !script.contains("git") {
-            hidden.clear();
-        }
-        let skipped_files = skipped_files::skip(&hidden, profile, &mut layout);
+        let hidden = closed::close(&self.closed.lock(), profile, &mut layout);
+        let git_scratch = skipped_files::skip(&hidden, script, profile, &mut layout, command);
         layout.restrict(profile, request.check.as_ref());
         if request.check.is_some() {
             caches::remove_settings(profile)?;
@@ -164,15 +150,16 @@ impl Sandbox {
         caches::provide(profile, private_tmp.path(), &mut layout, command)?;
         command.env("TMPDIR", private_tmp.provide(profile, script, &mut layout));
         let checkout = if request.check.is_none() { self.checkout(&scan.hook_paths) } else { None };
-        let mut review = Review::new(&layout.absent, scan, private_tmp, profile)?.keeping(checks_tmp);
+        let mut review =
+            Review::new(&layout.absent, scan, private_tmp, &profile.cache_dir).keeping(checks_tmp);
         review.checkout = checkout;
-        review.skipped_files = skipped_files;
+        review.git_scratch = git_scratch;
         let jail = Jail::new(
             &layout,
             profile.visible_workspace(),
             self.namespaces()?,
             profile.limits,
-            Some(&review),
+            review.renames(),
         )?;
         Ok((Box::new(jail), review))
     }
@@ -225,7 +212,7 @@ fn run_trial() -> SandboxStatus {
     let mut command = Command::new("/bin/sh");
     command.args(["-c", ":"]).env_clear().stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     let trial = Namespaces::create(true)
-        .and_then(|it| Jail::new(&Layout::system(), Path::new("/"), Arc::new(it), Default::default(), None))
+        .and_then(|it| Jail::new(&Layout::system(), Path::new("/"), Arc::new(it), Default::default(), &[]))
         .and_then(|jail| process::run_blocking(command, Box::new(jail)));
     let cause = match trial {
         Ok(true) => {

@@ -44,3 +44,20 @@ fn sum_of_sizes(file: &str, fields: &[&str]) -> Option<u64> {
     let values = text.lines().filter_map(|line| fields.iter().find_map(|field| line.strip_prefix(field)));
     values.map(|value| Some(value.trim().strip_suffix(" kB")?.parse::<u64>().ok()? << 10)).sum()
 }
+
+/// A record of how often each thread has been scheduled, or `None` unless all are asleep. If two records are
+/// equal, none of the processes ran between them.
+pub(super) fn sleep_record(processes: &[u32]) -> Option<String> {
+    let mut record = String::new();
+    for status in processes.iter().flat_map(|&process| read_threads(process, "status")) {
+        for line in status.lines() {
+            if line.strip_prefix("State:").is_some_and(|state| !state.trim_start().starts_with(['S', 'Z'])) {
+                return None;
+            }
+            if line.starts_with("Pid:") || line.contains("ctxt_switches:") {
+                record += line;
+            }
+        }
+    }
+    (!record.is_empty()).then_some(record)
+}

@@ -1,7 +1,8 @@
 //! The review after a command, which moves away the protected paths that the command created.
 //!
 //! The supervisor first renames them to harmless names, which it does even when Bowline has been killed.
-//! Bowline then moves them out of the workspace. Nothing is deleted, because a person may have added to them.
+//! Bowline then moves them out of the workspace. What a person is known to have made is put back.
+//! Nothing is deleted, because they may have made the rest too.
 
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
@@ -10,16 +11,14 @@ use std::sync::Arc;
 use std::{io, mem};
 
 use bowline_core::CancellationToken;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::active::ActiveCommand;
-use super::authorship::Authorship;
 use super::c_path;
 use super::checkout::Checkout;
 use super::git::RepositoryScan;
 use super::private_tmp::PrivateTmp;
 use super::quarantine::Quarantine;
-use super::skipped_files::SkippedFiles;
-use crate::Profile;
 
 /// The review of one command. It runs when it is finished or dropped.
 pub(crate) struct Review {
@@ -29,28 +28,22 @@ pub(crate) struct Review {
     /// A `/tmp` that is for this command alone, and is removed with its review.
     own_tmp: Option<PrivateTmp>,
     pub(super) checkout: Option<Checkout>,
-    /// Held until the command has ended.
-    pub(super) skipped_files: Vec<SkippedFiles>,
+    /// Folders that the command sees, and that are removed with its review.
+    pub(super) git_scratch: Vec<tempfile::TempDir>,
 }
 
 impl Review {
-    pub(super) fn new(
-        absent: &[PathBuf],
-        scan: RepositoryScan,
-        tmp: &PrivateTmp,
-        profile: &Profile,
-    ) -> io::Result<Self> {
-        let authorship = Authorship::new(absent, profile)?;
+    pub(super) fn new(absent: &[PathBuf], scan: RepositoryScan, tmp: &PrivateTmp, cache_dir: &Path) -> Self {
         let token = format!("{:016x}", fastrand::u64(..));
         let harmless = |path: &PathBuf| path.with_added_extension(format!("refused-{token}"));
-        Ok(Self {
+        Self {
             renames: absent.iter().map(|path| (path.clone(), harmless(path))).collect(),
-            command: Some(ActiveCommand::register(absent.to_vec(), authorship, scan, tmp)),
+            command: Some(ActiveCommand::register(absent.to_vec(), scan, tmp)),
             checkout: None,
-            quarantine: Quarantine::new(profile.cache_dir.join("refused").join(&token)),
+            quarantine: Quarantine::new(cache_dir.join("refused").join(&token)),
             own_tmp: None,
-            skipped_files: Vec::new(),
-        })
+            git_scratch: Vec::new(),
+        }
     }
 
     pub(super) fn keeping(mut self, own_tmp: Option<PrivateTmp>) -> Self {
@@ -74,7 +67,6 @@ impl Review {
     /// Runs the review. Returns a note for each path that it moved away, and the protected files that it checked
     /// out. `output` is the command's.
     pub(crate) fn finish(mut self, output: &str) -> (Vec<String>, Vec<PathBuf>) {
-        self.keep_only_written();
         // Whatever is at a protected path now was not renamed, and must go before anything is checked out there.
         let is_clear = self.renames.iter().all(|(path, _)| path.symlink_metadata().is_err());
         let checkout = self.checkout.take().filter(|_| is_clear);
@@ -83,15 +75,14 @@ impl Review {
         (mem::take(&mut self.quarantine.notes), checked_out)
     }
 
-    /// Forgets the protected paths that the command has not written. If one exists, somebody else made it.
-    fn keep_only_written(&mut self) {
-        let written: Vec<_> = self.command.iter().flat_map(|it| it.authorship.written_paths()).collect();
-        self.renames.retain(|(path, _)| written.contains(&path));
-    }
-
     /// With `is_clear`, the supervisor is known to have renamed all that the command left at a protected path.
     fn run(&mut self, is_clear: bool) {
         for (path, renamed) in mem::take(&mut self.renames) {
+            let is_a_persons =
+                self.command.as_ref().is_some_and(|it| it.arrivals.lock().is_a_persons(&path, &renamed));
+            if is_a_persons && renameat_with(CWD, &renamed, CWD, &path, RenameFlags::NOREPLACE).is_ok() {
+                continue;
+            }
             for found in [&renamed]
                 .into_iter()
                 .chain((!is_clear).then_some(&path))
@@ -101,7 +92,7 @@ impl Review {
             }
         }
         if let Some(command) = self.command.take() {
-            command.scan.check_new_repositories(&command.authorship, &mut self.quarantine);
+            command.scan.check_new_repositories(&mut self.quarantine);
             command.unregister();
         }
     }
@@ -109,7 +100,6 @@ impl Review {
 
 impl Drop for Review {
     fn drop(&mut self) {
-        self.keep_only_written();
         self.run(false);
     }
 }

@@ -1,17 +1,13 @@
-//! System call filters: one for the escapes that neither namespaces nor Landlock prevent, and one that shows Bowline
-//! a command's writes.
+//! A system call filter for the escapes that neither namespaces nor Landlock prevent.
 
 #![expect(unsafe_code)]
 
 use std::io;
-use std::os::fd::{FromRawFd, OwnedFd};
 
 use libc::{
-    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_JSET, BPF_LD, BPF_RET, BPF_W, c_int,
-    sock_filter,
+    BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W, c_int, sock_filter,
 };
 
-use super::write_calls::{WRITE_CALLS, WRITE_FLAGS};
 use crate::process::sys::check;
 
 /// This processor's `AUDIT_ARCH` value.
@@ -29,8 +25,7 @@ pub(super) const ARCHITECTURE: Option<u32> = if cfg!(target_arch = "x86_64") {
 const NUMBER: u32 = 0;
 const CALLING_CONVENTION: u32 = 4;
 const FIRST_ARGUMENT: u32 = 16;
-const ARGUMENT_BYTES: u32 = 8;
-const SECOND_ARGUMENT: u32 = FIRST_ARGUMENT + ARGUMENT_BYTES;
+const SECOND_ARGUMENT: u32 = 24;
 
 const FIRST_X32_CALL: u32 = 0x4000_0000;
 const SOCKET_TYPE_MASK: u32 = 0xF;
@@ -79,38 +74,11 @@ impl Filter {
         Self(program)
     }
 
-    /// Makes each call that writes a file by its name wait for a listener. The other filter refuses foreign calling
-    /// conventions, and a refusal outranks any answer of this one.
-    pub(super) fn for_writes() -> Self {
-        let allow = statement(BPF_RET, libc::SECCOMP_RET_ALLOW);
-        let ask = statement(BPF_RET, libc::SECCOMP_RET_USER_NOTIF);
-        let mut program = vec![load(NUMBER)];
-        for call in WRITE_CALLS {
-            let body = call.flags.map_or(vec![ask], |index| {
-                let flags = load(FIRST_ARGUMENT + ARGUMENT_BYTES * index as u32);
-                vec![flags, jump(BPF_JSET, WRITE_FLAGS, 0, 1), ask, allow]
-            });
-            program.extend(when(call.number as u32, body));
-        }
-        program.push(allow);
-        Self(program)
-    }
-
     pub(super) fn enforce(&self) -> io::Result<()> {
-        self.install(0).map(drop)
-    }
-
-    /// Returns the descriptor on which the filter asks.
-    pub(super) fn enforce_with_listener(&self) -> io::Result<OwnedFd> {
-        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-        // SAFETY: with the first flag the call returns a new descriptor, which has no other owner.
-        self.install(flags).map(|listener| unsafe { OwnedFd::from_raw_fd(listener as c_int) })
-    }
-
-    fn install(&self, flags: libc::c_ulong) -> io::Result<libc::c_long> {
         let program = libc::sock_fprog { len: self.0.len() as u16, filter: self.0.as_ptr().cast_mut() };
         // SAFETY: `program` describes the vector, which the kernel only reads.
-        check(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) })
+        check(unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, 0, &program) })
+            .map(drop)
     }
 }
 

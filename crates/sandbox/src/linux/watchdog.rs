@@ -68,7 +68,8 @@ impl Watchdog {
         // The sandbox's first process is a copy of Bowline, and not the command's.
         let own = usize::from(self.confined.is_some());
         let max_processes = self.limits.processes() as usize;
-        let all = processes::descendants(self.supervisor, max_processes.saturating_add(own));
+        let list = || processes::descendants(self.supervisor, max_processes.saturating_add(own));
+        let all = list();
         let counted = all.get(own..).unwrap_or_default();
         if counted.len() > max_processes {
             return Some(excess(
@@ -87,6 +88,7 @@ impl Watchdog {
             ));
         }
         let confined = self.confined.as_mut()?;
+        confined.command.arrivals.lock().observe(|| processes::sleep_record(&list()));
         let free = free_bytes(&confined.tmp);
         if free < RESERVED_BYTES.min(confined.free_at_start / 4) {
             return Some(format!("Stopped, because the disk is nearly full: {} MiB are left.", free / MIB));

@@ -19,8 +19,9 @@ use std::time::{Duration, Instant};
 pub(crate) use supervisor::{Confinement, Reporter};
 use tokio::io::AsyncReadExt;
 
-/// How long to wait for killed processes. Only one that is stuck in the kernel takes longer.
-pub(crate) const KILL_WAIT: Duration = Duration::from_secs(2);
+/// How long to wait for killed processes, with the second that they get to tidy up. Only one that is stuck in the
+/// kernel takes longer.
+pub(crate) const KILL_WAIT: Duration = Duration::from_secs(3);
 
 /// A running child. Dropping it kills the child and its descendants.
 pub struct Supervised {

@@ -14,7 +14,7 @@ use super::sys::{self, check};
 /// A way to start a child with fewer rights. Its methods may only make system calls.
 pub(crate) trait Confinement: Send + Sync + 'static {
     /// Forks. Returns zero in the confined process. In the caller it returns the id of a process whose death
-    /// also ends the confined one.
+    /// also ends the confined one, and that passes SIGTERM on to it.
     fn fork(&mut self, reporter: Reporter) -> io::Result<pid_t>;
 
     /// Runs in the supervisor once every confined process is dead, even if Bowline is dead too.
@@ -103,13 +103,8 @@ pub(super) fn start(reporter: Reporter, mut confinement: Option<&mut dyn Confine
         _ = sys::prctl(libc::PR_SET_NAME, c"supervisor".as_ptr() as usize);
         _ = sys::prctl(libc::PR_SET_DUMPABLE, 0);
     }
-    wait_for_end(child, reporter);
-    // SAFETY: takes no pointers. The child is not reaped yet, so its id names no other process.
-    unsafe {
-        libc::kill(child, libc::SIGKILL);
-        libc::kill(-child, libc::SIGKILL);
-    }
-    let ended = sys::reap(child);
+    let is_asked_to_stop = wait_for_end(child, reporter);
+    let status = if is_asked_to_stop { stop(child) } else { kill(child) };
     #[cfg(target_os = "linux")]
     let had_orphans = kill_orphans();
     #[cfg(not(target_os = "linux"))]
@@ -117,13 +112,50 @@ pub(super) fn start(reporter: Reporter, mut confinement: Option<&mut dyn Confine
     if let Some(confinement) = confinement {
         confinement.clean_up();
     }
-    if let Some((_, status)) = ended {
+    if let Some(status) = status {
         reporter.send_status(status);
         if had_orphans {
             reporter.send_orphans();
         }
     }
     sys::exit()
+}
+
+/// Kills the child and its process group, and returns the child's status.
+fn kill(child: pid_t) -> Option<c_int> {
+    // SAFETY: takes no pointers. The child is not reaped yet, so its id names no other process.
+    unsafe {
+        libc::kill(child, libc::SIGKILL);
+        libc::kill(-child, libc::SIGKILL);
+    }
+    sys::reap(child).map(|(_, status)| status)
+}
+
+/// Like [`kill`], but first sends SIGTERM, on which git and others remove their lock files. The status is always that
+/// of a killed process.
+fn stop(child: pid_t) -> Option<c_int> {
+    let mut is_reaped = false;
+    let mut has_group = true;
+    // SAFETY: the only pointer is null. The id is used only while the child is unreaped or its group exists, so it
+    // names no other process.
+    unsafe {
+        if libc::kill(-child, libc::SIGTERM) == -1 {
+            libc::kill(child, libc::SIGTERM);
+        }
+        sys::wait_briefly_until(|| {
+            while let reaped @ 1.. = libc::waitpid(-1, ptr::null_mut(), libc::WNOHANG) {
+                is_reaped |= reaped == child;
+            }
+            has_group = libc::kill(-child, 0) == 0;
+            is_reaped && !has_group
+        });
+        if !is_reaped {
+            kill(child);
+        } else if has_group {
+            libc::kill(-child, libc::SIGKILL);
+        }
+    }
+    Some(libc::SIGKILL)
 }
 
 fn prepare_child() -> io::Result<()> {
@@ -142,7 +174,8 @@ fn prepare_child() -> io::Result<()> {
 extern "C" fn wake(_signal: c_int) {}
 
 /// Returns when the child has ended, Bowline has closed its end of the control socket, or its deadline has passed.
-fn wait_for_end(child: pid_t, control: Reporter) {
+/// The result is true in the second case. After the deadline, the child gets no time to tidy up.
+fn wait_for_end(child: pid_t, control: Reporter) -> bool {
     let mut all_but_child = all_signals();
     // SAFETY: every pointer is null or to a local, and all zeros is valid for these structures.
     unsafe {
@@ -151,7 +184,7 @@ fn wait_for_end(child: pid_t, control: Reporter) {
             let mut ended: libc::siginfo_t = mem::zeroed();
             let peek = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
             if libc::waitid(libc::P_ALL, 0, &mut ended, peek) == -1 || ended.si_pid() == child {
-                return;
+                return false;
             }
             if ended.si_pid() != 0 {
                 sys::reap(ended.si_pid());
@@ -159,7 +192,7 @@ fn wait_for_end(child: pid_t, control: Reporter) {
             }
             let time_left = deadline::time_left();
             if time_left.is_some_and(|time| time.is_zero()) {
-                return;
+                return false;
             }
             let timeout = time_left.map(|time| libc::timespec {
                 tv_sec: time.as_secs() as _,
@@ -170,7 +203,7 @@ fn wait_for_end(child: pid_t, control: Reporter) {
             libc::FD_SET(control.0, &mut readable);
             let none = ptr::null_mut();
             if libc::pselect(control.0 + 1, &mut readable, none, none, timeout, &all_but_child) > 0 {
-                return;
+                return true;
             }
         }
     }

@@ -3,11 +3,15 @@
 #![expect(unsafe_code)]
 
 use std::io;
+use std::time::{Duration, Instant};
 
 use libc::{c_int, pid_t};
 
 /// Where the kernel cannot close a range of descriptors, they are tried one by one up to this number.
 const MAX_DESCRIPTORS: libc::c_long = 65_536;
+
+/// How long processes have between SIGTERM and SIGKILL, to remove their locks and temporary files.
+const GRACE: Duration = Duration::from_secs(1);
 
 /// Turns a result of -1 into the current error.
 pub(crate) fn check<T: From<i8> + PartialEq>(result: T) -> io::Result<T> {
@@ -48,6 +52,39 @@ pub(crate) fn reap(pid: pid_t) -> Option<(pid_t, c_int)> {
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(_) => return None,
         }
+    }
+}
+
+/// Reaps the children that have ended, and returns whether any is left.
+#[cfg(target_os = "linux")]
+pub(crate) fn has_children() -> bool {
+    loop {
+        // SAFETY: a null status is allowed.
+        match unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } {
+            -1 => return false,
+            0 => return true,
+            _ => {}
+        }
+    }
+}
+
+/// Waits for processes that have been sent SIGTERM, at most for [`GRACE`].
+pub(crate) fn wait_briefly_until(mut have_ended: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !have_ended() && start.elapsed() < GRACE {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Sets a signal's handler, and unblocks the signal.
+#[cfg(target_os = "linux")]
+pub(crate) fn handle(signal: c_int, handler: extern "C" fn(c_int)) {
+    // SAFETY: the pointers are null or to a local, and all zeros is the empty signal set.
+    unsafe {
+        libc::signal(signal, handler as libc::sighandler_t);
+        let mut set = std::mem::zeroed();
+        libc::sigaddset(&mut set, signal);
+        libc::sigprocmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
     }
 }
 

@@ -1,5 +1,6 @@
 //! Finds a project's files of secrets, such as `.env`, so that their values are masked wherever they turn up.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use bowline_formats::text_of;
@@ -21,6 +22,23 @@ const EXTENSIONS: [&str; 4] = ["env", "key", "pem", "tfvars"];
 /// A file with one of these in its name shows the form of the secrets, and not their values.
 const TEMPLATE_WORDS: [&str; 5] = ["defaults", "dist", "example", "sample", "template"];
 
+const CONFIGURATION_EXTENSIONS: [&str; 7] = ["cfg", "conf", "ini", "properties", "toml", "yaml", "yml"];
+/// How many configuration files are read without being named.
+const MAX_CONFIGURATION_FILES: usize = 200;
+/// In a file or folder with one of these words in its name, `password` is followed by its translation.
+const TRANSLATION_WORDS: [&str; 7] =
+    ["i18n", "l10n", "lang", "locale", "locales", "messages", "translations"];
+
+fn is_configuration(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    let is_translation = |name: &OsStr| {
+        let name = name.to_string_lossy().to_ascii_lowercase();
+        name.split(['.', '-', '_']).any(|word| TRANSLATION_WORDS.contains(&word))
+    };
+    CONFIGURATION_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+        && !path.iter().rev().take(3).any(is_translation)
+}
+
 /// Whether a file's name says that it holds secrets.
 pub fn holds_secrets(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
@@ -37,34 +55,45 @@ impl Policy {
     pub(crate) fn learn_project_secrets(&self) {
         let workspace = self.workspace();
         let top = workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace);
+        let mut names = vec![workspace.to_string_lossy().into_owned()];
+        let mut configuration_files = 0;
         for folder in workspace.ancestors().take_while(|folder| folder.starts_with(top)) {
             let max_depth = if folder == workspace { MAX_DEPTH } else { 1 };
             folders::walk(folder, MAX_ENTRIES, |path, _, depth| {
-                self.learn_secrets_in(path);
+                names.extend(path.file_name().map(|name| name.to_string_lossy().into_owned()));
+                configuration_files += usize::from(is_configuration(path));
+                if configuration_files <= MAX_CONFIGURATION_FILES || holds_secrets(path) {
+                    self.learn_secrets_in(path);
+                }
                 depth < max_depth && !SKIPPED.iter().any(|name| path.ends_with(name))
             });
         }
+        self.secrets.learn_labels(names.iter().map(String::as_str));
     }
 
     /// Learns the secrets of the files that a command or its output names, wherever they are.
     pub(crate) fn learn_secrets_named_by(&self, command: &str) {
-        for path in
-            path_words(command).map(Path::new).filter(|path| holds_secrets(path)).take(MAX_NAMED_PATHS)
-        {
+        let paths = || path_words(command).map(Path::new);
+        let of_secrets = paths().filter(|path| holds_secrets(path)).take(MAX_NAMED_PATHS);
+        for path in of_secrets.chain(paths().filter(|path| is_configuration(path)).take(MAX_NAMED_PATHS)) {
             self.learn_secrets_in(&self.absolute(path));
         }
     }
 
-    /// Learns the file's secrets, if its name says that it holds some.
+    /// Learns the file's secrets, if its name says that it holds some or that it is configuration.
     pub(crate) fn learn_secrets_in(&self, path: &Path) {
         let is_small_file =
             || path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES);
         // A file that cannot be read here cannot be shown by a tool either.
-        if holds_secrets(path)
+        if (holds_secrets(path) || is_configuration(path))
             && is_small_file()
             && let Some(text) = std::fs::read(path).ok().and_then(|bytes| text_of(&bytes))
         {
-            self.secrets.learn_file(&text);
+            if holds_secrets(path) {
+                self.secrets.learn_file(&text);
+            } else {
+                self.secrets.learn_configuration(&text);
+            }
         }
     }
 }

@@ -3,8 +3,9 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::num::NonZeroU64;
+use std::time::Duration;
 
-use crate::session::{Session, eventually};
+use crate::session::{Session, eventually, put};
 
 #[tokio::test]
 async fn a_sessions_commands_share_a_loopback_that_no_other_session_sees() {
@@ -81,4 +82,27 @@ async fn a_command_that_passes_a_limit_is_stopped_and_told_which() {
         session.ok(&format!("{reserves_much}; ls /tmp/small /tmp/large 2>/dev/null; true")).await,
         "/tmp/small\n"
     );
+}
+
+#[tokio::test]
+async fn a_protected_path_that_a_person_makes_while_a_command_waits_stays() {
+    for (afterwards, stays) in
+        [("true", true), ("echo planted > .vscode/tasks.json; echo planted > .mcp.json", false)]
+    {
+        let session = Session::new();
+        let command = format!("mkfifo go; read < go; {afterwards}");
+        let person = async {
+            eventually("the command's start", || session.path("go").exists()).await;
+            tokio::time::sleep(Duration::from_millis(1500)).await;
+            put(&session.path(".vscode/settings.json"), "{}");
+            put(&session.path(".mcp.json"), "{}");
+            tokio::time::sleep(Duration::from_millis(1500)).await;
+            put(&session.path("go"), "\n");
+        };
+        assert_eq!(tokio::join!(session.run(&command), person).0.is_ok(), stays);
+        assert_eq!(
+            [".vscode/settings.json", ".mcp.json"].map(|name| session.path(name).exists()),
+            [stays; 2]
+        );
+    }
 }
