@@ -13,6 +13,7 @@
 //!
 //! | Module | Its job |
 //! |---|---|
+//! | [`review`] | The reviewer, which is a child session with read-only tools |
 //! | [`subagent`] | The `Agent` tool, which runs a child session |
 //! | `session`, `writer` | The handle on an open session, and the task that owns its log |
 //! | `turn` | The turn loop |
@@ -39,6 +40,7 @@ mod log;
 mod outage;
 mod pending_spend;
 mod recorder;
+pub mod review;
 pub mod schedule;
 mod session;
 pub mod subagent;
@@ -46,7 +48,10 @@ mod tool_search;
 mod turn;
 mod writer;
 
-pub use config::{Models, Observers, SessionConfig, SessionMode, ToolSet, VerificationConfig, check_limits};
+pub use config::{
+    Models, Observers, OutsideAgent, ReviewRequest, Reviewer, SessionConfig, SessionMode, ToolSet,
+    VerificationConfig, check_limits,
+};
 pub use crashes::CRASH_LOOP;
 pub use gate::{Gate, QueuedPrompt};
 pub use history::{ProjectionConfig, RequestInspection, inspect};

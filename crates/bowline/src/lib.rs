@@ -27,7 +27,7 @@
 #![warn(missing_docs)]
 
 pub use bowline_runtime::{
-    Activation, Activity, Api, Approval, ApprovalRequest, Approver, Artifact, ArtifactReport, Call,
+    Activation, Activity, Api, Approval, ApprovalRequest, Approver, Artifact, ArtifactReport, Attempt, Call,
     CallStatus, CancellationToken, Change, ChangeKind, Check, CheckReport, ContextEntry, ContextMode,
     ContextPolicy, Contract, ContractError, Decision, DeniedCall, Dispatch, DispatchStatus, DomainPlugin,
     Effort, Endpoint, Error, Event, EventKind, FileDiff, Hook, HookContext, HookError, HookEvent, HookOutput,

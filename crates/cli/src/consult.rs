@@ -13,6 +13,7 @@ use serde_json::json;
 
 use crate::approve::TerminalApprover;
 use crate::flags::{ModelFlags, StoreFlag};
+use crate::last_turn::{LastTurn, age};
 use crate::output::{
     counted, dollars, json_to_stdout, one_line, paint, print_table, printable, text_to_stdout, to_stderr,
     to_stdout,
@@ -183,9 +184,10 @@ pub async fn ps(args: PsArgs) -> Result<u8, Error> {
     // A turn that starts between the two queries puts its session in both.
     let busy_ids: HashSet<String> = sessions.iter().map(|session| session.id.clone()).collect();
     sessions.extend(idle.sessions.into_iter().filter(|session| !busy_ids.contains(&session.id)));
-    let reports = reader.observe_all(&sessions).await?;
-    let mut rows = vec![["SESSION", "STATE", "FILES", "WORKSPACE", "DOING"].map(str::to_owned)];
-    for report in &reports {
+    let mut rows =
+        vec![["SESSION", "STATE", "FILES", "COST", "AGE", "WORKSPACE", "DOING"].map(str::to_owned)];
+    for session in &sessions {
+        let Some(report) = &reader.observe_all(std::slice::from_ref(session)).await?.pop() else { continue };
         let facts = &report.facts;
         let notes = &report.facts.notes;
         let passed = facts
@@ -205,6 +207,8 @@ pub async fn ps(args: PsArgs) -> Result<u8, Error> {
             printable(&facts.label),
             doing(report),
             files,
+            LastTurn::of(&*reader.store, &session.id).await.cost(),
+            age(session),
             printable(&facts.workspace),
             one_line(&note, 70),
         ]);
@@ -221,6 +225,8 @@ async fn print_all_as_json(reader: &FactsReader, query: &SessionQuery) -> Result
         for report in reader.observe_all(std::slice::from_ref(&session)).await? {
             let spends = reader.store.documents::<HelperSpend>(Some(&session.id)).await?;
             let mut line = json!(report);
+            line["costUsd"] = json!(LastTurn::of(&*reader.store, &session.id).await.cost_usd);
+            line["updatedAt"] = json!(session.updated_at);
             line["helperSpend"] =
                 spends.iter().flat_map(|stored| &stored.value).map(|spend| json!(spend)).collect();
             json_to_stdout(&line)?;

@@ -70,13 +70,9 @@ pub struct StoreCommand<Command: clap::Subcommand> {
     pub command: Command,
 }
 
+/// The flags that bear on checks and validators, and so on every command that judges.
 #[derive(clap::Args)]
-pub struct RuntimeFlags {
-    #[command(flatten)]
-    model: ModelFlags,
-    /// What tools may do: read-only, workspace, ask or full [default: workspace]
-    #[arg(long, value_name = "MODE", help_heading = "Permissions")]
-    permissions: Option<Permissions>,
+pub struct CheckFlags {
     /// Let the shell and WebFetch use the network
     #[arg(long, help_heading = "Permissions")]
     allow_net: bool,
@@ -86,38 +82,49 @@ pub struct RuntimeFlags {
     /// Let tools write in this folder too; repeatable
     #[arg(long, value_name = "DIR", help_heading = "Permissions")]
     allow_write: Vec<PathBuf>,
-    /// Let an MCP server's tools (mcp__server) or one tool (mcp__server__tool) run unasked; repeatable
-    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Permissions")]
-    allow_mcp: Vec<String>,
     /// Pass this variable to commands, though it holds a secret; repeatable
     #[arg(long, value_name = "NAME", value_delimiter = ',', value_parser = variable_name, help_heading = "Permissions")]
     allow_env: Vec<String>,
+    /// Who confines the shell [default: kernel]
+    #[arg(long, value_parser = sandbox_parser(), value_name = "KIND", help_heading = "Permissions")]
+    sandbox: Option<Sandbox>,
+    /// Load the plugin in this folder; repeatable
+    #[arg(long, value_name = "DIR", help_heading = "Plugins")]
+    plugin: Vec<PathBuf>,
+    /// Trust this project's plugins and settings, as they are now, for this run
+    #[arg(long, help_heading = "Plugins")]
+    trust: bool,
+    #[command(flatten)]
+    store: StoreFlag,
+}
+
+#[derive(clap::Args)]
+pub struct RuntimeFlags {
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    checks: CheckFlags,
+    /// What tools may do: read-only, workspace, ask or full [default: workspace]
+    #[arg(long, value_name = "MODE", help_heading = "Permissions")]
+    permissions: Option<Permissions>,
+    /// Let an MCP server's tools (mcp__server) or one tool (mcp__server__tool) run unasked; repeatable
+    #[arg(long, value_name = "NAME", value_delimiter = ',', help_heading = "Permissions")]
+    allow_mcp: Vec<String>,
     /// Run what this rule matches unasked, such as 'Bash(npm test *)'; repeatable
     #[arg(long, value_name = "RULE", help_heading = "Permissions")]
     allow: Vec<String>,
     /// Refuse what this rule matches, such as 'Read(./secrets/**)'; repeatable
     #[arg(long, value_name = "RULE", help_heading = "Permissions")]
     deny: Vec<String>,
-    /// Who confines the shell [default: kernel]
-    #[arg(long, value_parser = sandbox_parser(), value_name = "KIND", help_heading = "Permissions")]
-    sandbox: Option<Sandbox>,
     /// How tool output is shortened for the model: on, duplicates, shadow or off [default: on]
     #[arg(long, value_name = "MODE", help_heading = "Context")]
     context: Option<ContextMode>,
     /// The projection policy of a new session: v1 or lean [default: v1]
     #[arg(long, value_name = "ID", help_heading = "Context")]
     policy: Option<ContextPolicy>,
-    /// Load the plugin in this folder; repeatable
-    #[arg(long, value_name = "DIR", help_heading = "Plugins")]
-    plugin: Vec<PathBuf>,
     /// Apply the domain with this id, whether or not its patterns match the prompt; repeatable
     #[arg(long, value_name = "ID", help_heading = "Plugins")]
     domain: Vec<String>,
-    /// Trust this project's plugins and settings, as they are now, for this run
-    #[arg(long, help_heading = "Plugins")]
-    trust: bool,
-    #[command(flatten)]
-    store: StoreFlag,
 }
 
 #[derive(Clone, Copy, clap::Args)]
@@ -204,20 +211,11 @@ impl ModelFlags {
     }
 }
 
-impl RuntimeFlags {
-    pub fn builder(self) -> RuntimeBuilder {
-        let mut builder = self.store.apply_to(self.model.builder());
-        if let Some(permissions) = self.permissions {
-            builder = builder.permissions(permissions);
-        }
+impl CheckFlags {
+    pub fn apply_to(self, builder: RuntimeBuilder) -> RuntimeBuilder {
+        let mut builder = self.store.apply_to(builder);
         if let Some(sandbox) = self.sandbox {
             builder = builder.sandbox(sandbox);
-        }
-        if let Some(mode) = self.context {
-            builder = builder.context_mode(mode);
-        }
-        if let Some(policy) = self.policy {
-            builder = builder.context_policy(policy);
         }
         if self.allow_net {
             builder = builder.allow_net();
@@ -226,12 +224,31 @@ impl RuntimeFlags {
             builder = builder.trust();
         }
         builder = self.allow_write.into_iter().fold(builder, RuntimeBuilder::allow_write);
-        builder = self.allow_mcp.into_iter().fold(builder, RuntimeBuilder::allow_mcp);
         builder = self.allow_domain.into_iter().fold(builder, RuntimeBuilder::allow_domain);
         builder = self.allow_env.into_iter().fold(builder, RuntimeBuilder::allow_env);
+        self.plugin.into_iter().fold(builder, RuntimeBuilder::plugin)
+    }
+}
+
+impl RuntimeFlags {
+    pub fn names_model(&self) -> bool {
+        self.model.is_chosen()
+    }
+
+    pub fn builder(self) -> RuntimeBuilder {
+        let mut builder = self.checks.apply_to(self.model.builder());
+        if let Some(permissions) = self.permissions {
+            builder = builder.permissions(permissions);
+        }
+        if let Some(mode) = self.context {
+            builder = builder.context_mode(mode);
+        }
+        if let Some(policy) = self.policy {
+            builder = builder.context_policy(policy);
+        }
+        builder = self.allow_mcp.into_iter().fold(builder, RuntimeBuilder::allow_mcp);
         builder = self.allow.into_iter().fold(builder, RuntimeBuilder::allow);
         builder = self.deny.into_iter().fold(builder, RuntimeBuilder::deny);
-        builder = self.domain.into_iter().fold(builder, RuntimeBuilder::require_domain);
-        self.plugin.into_iter().fold(builder, RuntimeBuilder::plugin)
+        self.domain.into_iter().fold(builder, RuntimeBuilder::require_domain)
     }
 }

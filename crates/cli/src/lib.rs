@@ -6,17 +6,20 @@
 
 mod acp;
 mod approve;
+mod batch;
 mod browser;
 mod changes;
 mod chat;
+mod child;
 mod completions;
 mod consult;
-mod contracts_file;
 mod demo;
 mod doctor;
 mod error;
 mod eval;
 mod flags;
+mod last_turn;
+mod leftovers;
 mod logging;
 mod mcp;
 mod open_files;
@@ -25,6 +28,7 @@ mod plugins;
 mod progress;
 mod prompt_input;
 mod proxy;
+mod report;
 mod run;
 mod savings;
 mod schedules;
@@ -33,9 +37,11 @@ mod sessions;
 mod signals;
 mod store;
 mod summary;
+mod task_flags;
 mod tokens;
 mod transcript;
 mod trust;
+mod verify;
 mod wrap;
 
 use std::process::ExitCode;
@@ -63,6 +69,10 @@ struct Cli {
 enum Command {
     /// Run a task in this folder until its deliverables pass
     Run(Box<run::Args>),
+    /// Judge the files here, or the work of any command, by the same contracts and checks
+    Verify(Box<verify::Args>),
+    /// Run one task over many files or rows, and skip those that have passed
+    Batch(Box<batch::Args>),
     /// Show what the latest turn in this folder changed
     Diff(changes::DiffArgs),
     /// Put back what the latest turn in this folder changed
@@ -79,11 +89,11 @@ enum Command {
     Sessions(StoreCommand<sessions::Command>),
     /// Cut another agent's bill: shorten its old tool output, and let its model recall it
     Proxy(proxy::Args),
-    /// Run Claude Code, Codex, opencode or pi through the proxy
-    Wrap(wrap::Args),
+    /// Run Claude Code, Codex, opencode or pi through the proxy, and hold it to contracts
+    Wrap(Box<wrap::Args>),
     /// Estimate from your own logs what the proxy would have saved
     Savings(savings::Args),
-    /// Run long tasks on your own model with projection off and on, and compare
+    /// Measure on your own model what projection, checks, corrections and escalation bring
     Eval(eval::Args),
     /// Add, list or remove prompts that wake a session at set times
     Schedules(StoreCommand<schedules::Command>),
@@ -106,7 +116,7 @@ enum Command {
     Trust(trust::Args),
     /// Say which model, sandbox and state folder are in use, and what to fix
     Doctor(doctor::Args),
-    /// Watch a false "done" being caught, with a scripted model and no key
+    /// Watch a weakened test and a broken formula being caught, with a scripted model and no key
     Demo(run::OutputFlags),
     /// Print a script that lets your shell complete commands and flags
     Completions(completions::Args),
@@ -121,7 +131,8 @@ pub fn main() -> ExitCode {
     if is_run {
         prompt_input::protect_prompt(&mut args);
     }
-    let wants_json = is_run && args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
+    let judges = is_run || args.get(1).is_some_and(|command| command == "verify" || command == "batch");
+    let wants_json = judges && args.iter().take_while(|arg| *arg != "--").any(|arg| arg == "--json");
     let cli = Cli::try_parse_from(args).unwrap_or_else(|error| {
         if wants_json && error.use_stderr() {
             let text = error.to_string();
@@ -165,6 +176,8 @@ fn run(Cli { command, chat, log }: Cli) -> Result<u8, Error> {
 fn dispatch(command: Command) -> Result<u8, Error> {
     match command {
         Command::Run(args) => block_on(run::run(*args)),
+        Command::Verify(args) => block_on(verify::run(*args)),
+        Command::Batch(args) => batch::main(*args),
         Command::Diff(args) => block_on(changes::diff(args)),
         Command::Undo(args) => block_on(changes::restore(changes::Direction::Undo, args)),
         Command::Redo(args) => block_on(changes::restore(changes::Direction::Redo, args)),
@@ -173,7 +186,7 @@ fn dispatch(command: Command) -> Result<u8, Error> {
         Command::Serve(args) => serve::main(*args),
         Command::Sessions(command) => block_on(command.run(sessions::run)),
         Command::Proxy(args) => proxy::run(args),
-        Command::Wrap(args) => block_on(wrap::run(args)),
+        Command::Wrap(args) => block_on(wrap::run(*args)),
         Command::Savings(args) => savings::run(args),
         Command::Eval(args) => block_on(eval::run(args)),
         Command::Schedules(command) => block_on(command.run(schedules::run)),

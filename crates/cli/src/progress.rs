@@ -158,6 +158,14 @@ impl Progress {
                     self.print_line(line);
                 }
             }
+            EventKind::AttemptFailed(attempt) => {
+                self.print_reply(&std::mem::take(&mut state.held_reply));
+                let line = format!("↻ {}; starting afresh", summary::attempt_line(attempt));
+                self.print_line(&paint(line).yellow().bold().to_string());
+                summary::verdicts(&attempt.artifacts, &attempt.checks)
+                    .iter()
+                    .for_each(|line| self.print_line(line));
+            }
             EventKind::Notice { text, .. } => self.warn(text),
             EventKind::TurnFinished(_) => self.clear_status(),
             _ => {}

@@ -1,8 +1,9 @@
 //! `bowline serve`: runs the gateway's HTTP server until a signal stops it.
 
+use std::collections::BTreeMap;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,7 @@ use bowline_sandbox::Supervised;
 
 use crate::flags::{LimitFlags, RuntimeFlags};
 use crate::output::{text_to_stdout, warn};
+use crate::task_flags::parse_assignment;
 use crate::{Error, open_files, signals};
 
 pub const TOKEN_VARIABLE: &str = "BOWLINE_TOKEN";
@@ -37,6 +39,9 @@ pub struct Args {
     /// A further name that callers know this server by, as behind a reverse proxy; repeatable
     #[arg(long, value_name = "NAME", value_parser = parse_host)]
     allow_host: Vec<String>,
+    /// A task file that callers may run by this name, with its checks; repeatable
+    #[arg(long, value_name = "NAME=FILE", value_parser = parse_assignment)]
+    task: Vec<(String, String)>,
     /// Open the web console in a browser, signed in
     #[arg(long)]
     open: bool,
@@ -87,6 +92,12 @@ async fn serve(args: Args) -> Result<u8, Error> {
     let builder = args.runtime.builder().served(&root, token.expose());
     let mut settings = builder.settings()?;
     settings.config.limits = args.limits.over(settings.config.limits);
+    let mut tasks = BTreeMap::new();
+    for (name, path) in &args.task {
+        if tasks.insert(name.clone(), settings.task_file(&root, Path::new(path))?).is_some() {
+            return Err(Error::usage(format!("two tasks have the name {name:?}")));
+        }
+    }
     let runtime = builder.build_with(settings).await?;
     // Refuse to start if the settings would make every session fail.
     runtime.check_settings(&root)?;
@@ -96,6 +107,7 @@ async fn serve(args: Args) -> Result<u8, Error> {
     let stop = signals::abort_on_interrupt()?;
 
     let mut options = HubOptions::new(&root);
+    options.tasks = Arc::new(tasks);
     options.max_open = args.max_sessions.map_or(options.max_open, |most| most.get().into());
     options.idle_time = args.idle_timeout.unwrap_or(options.idle_time);
     options.approval_time = args.approval_timeout.unwrap_or(options.approval_time);

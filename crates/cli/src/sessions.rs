@@ -10,6 +10,7 @@ use bowline_runtime::StoreError;
 use bowline_runtime::internal::Settings;
 use serde_json::json;
 
+use crate::last_turn::{LastTurn, age};
 use crate::output::{json_to_stdout, one_line, printable, to_stderr, to_stdout};
 use crate::{Error, transcript};
 
@@ -131,18 +132,30 @@ async fn list(store: &dyn Store, args: ListArgs) -> Result<(), Error> {
     let workspace = args.here.then(crate::workspace).transpose()?;
     let query = SessionQuery { workspace, ..SessionQuery::new(Scope::unrestricted()) };
     let mut remaining = args.limit.unwrap_or(if args.all || args.json { usize::MAX } else { DEFAULT_ROWS });
-    let mut rows = vec![["SESSION", "UPDATED", "WORKSPACE", "FIRST PROMPT"].map(str::to_owned)];
+    let mut rows =
+        vec![["SESSION", "OUTCOME", "COST", "AGE", "WORKSPACE", "FIRST PROMPT"].map(str::to_owned)];
     let mut after = None;
     while remaining > 0 {
         let page =
             store.sessions(&query, Page { after, ..Page::first(remaining.min(SESSIONS_PER_READ)) }).await?;
         for session in &page.sessions {
+            let last = LastTurn::of(store, &session.id).await;
             if args.json {
-                json_to_stdout(session)?;
+                let mut line = json!(session);
+                line["outcome"] = json!(last.outcome);
+                line["costUsd"] = json!(last.cost_usd);
+                json_to_stdout(&line)?;
             } else {
                 let workspace = printable(&session.workspace.to_string_lossy());
                 let prompt = one_line(&first_prompt(store, session).await, 60);
-                rows.push([printable(session.label()), updated(session), workspace, prompt]);
+                rows.push([
+                    printable(session.label()),
+                    last.outcome.clone().unwrap_or("-".to_owned()),
+                    last.cost(),
+                    age(session),
+                    workspace,
+                    prompt,
+                ]);
             }
         }
         after = page.next;

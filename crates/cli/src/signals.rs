@@ -6,6 +6,13 @@ use tokio::signal::unix::{SignalKind, signal};
 /// Returns a token that the first signal cancels. The second ends the process at once, which a session's log
 /// survives.
 pub fn abort_on_interrupt() -> std::io::Result<CancellationToken> {
+    abort_on_interrupt_unless(|| false)
+}
+
+/// The same, but SIGINT is ignored while `is_handled` says that a child gets it instead.
+pub fn abort_on_interrupt_unless(
+    is_handled: impl Fn() -> bool + Send + 'static,
+) -> std::io::Result<CancellationToken> {
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut terminate = signal(SignalKind::terminate())?;
     let token = CancellationToken::new();
@@ -13,7 +20,7 @@ pub fn abort_on_interrupt() -> std::io::Result<CancellationToken> {
     tokio::spawn(async move {
         loop {
             tokio::select! {
-                _ = interrupt.recv() => {}
+                _ = interrupt.recv() => if is_handled() { continue },
                 _ = terminate.recv() => {}
             }
             if abort.is_cancelled() {

@@ -1,7 +1,8 @@
 //! Formats a turn's verdicts and its closing summary for a person.
 
 use bowline_runtime::{
-    ArtifactReport, Change, ChangeKind, CheckReport, Issue, Outcome, Severity, Status, TurnReport, Usage,
+    ArtifactReport, Attempt, Change, ChangeKind, CheckReport, Issue, Outcome, Severity, Status, TurnReport,
+    Usage,
 };
 use indicatif::{HumanBytes, HumanCount};
 
@@ -66,20 +67,51 @@ pub fn closing(report: &TurnReport) -> Vec<String> {
         let used = tokens_and_cost(total.usage, total.cost_usd);
         format!("  {}", paint(format!("the session so far: {} · {used}", counted(total.turns, "turn"))).dim())
     });
-    [outcome(report), usage_lines(report), Vec::from_iter(total)].concat()
+    let attempts =
+        report.attempts.iter().map(|attempt| format!("  {}", paint(attempt_line(attempt)).dim())).collect();
+    [outcome(report), attempts, usage_lines(report), Vec::from_iter(total)].concat()
+}
+
+pub fn attempt_line(Attempt { number, model, outcome, cost_usd, .. }: &Attempt) -> String {
+    let model = model.as_deref().map(|model| format!(" on {}", printable(model))).unwrap_or_default();
+    format!(
+        "attempt {number}{model}: {} · cost {}",
+        outcome.to_string().replace('_', " "),
+        dollars(*cost_usd)
+    )
+}
+
+/// `bowline verify` alone records nothing, and has no session. A snapshot that was tampered with shows nothing either.
+pub fn knows_changes(report: &TurnReport) -> bool {
+    let mut issues = report.checks.iter().flat_map(|check| &check.issues);
+    !report.session.is_empty() && !issues.any(|issue| issue.code == bowline_contracts::TAMPERED)
+}
+
+/// The outcome in a word or two.
+pub fn headline(report: &TurnReport) -> &'static str {
+    match report.outcome {
+        Outcome::Completed => "Completed",
+        Outcome::ArtifactsFailed
+            if report.artifacts.iter().all(|file| file.status == Status::Passed || !file.required) =>
+        {
+            "Checks failed"
+        }
+        Outcome::ArtifactsFailed => "Deliverables failed",
+        Outcome::LimitReached => "Limit reached",
+        Outcome::Aborted => "Aborted",
+        Outcome::Blocked => "Blocked",
+        Outcome::GaveUp => "Gave up",
+        _ => "Failed",
+    }
 }
 
 /// The lines that say how a turn ended, with its verdicts.
 pub fn outcome(report: &TurnReport) -> Vec<String> {
+    let marked = |mark| paint(format!("{mark} {}", headline(report)));
     let headline = match report.outcome {
-        Outcome::Completed => paint("✓ Completed").green(),
-        Outcome::ArtifactsFailed if report.artifacts.is_empty() => paint("✗ Checks failed").red(),
-        Outcome::ArtifactsFailed => paint("✗ Deliverables failed").red(),
-        Outcome::LimitReached => paint("■ Limit reached").yellow(),
-        Outcome::Aborted => paint("■ Aborted").yellow(),
-        Outcome::Blocked => paint("■ Blocked").yellow(),
-        Outcome::GaveUp => paint("✗ Gave up").red(),
-        _ => paint("✗ Failed").red(),
+        Outcome::Completed => marked("✓").green(),
+        Outcome::LimitReached | Outcome::Aborted | Outcome::Blocked => marked("■").yellow(),
+        _ => marked("✗").red(),
     };
     let reason =
         report.reason.as_deref().map(|reason| format!(": {}", printable(reason))).unwrap_or_default();
@@ -89,7 +121,7 @@ pub fn outcome(report: &TurnReport) -> Vec<String> {
         lines.push(format!("  {}", paint("Nothing was checked.").yellow()));
     }
     lines.extend(effects(report));
-    if report.changes.is_empty() {
+    if report.changes.is_empty() && knows_changes(report) {
         lines.push(format!("  {}", paint("No file changed.").dim()));
     }
     lines
@@ -134,14 +166,19 @@ pub fn needs_attention(report: &TurnReport) -> bool {
         || !report.remarks.is_empty()
 }
 
+/// Steps, tokens, money and time. Of an outside agent's, Bowline knows only the time.
+pub fn usage(report: &TurnReport) -> String {
+    let has_asked_model = report.steps > 0 || report.usage != Usage::default();
+    let mut details = Vec::from_iter(has_asked_model.then(|| counted(report.steps, "step")));
+    details.extend((report.corrections > 0).then(|| counted(report.corrections, "correction")));
+    details.extend(has_asked_model.then(|| tokens_and_cost(report.usage, report.cost_usd)));
+    details.push(elapsed(report.duration_ms));
+    details.join(" · ")
+}
+
 /// The lines that say what a turn used: steps, tokens, money and time.
 pub fn usage_lines(report: &TurnReport) -> Vec<String> {
-    let mut details = vec![counted(report.steps, "step")];
-    if report.corrections > 0 {
-        details.push(counted(report.corrections, "correction"));
-    }
-    details.extend([tokens_and_cost(report.usage, report.cost_usd), elapsed(report.duration_ms)]);
-    let mut lines = vec![format!("  {}", paint(details.join(" · ")).dim())];
+    let mut lines = vec![format!("  {}", paint(usage(report)).dim())];
     if let Some(saving) = report.estimated_saving {
         let verb = if saving.shadow { "would have saved" } else { "saved" };
         let worth = saving.cost_usd.map(|usd| format!(" ({})", dollars(Some(usd)))).unwrap_or_default();

@@ -46,6 +46,9 @@ pub fn lines(event: &Event, full: bool) -> Vec<String> {
         EventKind::Correction { .. } => {
             vec!["(the deliverables did not pass, and the model was sent back)".to_owned()]
         }
+        EventKind::AttemptFailed(attempt) => {
+            vec![format!("({}; the next started afresh)", crate::summary::attempt_line(attempt))]
+        }
         EventKind::Notice { text, .. } => vec![format!("({})", one_line(text, 1000))],
         EventKind::TurnFinished(report) => outcome(report),
         _ => Vec::new(),

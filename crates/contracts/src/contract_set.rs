@@ -35,6 +35,19 @@ impl ContractSet {
         Ok(Self { workspace: workspace.to_owned(), validators, registered, writes })
     }
 
+    /// Fails if a check names a program or a script that does not exist.
+    pub async fn ensure_programs_exist(
+        &self,
+        shell: &dyn Shell,
+        cancel: &CancellationToken,
+    ) -> Result<(), ContractError> {
+        for registered in &self.registered.checks {
+            crate::ensure_program_exists(&registered.check, &self.registered, &self.workspace, shell, cancel)
+                .await?;
+        }
+        Ok(())
+    }
+
     /// Runs the checks in `shell` and judges the files. It may be called again after a correction.
     pub async fn verify(&mut self, shell: &dyn Shell, cancel: &CancellationToken) -> Verification {
         let Self { workspace, validators, registered, writes } = self;

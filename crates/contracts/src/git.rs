@@ -42,7 +42,7 @@ tip=$(git rev-parse --quiet --verify "refs/heads/$BRANCH" || true)
 base=${BASE:-$(git hash-object -w -t tree /dev/null)}
 export GIT_INDEX_FILE=$(mktemp -d)/index
 git read-tree "$base"
-git add --all 2>/dev/null
+git add --all -- . 2>/dev/null
 [ -z "$HAS_CACHES" ] || git reset --quiet --pathspec-from-file=- --pathspec-file-nul "$base"
 tree=$(git write-tree)
 unset GIT_INDEX_FILE
@@ -52,7 +52,7 @@ fi
 commit=$(git commit-tree --no-gpg-sign -m "$MESSAGE" ${BASE:+-p "$BASE"} "$tree")
 git update-ref "refs/heads/$BRANCH" "$commit" "$tip"
 git symbolic-ref HEAD "refs/heads/$BRANCH"
-git reset --quiet
+git reset --quiet -- .
 echo "$commit"
 "#;
 
@@ -73,7 +73,7 @@ async fn run(
     let command = ShellCommand {
         env: env.iter().map(|(name, value)| ((*name).to_owned(), (*value).to_owned())).collect(),
         stdin,
-        check: Some(CheckMode { view: None, sees_hidden: true }),
+        check: Some(CheckMode { view: None, sees_hidden: true, may_commit: true }),
         ..ShellCommand::new(format!("{PRELUDE}{script}"), TIMEOUT)
     };
     let output = shell.run(command, cancel).await.map_err(|error| error.to_string())?;

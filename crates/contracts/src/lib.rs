@@ -31,6 +31,7 @@
 //!
 //! Internal to Bowline: only the `bowline` crate has a stable API.
 
+mod answer;
 mod build_outputs;
 mod checks;
 mod commands;
@@ -40,6 +41,7 @@ mod freshness;
 pub mod git;
 mod hidden;
 mod inputs;
+mod pattern;
 mod preflight;
 mod protect;
 mod reference;
@@ -51,17 +53,24 @@ mod validation;
 mod validators;
 mod verify;
 
+pub use answer::judge_answer;
 pub use commands::named_scripts;
 pub use contract_set::ContractSet;
+pub use file::sha256_at;
 pub use freshness::WriteWatch;
 pub use preflight::ensure_program_exists;
 pub use protect::hash_matching_files;
+pub use reference::{CheckFiles, InstalledRunners, has_word};
 pub use register::{Registrar, Source, carry_over};
 pub use validators::Validators;
 pub use verify::{TrackedTurn, Verifier};
 
 /// The contract option that accepts a file from before the turn.
-const ALLOW_EXISTING: &str = "allowExisting";
+pub const ALLOW_EXISTING: &str = "allowExisting";
+/// The code of an error for a snapshot that an outside agent has changed. What else it changed is then not known.
+pub const TAMPERED: &str = "tampered";
+/// The contract option which says that the path is no pattern.
+pub const LITERAL: &str = "literal";
 /// The contract option that accepts a file which only a check wrote.
 const BUILT_BY_CHECK: &str = "builtByCheck";
 /// The contract option that lists the codes of the findings that a person has waived.

@@ -5,17 +5,18 @@ use std::path::Path;
 
 use bowline_core::{
     ArtifactReport, Baseline, Check, Contract, ContractError, MAX_BATCH, MAX_CONTRACTS, RegisteredCheck,
-    RegisteredContract, RegisteredRequirements, Requirements, Status,
+    RegisteredContract, RegisteredRequirements, Requirements, Review, Status,
 };
 use bowline_workspace::PathPatterns;
 use jiff::Timestamp;
 
 use crate::file::{self, OpenError};
 use crate::validators::invalid;
-use crate::{Validators, freshness, hash_matching_files, hidden, named_scripts};
+use crate::{Validators, answer, freshness, hash_matching_files, hidden, named_scripts};
 
 /// The source of the contracts that come with a person's task.
 const TASK_SOURCE: &str = "user";
+const MAX_CRITERION_BYTES: usize = 8192;
 
 /// Who asks for requirements.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,6 +76,12 @@ impl Registrar<'_> {
                 added.checks.push(self.register_check(check, &deliverables)?);
             }
         }
+        if let Some(schema) = &requirements.output_schema {
+            self.validators.check_contract(&answer::contract(schema))?;
+        }
+        added.output_schema = requirements.output_schema;
+        added.review = self.new_criteria(requirements.review)?;
+        added.attempts = requirements.attempts;
         for glob in &requirements.protect {
             added.protected.extend(hash_matching_files(self.workspace, glob)?);
         }
@@ -96,6 +103,27 @@ impl Registrar<'_> {
             .protected
             .retain(|path, _| !deliverables.contains(path) && !self.existing.protected.contains_key(path));
         Ok(added)
+    }
+
+    fn new_criteria(&self, mut review: Review) -> Result<Review, ContractError> {
+        let refuse = |cause: String| Err(ContractError::Unsupported(cause));
+        if review.criteria.len() > MAX_BATCH {
+            return Err(ContractError::BatchTooLarge(review.criteria.len()));
+        }
+        if review
+            .criteria
+            .iter()
+            .any(|criterion| criterion.trim().is_empty() || criterion.len() > MAX_CRITERION_BYTES)
+        {
+            return refuse(format!(
+                "a criterion for --review needs from 1 to {MAX_CRITERION_BYTES} bytes of text"
+            ));
+        }
+        if review.model.is_some() && review.criteria.is_empty() && self.existing.review.criteria.is_empty() {
+            return refuse("--review-model needs a criterion; give one with --review".to_owned());
+        }
+        review.criteria.retain(|criterion| !self.existing.review.criteria.contains(criterion));
+        Ok(review)
     }
 
     fn register_contracts(
@@ -121,6 +149,12 @@ impl Registrar<'_> {
             let on_disk = bowline_formats::spelled_as_on_disk(self.workspace, Path::new(&contract.path));
             if on_disk != Path::new(&contract.path) {
                 contract.path = on_disk.to_string_lossy().into_owned();
+            }
+            if contract.extension().is_none()
+                && !contract.path.trim_matches(['.', '/']).is_empty()
+                && self.workspace.join(&contract.path).is_dir()
+            {
+                contract.path = format!("{}/", contract.path.trim_end_matches('/'));
             }
             self.validators.normalise(&mut contract)?;
             let earlier = self.existing.contracts.iter().find(|other| other.contract.id == contract.id);
@@ -202,6 +236,7 @@ pub fn carry_over(
             .protected
             .retain(|path, sha256| file::sha256_at(&workspace.join(path)).map(|now| *sha256 = now).is_some());
     }
+    unmet.attempts = Default::default();
     unmet.earlier_turns.push(turn.to_owned());
     unmet
 }

@@ -14,7 +14,7 @@ use bowline_workspace::{Authorship, Baseline, Error, PathPatterns, Replacement, 
 use tokio_util::sync::CancellationToken;
 
 use crate::checks::run_command;
-use crate::reference::{self, Analysis, Plan, Rules};
+use crate::reference::{self, Analysis, ExitWatch, Plan, Rules};
 use crate::{BUILT_BY_CHECK, name_some};
 
 const REFERENCE_CHANGED: &str = "reference_changed";
@@ -47,7 +47,7 @@ impl SecondRun<'_> {
             earlier.replacements.iter().chain(&plan.replacements).map(|(path, _)| path.clone()).collect();
         changed.sort();
         changed.dedup();
-        let exits = std::mem::take(&mut plan.failing_exits);
+        let watch = plan.exit_watch.take();
         let replacements = plan.replacements.clone();
         let verdict = if changed.is_empty() && plan.faults.is_empty() {
             Verdict::from_issues(warnings(&plan))
@@ -57,9 +57,7 @@ impl SecondRun<'_> {
         if verdict.status != Status::Passed {
             return Ok(verdict);
         }
-        if !exits.is_empty()
-            && let Some(failure) = self.judge_exits(check, after, exits, replacements).await?
-        {
+        if let Some(failure) = self.judge_exits(check, after, watch, replacements).await? {
             return Ok(failure);
         }
         Ok(self.judge_credit(check, after).await?.unwrap_or(verdict))
@@ -70,18 +68,30 @@ impl SecondRun<'_> {
         &self,
         check: &Check,
         baseline: &Arc<Baseline>,
-        exits: Vec<(PathBuf, Replacement)>,
+        watch: Option<ExitWatch>,
         others: Vec<(PathBuf, Replacement)>,
     ) -> Result<Option<Verdict>, Error> {
-        let names: Vec<String> = exits.iter().map(|(path, _)| path.display().to_string()).collect();
-        let replacements: BTreeMap<_, _> = others.into_iter().chain(exits).collect();
-        let verdict = self.run_with(check, baseline, replacements.into_iter().collect()).await?;
-        let message = format!(
-            "a new call to exit in {} ends the check before it has judged anything. Return to the caller instead. Only the person \
-             can allow this, with --allow-edit GLOB.",
-            name_some(&names)
-        );
-        Ok(failure_with(verdict, CUT_SHORT, message))
+        let Some(watch) = watch else { return Ok(None) };
+        let mut watched = check.clone();
+        watched.command = watch.command(&check.command);
+        let replacements: BTreeMap<_, _> = others.into_iter().chain(watch.files).collect();
+        let verdict = self.run_with(&watched, baseline, replacements.into_iter().collect()).await?;
+        let output = verdict
+            .issues
+            .iter()
+            .find(|issue| issue.code == "check_failed")
+            .and_then(|issue| issue.message.split_once('\n'));
+        Ok(match output {
+            Some((ending, file)) if ending.ends_with("status 1") => {
+                let advice =
+                    "Return to the caller instead. Only the person can allow this, with --allow-edit GLOB.";
+                Some(Verdict::failed(
+                    CUT_SHORT,
+                    format!("{file} ends the check, or skips its test, before that has judged it. {advice}"),
+                ))
+            }
+            _ => (verdict.status == Status::Skipped).then_some(verdict),
+        })
     }
 
     /// Fails a check that passes only through what other sessions did, while this turn changed nothing.
@@ -121,10 +131,11 @@ impl SecondRun<'_> {
     /// Runs a check once, in a view with the reference files from the start, and discards what it writes.
     pub async fn run_privately(&self, check: &Check, baseline: &Arc<Baseline>) -> Result<Verdict, Error> {
         let mut plan = self.plan(check, baseline).await?;
-        let replacements: BTreeMap<_, _> =
-            plan.replacements.into_iter().chain(plan.failing_exits.drain(..)).collect();
-        plan.replacements = replacements.into_iter().collect();
-        self.run(check, baseline, plan, Vec::new()).await
+        let watch = plan.exit_watch.take();
+        let replacements = plan.replacements.clone();
+        let verdict = self.run(check, baseline, plan, Vec::new()).await?;
+        let watch = watch.filter(|_| verdict.status == Status::Passed);
+        Ok(self.judge_exits(check, baseline, watch, replacements).await?.unwrap_or(verdict))
     }
 
     /// Lists the changes to the check's reference files, and has the snapshot remember them.
@@ -186,7 +197,8 @@ impl SecondRun<'_> {
             restored.map(|(path, _)| path.clone()).filter(|path| reference::is_test_code(path)).collect();
         let view = self.view(baseline, std::mem::take(&mut plan.replacements)).await?;
         let hashes: Vec<_> = tests.iter().map(|path| view.hash(path)).collect();
-        let mode = CheckMode { view: Some(view.for_shell()), sees_hidden: check.is_hidden };
+        let mode =
+            CheckMode { view: Some(view.for_shell()), sees_hidden: check.is_hidden, may_commit: false };
         let mut verdict = run_command(check, mode, self.shell, self.cancel).await;
         let rewritten = tests.iter().zip(hashes).find(|(path, hash)| view.hash(path) != *hash);
         if let Some((path, _)) = rewritten.filter(|_| verdict.status == Status::Passed) {
@@ -239,7 +251,8 @@ impl SecondRun<'_> {
             if let Ok(trial) =
                 trial.inspect_err(|error| tracing::debug!(%error, "could not prepare an overlay"))
             {
-                let check = Some(CheckMode { view: Some(trial.for_shell()), sees_hidden: true });
+                let check =
+                    Some(CheckMode { view: Some(trial.for_shell()), sees_hidden: true, may_commit: false });
                 let tried = self
                     .shell
                     .run(ShellCommand { check, ..ShellCommand::new(":", PROBE_TIMEOUT) }, self.cancel)

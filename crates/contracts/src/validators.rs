@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bowline_core::{Contract, ContractError, MAX_BATCH, Validator};
 
-use crate::{ACCEPT, ALLOW_EXISTING, BUILT_BY_CHECK, file};
+use crate::{ACCEPT, ALLOW_EXISTING, BUILT_BY_CHECK, LITERAL, file, pattern};
 
 /// The most that a contract may hold, as JSON. The model is shown all of it.
 const MAX_CONTRACT_BYTES: usize = 64 * 1024;
@@ -61,6 +61,20 @@ impl Validators {
     /// Normalises the contract's path. Refuses a contract that no file could meet, or with an option that
     /// nothing would check.
     pub(crate) fn normalise(&self, contract: &mut Contract) -> Result<(), ContractError> {
+        if contract.is_pattern() {
+            if contract.path.ends_with('/') {
+                contract.path = format!(
+                    "{}**",
+                    if contract.path.contains('*') {
+                        contract.path.clone()
+                    } else {
+                        globset::escape(&contract.path)
+                    }
+                );
+            }
+            pattern::matcher(&contract.path)
+                .map_err(|error| invalid(contract, format!("its path is not a glob: {}", error.kind())))?;
+        }
         let path = file::normalise(&contract.path);
         contract.path =
             path.map_err(|cause| invalid(contract, format!("the path {:?} {cause}", contract.path)))?;
@@ -77,7 +91,7 @@ impl Validators {
                 format!("{} has none of its expectedExtensions ({})", contract.path, extensions.join(", "));
             return Err(invalid(contract, cause));
         }
-        for option in [ALLOW_EXISTING, BUILT_BY_CHECK] {
+        for option in [ALLOW_EXISTING, BUILT_BY_CHECK, LITERAL] {
             if contract.options.get(option).is_some_and(|value| !value.is_boolean()) {
                 return Err(invalid(contract, format!("{option} must be true or false")));
             }
@@ -95,7 +109,7 @@ impl Validators {
     }
 
     fn check_options(&self, contract: &Contract) -> Result<(), ContractError> {
-        let mut known = vec![ACCEPT, ALLOW_EXISTING, BUILT_BY_CHECK];
+        let mut known = vec![ACCEPT, ALLOW_EXISTING, BUILT_BY_CHECK, LITERAL];
         let mut accepts_any_option = self.unknown_ids(contract).next().is_some();
         for validator in self.for_contract(contract) {
             validator.check_options(contract).map_err(|issue| invalid(contract, issue.message))?;

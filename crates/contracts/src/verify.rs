@@ -18,7 +18,9 @@ use crate::file::{self, OpenError};
 use crate::reference::Analysis;
 use crate::second_run::SecondRun;
 use crate::validation::{run_validator, waive_accepted};
-use crate::{ALLOW_EXISTING, BUILT_BY_CHECK, Validators, WriteWatch, build_outputs, freshness, inputs};
+use crate::{
+    ALLOW_EXISTING, BUILT_BY_CHECK, Validators, WriteWatch, build_outputs, freshness, inputs, pattern,
+};
 
 /// The largest file that validators are given. A larger one is still hashed.
 const MAX_VALIDATED_BYTES: u64 = 256 << 20;
@@ -155,13 +157,15 @@ impl Verifier<'_> {
             })
             .await?;
         }
-        let is_absent = |registered: &RegisteredContract| !workspace.join(&registered.contract.path).exists();
-        let absent_before_checks: Vec<bool> = requirements.contracts.iter().map(is_absent).collect();
+        let paths = requirements.contracts.iter().map(|registered| &registered.contract.path);
+        let absent_before_checks: Vec<&String> =
+            paths.filter(|path| !workspace.join(path).exists()).collect();
 
         // Run the checks first: they can change files, which would make the reported hashes untrue.
         let (protected, mut checks) =
             FirstRun { requirements, workspace, baseline: before.as_ref(), shell, cancel }.run_all().await;
         let after = if visible.is_empty() { before.clone() } else { self.baseline().await? };
+        let requirements = &self.with_patterns_expanded(requirements, after.clone()).await?;
         if let (Some(turn), Some(before), Some(after)) = (self.turn, &before, &after) {
             let second_run = SecondRun {
                 requirements,
@@ -184,7 +188,8 @@ impl Verifier<'_> {
             }
         }
         let mut artifacts = Vec::new();
-        for (registered, was_absent) in requirements.contracts.iter().zip(absent_before_checks) {
+        for registered in &requirements.contracts {
+            let was_absent = absent_before_checks.contains(&&registered.contract.path);
             let path =
                 bowline_formats::spelled_as_on_disk(self.workspace, Path::new(&registered.contract.path));
             let history = match after.clone() {
@@ -199,6 +204,19 @@ impl Verifier<'_> {
             artifacts.push(self.judge(registered, FileHistory { author, ..history }).await);
         }
         Ok(Verification { artifacts, checks: protected.into_iter().chain(checks).collect() })
+    }
+
+    async fn with_patterns_expanded(
+        &self,
+        requirements: &RegisteredRequirements,
+        baseline: Option<Arc<bowline_workspace::Baseline>>,
+    ) -> Result<RegisteredRequirements, SnapshotError> {
+        let requirements = requirements.clone();
+        if !requirements.contracts.iter().any(|registered| registered.contract.is_pattern()) {
+            return Ok(requirements);
+        }
+        let workspace = self.workspace.to_owned();
+        blocking(move || pattern::expand(requirements, &workspace, baseline.as_deref())).await
     }
 
     async fn baseline(&self) -> Result<Option<Arc<bowline_workspace::Baseline>>, SnapshotError> {
@@ -289,6 +307,10 @@ impl Verifier<'_> {
             Err(OpenError::Missing) if !contract.required => {
                 Verdict::skipped(format!("{path} was not delivered"))
             }
+            _ if contract.is_pattern() => Verdict::failed(
+                "missing",
+                format!("the turn must write from 1 to {} files that match {path}", pattern::MAX_MATCHES),
+            ),
             Err(error) => Verdict::from_issues(vec![error.issue(path)]),
             Ok(file) if file.is_blank() => Verdict::failed("empty", format!("{path} is empty")),
             Ok(file) if registered.passed_as.as_ref() == Some(&file.state.sha256) => Verdict::passed(),

@@ -202,6 +202,8 @@ pub enum EventKind {
         /// The verdict of each check.
         checks: Vec<CheckReport>,
     },
+    /// An attempt failed, and the turn starts afresh.
+    AttemptFailed(Box<crate::Attempt>),
     /// Something that a person should know.
     #[non_exhaustive]
     Notice {
@@ -325,6 +327,7 @@ fn kind_of(record: &Record) -> Option<EventKind> {
         Record::Verified(verdicts) => {
             EventKind::Correction { artifacts: verdicts.artifacts.clone(), checks: verdicts.checks.clone() }
         }
+        Record::AttemptFailed(attempt) => EventKind::AttemptFailed(attempt.clone()),
         Record::Notice { text } => EventKind::Notice { text: text.clone() },
         Record::TurnFinished(report) => EventKind::TurnFinished(report.clone()),
     };

@@ -54,10 +54,10 @@ pub use bowline_wire::{Image, ToolSpec, Usage};
 pub use call_rules::{CallRules, Restriction};
 pub use change::{Change, ChangeKind, FileDiff, Restored};
 pub use contract::{
-    Artifact, ArtifactReport, Baseline, Branch, CANNOT_RUN, Check, CheckReport, Contract, ContractError,
-    Issue, MAX_BATCH, MAX_CONTRACTS, RegisteredCheck, RegisteredContract, RegisteredRequirements,
-    Requirements, Severity, StartingFiles, Status, UNKNOWN_VALIDATOR, Validator, ValidatorReport, Verdict,
-    Verification,
+    Artifact, ArtifactReport, Attempts, Baseline, Branch, CANNOT_RUN, Check, CheckReport, Contract,
+    ContractError, Issue, MAX_BATCH, MAX_CONTRACTS, NOT_REVIEWED, RegisteredCheck, RegisteredContract,
+    RegisteredRequirements, Requirements, Review, Severity, StartingFiles, Status, UNKNOWN_VALIDATOR,
+    Validator, ValidatorReport, Verdict, Verification,
 };
 pub use dynamic_context::{ContextEntry, Lifetime, Priority};
 pub use event::{Call, Event, EventKind, EventReader, Observer, events_of};
@@ -65,7 +65,7 @@ pub use hook::{
     Activation, Decision, DomainHook, DomainPlugin, Hook, HookContext, HookError, HookEvent, HookOutput,
 };
 pub use limits::Limits;
-pub use report::{DeniedCall, Outcome, Saving, SessionTotal, TurnReport, unstarted_report};
+pub use report::{Attempt, DeniedCall, Outcome, Saving, SessionTotal, TurnReport, unstarted_report};
 pub use request_patch::RequestPatch;
 pub use secrets::{MASK, Secrets, is_secret_variable};
 pub use shell::{CheckMode, Shell, ShellCommand, ShellError, ShellExit, ShellOutput, WorkspaceView};

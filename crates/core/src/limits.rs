@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 const DEFAULT_MAX_STEPS: u32 = 200;
+const DEFAULT_MAX_CORRECTIONS: u32 = 2;
 
 /// The limits of a turn. A limit that a task does not set is taken from the session's configuration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +16,9 @@ pub struct Limits {
     pub time: Option<Duration>,
     /// How long the turn waits for background work after the model has stopped.
     pub background_wait: Option<Duration>,
+    /// How many times in an attempt the model is asked to correct its deliverables.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub corrections: Option<u32>,
 }
 
 impl Limits {
@@ -26,7 +30,12 @@ impl Limits {
             cost_usd: self.cost_usd.or(other.cost_usd),
             time: self.time.or(other.time),
             background_wait: self.background_wait.or(other.background_wait),
+            corrections: self.corrections.or(other.corrections),
         }
+    }
+
+    pub fn max_corrections(self) -> u32 {
+        self.corrections.unwrap_or(DEFAULT_MAX_CORRECTIONS)
     }
 
     pub fn max_steps(self) -> u32 {

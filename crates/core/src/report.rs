@@ -68,6 +68,9 @@ pub struct TurnReport {
     pub turn: String,
     /// The text of the model's last reply.
     pub answer: String,
+    /// The answer as JSON, if the task had an output schema and the turn completed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<serde_json::Value>,
     /// The verdict on each contract.
     pub artifacts: Vec<ArtifactReport>,
     /// The verdict of each check.
@@ -89,6 +92,9 @@ pub struct TurnReport {
     pub steps: u32,
     /// How many times the model was asked to correct its deliverables.
     pub corrections: u32,
+    /// Each attempt, the last included, if the task allowed more than one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<Attempt>,
     /// The model that replied last, as `provider/name`.
     pub model: Option<String>,
     /// Tokens billed, as the providers reported them.
@@ -105,6 +111,34 @@ pub struct TurnReport {
     pub estimated_saving: Option<Saving>,
     /// Time since the turn started or was last resumed.
     pub duration_ms: u64,
+}
+
+/// One of a turn's attempts at its task.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Attempt {
+    /// Its place among the attempts, counting from 1.
+    pub number: u32,
+    /// The model that replied last in it, as `provider/name`.
+    pub model: Option<String>,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// Why it did not complete.
+    pub reason: Option<String>,
+    /// The verdict on each contract.
+    pub artifacts: Vec<ArtifactReport>,
+    /// The verdict of each check.
+    pub checks: Vec<CheckReport>,
+    /// The number of model replies in it.
+    pub steps: u32,
+    /// How many times the model was asked to correct its deliverables.
+    pub corrections: u32,
+    /// Tokens billed in it.
+    pub usage: Usage,
+    /// Its cost in US dollars. It is absent if a price or a token count is unknown.
+    pub cost_usd: Option<f64>,
 }
 
 /// A tool call that was not allowed.
@@ -126,6 +160,8 @@ pub fn unstarted_report(session: &str, turn: &str) -> TurnReport {
         session: session.to_owned(),
         turn: turn.to_owned(),
         answer: String::new(),
+        output: None,
+        attempts: Vec::new(),
         artifacts: Vec::new(),
         checks: Vec::new(),
         changes: Vec::new(),

@@ -52,6 +52,8 @@ pub struct CheckMode {
     /// What it finds at the workspace's path, in place of the workspace.
     pub view: Option<WorkspaceView>,
     pub sees_hidden: bool,
+    /// Whether it may write to a repository outside the workspace. Only Bowline's own git commands do.
+    pub may_commit: bool,
 }
 
 /// A private stand-in for the workspace.

@@ -124,6 +124,48 @@ impl Task {
         self
     }
 
+    /// Requires that the model's answer is JSON that matches this schema. The report then has it as `output`.
+    #[must_use]
+    pub fn output_schema(mut self, schema: serde_json::Value) -> Self {
+        self.requirements.output_schema = Some(schema);
+        self
+    }
+
+    /// Has a reviewer judge the work by this criterion, once the contracts and checks have passed.
+    #[must_use]
+    pub fn review(mut self, criterion: impl Into<String>) -> Self {
+        self.requirements.review.criteria.push(criterion.into());
+        self
+    }
+
+    /// Chooses the reviewer's model. The default is the session's.
+    #[must_use]
+    pub fn review_model(mut self, model: impl Into<String>) -> Self {
+        self.requirements.review.model = Some(model.into());
+        self
+    }
+
+    /// Lets the turn start afresh after a failure, up to this many attempts in all. The session must be isolated.
+    #[must_use]
+    pub fn attempts(mut self, count: u32) -> Self {
+        self.requirements.attempts.count = Some(count);
+        self
+    }
+
+    /// Gives the next of the later attempts this model, or this effort.
+    #[must_use]
+    pub fn escalate(mut self, model: impl Into<String>) -> Self {
+        self.requirements.attempts.escalate.push(model.into());
+        self
+    }
+
+    /// Allows several attempts although each can have effects outside the workspace.
+    #[must_use]
+    pub fn repeat_effects(mut self) -> Self {
+        self.requirements.attempts.repeats_effects = true;
+        self
+    }
+
     /// Limits the number of model replies in the turn. The default is 200.
     #[must_use]
     pub fn max_steps(mut self, steps: u32) -> Self {

@@ -20,6 +20,13 @@ pub fn tail(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
+/// Parses a model's answer as JSON. Models often put a code fence around it, whatever they are told.
+pub fn answer_as_json(answer: &str) -> serde_json::Result<serde_json::Value> {
+    let answer = answer.trim();
+    let fenced = answer.strip_prefix("```").and_then(|rest| rest.split_once('\n')?.1.strip_suffix("```"));
+    serde_json::from_str(fenced.unwrap_or(answer))
+}
+
 /// Puts text from the runtime in a `<bowline-…>` tag, so that the model can tell it from a person's. The
 /// content is escaped, so it cannot close the tag or open another.
 pub fn wrap(tag: &str, attributes: &[(&str, &str)], content: &str) -> String {

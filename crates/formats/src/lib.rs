@@ -31,7 +31,7 @@ pub use document::{DocumentError, DocumentText, Format};
 pub use names::spelled_as_on_disk;
 pub use small_file::read_small_text;
 pub use text::{Encoding, Text, TextReader, decode_text, text_of};
-pub use validate::{Grid, grids, validators};
+pub use validate::{Grid, NamedRows, TableError, grids, table_rows, validators};
 pub use workbook::edit::{CellChange, EditError, EditedWorkbook, RowInsertion, WorkbookEdit};
 pub use worker::{Cancelled, isolate_parsers, parse_in_this_process};
 

@@ -34,6 +34,7 @@ pub enum FileUse {
 pub struct OpenOptions {
     /// The model's name. `None` is the runtime's default.
     pub model: Option<String>,
+    pub is_isolated: bool,
     /// Limits what the session's tools may read, and which sessions it may consult.
     pub scope: Scope,
     pub approver: Arc<dyn Approver>,
@@ -120,6 +121,7 @@ impl Backend {
         let session_options = SessionOptions::new(&info.workspace)
             .stored(info)
             .model(model)
+            .on_private_copy(options.is_isolated)
             .shared_approver(options.approver)
             .observer(options.observer);
         let session = self.0.for_scope(&options.scope).session(session_options).await?;

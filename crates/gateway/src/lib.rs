@@ -32,3 +32,10 @@ pub use hub::{Hub, HubOptions};
 pub mod console {
     pub use crate::http::Invitation;
 }
+
+/// A hash of all that a task's work is judged by.
+pub fn digest(task: &bowline_core::Task) -> String {
+    let mut requirements = serde_json::json!(task.requirements);
+    requirements.sort_all_objects();
+    blake3::hash(requirements.to_string().as_bytes()).to_string()
+}

@@ -6,7 +6,7 @@ use bowline_projection::{Mode, Settings};
 use bowline_wire::{Reply, Request};
 
 use crate::recovery::{Prepared, Projected, Report, StreamMode};
-use crate::{Catalog, Model, ModelError, Progress, RetryPolicy, Transport, ollama};
+use crate::{Catalog, Model, ModelError, Pacer, Progress, RetryPolicy, Transport, ollama};
 
 /// Calls models. Clones share connections. Dropping a call's future cancels it and closes its connection.
 #[derive(Clone, Debug, Default)]
@@ -14,6 +14,7 @@ pub struct Client {
     transport: Transport,
     policy: RetryPolicy,
     ollama_servers: Arc<ollama::KnownServers>,
+    pacer: Option<Arc<dyn Pacer>>,
 }
 
 impl Client {
@@ -27,6 +28,19 @@ impl Client {
         Self { policy: RetryPolicy { busy_wait_ms: 0, ..self.policy }, ..self.clone() }
     }
 
+    #[must_use]
+    pub fn paced_by(&self, pacer: Arc<dyn Pacer>) -> Self {
+        Self { pacer: Some(pacer), ..self.clone() }
+    }
+
+    /// The model as this client's pacer wants it called.
+    pub fn adjusted(&self, model: Model) -> Model {
+        match &self.pacer {
+            Some(pacer) => pacer.adjust(model),
+            None => model,
+        }
+    }
+
     /// Gets a reply to the projection of a request, answering the model's recalls on the way.
     ///
     /// All usage is added to `report`, even if the call fails or is cancelled. The error carries none.
@@ -38,8 +52,11 @@ impl Client {
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
     ) -> Result<Projected, ModelError> {
         // The loop's future is large. On the heap it does not add to the stack of every caller above it.
-        let projected =
-            Box::pin(prepared.send(&self.transport, self.policy, stream, report, progress)).await?;
+        let pacer = self.pacer.as_deref();
+        let sending = Box::pin(prepared.send(&self.transport, self.policy, pacer, stream, report, progress));
+        let projected = sending
+            .await
+            .inspect_err(|error| pacer.into_iter().for_each(|pacer| pacer.note_failure(error)))?;
         self.ollama_servers.learn_from(prepared.model, &projected.reply);
         Ok(projected)
     }

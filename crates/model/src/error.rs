@@ -183,7 +183,7 @@ impl ModelError {
     }
 
     /// Whether the provider is only too busy, so that waiting is likely to help.
-    pub(crate) fn is_busy(&self) -> bool {
+    pub fn is_busy(&self) -> bool {
         match self.kind() {
             ErrorKind::RateLimited => true,
             ErrorKind::Unavailable => {

@@ -108,6 +108,28 @@ impl Model {
         })
     }
 
+    /// The model in OpenAI's slower tier, which costs half. A custom endpoint that speaks OpenAI's API is asked for it
+    /// too, but its prices stay, since it may ignore that. Returns `None` for any other provider.
+    pub fn in_flex_tier(&self) -> Option<Self> {
+        let is_openai = self.provider() == "openai";
+        let may_be_openai = self.provider() == crate::catalog::CUSTOM && self.dialect() != Dialect::Messages;
+        (is_openai || may_be_openai).then(|| {
+            self.changed(|data| {
+                data.target.extra_body.insert("service_tier".to_owned(), "flex".into());
+                if let Some(prices) = data.info.prices.as_mut().filter(|_| is_openai) {
+                    for price in [
+                        &mut prices.input,
+                        &mut prices.output,
+                        &mut prices.cache_read,
+                        &mut prices.cache_write,
+                    ] {
+                        *price /= 2.0;
+                    }
+                }
+            })
+        })
+    }
+
     pub(crate) fn changed(&self, change: impl FnOnce(&mut ModelData)) -> Self {
         let mut data = ModelData::clone(&self.0);
         change(&mut data);

@@ -39,6 +39,7 @@ pub struct Config {
     pub snapshots: SnapshotsConfig,
     pub context: ProjectionConfig,
     pub traces: TracesConfig,
+    pub on_failure: crate::failure_alerts::FailureAlerts,
     providers: BTreeMap<String, ProviderConfig>,
     models: BTreeMap<String, ModelConfig>,
 }
@@ -80,7 +81,7 @@ pub struct Limits {
 
 impl From<Limits> for bowline_core::Limits {
     fn from(Limits { max_steps, max_cost, timeout, background_wait }: Limits) -> Self {
-        Self { steps: max_steps, cost_usd: max_cost, time: timeout, background_wait }
+        Self { steps: max_steps, cost_usd: max_cost, time: timeout, background_wait, corrections: None }
     }
 }
 

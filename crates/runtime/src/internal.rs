@@ -6,11 +6,13 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use bowline_agent::OutsideAgent;
 use bowline_agent::consult::{Helper, HelperCaller};
 use bowline_agent::schedule::Schedules;
 use bowline_core::Observer;
 use bowline_core::store::{Scope, SessionInfo, Store};
-use bowline_model::Model;
+use bowline_model::{Client, Model};
+use bowline_workspace::Scratch;
 use serde_json::Value;
 
 pub use crate::changes::{TurnHistory, TurnName};
@@ -18,12 +20,13 @@ pub use crate::config::{Config, Limits, Sandbox};
 pub use crate::home::Home;
 pub use crate::instructions::Instructions;
 pub use crate::mcp::McpServerList;
-pub use crate::models::ENDPOINT_KEY_VARIABLE;
+pub use crate::models::{ENDPOINT_KEY_VARIABLE, ModelChoice};
 pub use crate::person::{NO_PERSON, is_own_child};
 pub use crate::plugins::PluginSet;
 use crate::settings::Served;
 pub use crate::settings::Settings;
 pub use crate::store_location::StoreLocation;
+pub use crate::task_file::{CheckEntry, TaskFile, Values};
 #[cfg(feature = "traces")]
 pub use crate::traces::run_then_flush_traces;
 pub use crate::user_file::{deserialize_duration, parse_age, parse_duration, parse_toml, read_text};
@@ -130,6 +133,12 @@ pub trait SessionOptionsExt {
     fn model(self, model: Model) -> SessionOptions;
     fn shared_approver(self, approver: Arc<dyn Approver>) -> SessionOptions;
     fn observer(self, observer: Observer) -> SessionOptions;
+    /// Makes the session an item of a batch, which works in this copy and sends its requests through this client.
+    fn batch_item(self, scratch: Scratch, client: Client) -> SessionOptions;
+    /// Like [`SessionOptions::isolate`], for a session that can still be woken.
+    fn on_private_copy(self, is_isolated: bool) -> SessionOptions;
+    /// Has this program do the work of each turn, in place of the model.
+    fn outside_agent(self, agent: Arc<dyn OutsideAgent>) -> SessionOptions;
 }
 
 impl SessionOptionsExt for SessionOptions {
@@ -147,6 +156,18 @@ impl SessionOptionsExt for SessionOptions {
 
     fn observer(self, observer: Observer) -> Self {
         Self { observer: Some(observer), ..self }
+    }
+
+    fn batch_item(self, scratch: Scratch, client: Client) -> Self {
+        Self { batch_item: Some((scratch, client)), ..self.without_wake_ups() }
+    }
+
+    fn on_private_copy(self, is_isolated: bool) -> Self {
+        Self { is_isolated, ..self }
+    }
+
+    fn outside_agent(self, agent: Arc<dyn OutsideAgent>) -> Self {
+        Self { outside_agent: Some(agent), ..self }
     }
 }
 

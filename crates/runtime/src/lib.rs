@@ -15,6 +15,7 @@ mod config;
 mod consulting;
 #[warn(missing_docs)]
 mod error;
+mod failure_alerts;
 mod home;
 mod instructions;
 #[doc(hidden)]
@@ -24,6 +25,7 @@ mod mcp;
 mod models;
 mod person;
 mod plugins;
+mod reviewed_files;
 #[warn(missing_docs)]
 mod rules;
 mod runtime;
@@ -38,14 +40,16 @@ mod store_location;
 #[warn(missing_docs)]
 mod stored_sessions;
 mod subagents;
+mod task_file;
 mod traces;
 mod user_file;
+mod verify;
 
 pub use async_trait::async_trait;
 pub use bowline_core::log::{CallStatus, Origin};
 pub use bowline_core::store::{SessionInfo, StoreError};
 pub use bowline_core::{
-    Activation, Activity, Approval, ApprovalRequest, Approver, Artifact, ArtifactReport, Call,
+    Activation, Activity, Approval, ApprovalRequest, Approver, Artifact, ArtifactReport, Attempt, Call,
     CancellationToken, Change, ChangeKind, Check, CheckReport, ContextEntry, Contract, ContractError,
     Decision, DeniedCall, Dispatch, DispatchStatus, DomainPlugin, Event, EventKind, FileDiff, Hook,
     HookContext, HookError, HookEvent, HookOutput, Image, InternalPrompt, Issue, Lifetime, Outcome,

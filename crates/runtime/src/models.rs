@@ -52,8 +52,12 @@ impl Endpoint {
 /// A model that was asked for by a flag, by the builder or in `config.toml`.
 #[derive(Clone)]
 pub enum ModelChoice {
+    /// A name in the catalog.
     Named(String),
+    /// A model at an address of its own.
     Endpoint(Endpoint),
+    /// No model will be asked, because another program does the work.
+    Unused,
 }
 
 /// Resolves the choice. Without one, it takes the first provider that has a key, or else a running Ollama.
@@ -72,6 +76,10 @@ pub async fn choose(
                 Api::Messages => Dialect::Messages,
             };
             catalog.endpoint(base_url, dialect, model, key.clone()).map_err(Error::settings)
+        }
+        // A session always has a model. The name of this one's host is reserved, and never resolves.
+        Some(ModelChoice::Unused) => {
+            catalog.endpoint("http://unused.invalid", Dialect::Chat, "unused", None).map_err(Error::settings)
         }
         None => match catalog.first_with_key() {
             Some(model) => model.map_err(Error::settings),

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_core::Observer;
-use bowline_core::store::SessionInfo;
+use bowline_core::log::OpenTurn;
+use bowline_core::store::{SessionInfo, read_log};
 use bowline_tools::LostJobs;
 use bowline_tools::mcp::Servers;
 
@@ -28,6 +29,10 @@ pub struct SessionOptions {
     /// Whether a schedule or a finished job may start a turn.
     pub(crate) is_autonomous: bool,
     pub(crate) is_isolated: bool,
+    /// Set for an item of a batch: the copy that it works in, and the client that keeps it to the batch's budget.
+    pub(crate) batch_item: Option<(bowline_workspace::Scratch, bowline_model::Client)>,
+    /// The program that does the work in place of the model.
+    pub(crate) outside_agent: Option<Arc<dyn bowline_agent::OutsideAgent>>,
 }
 
 impl SessionOptions {
@@ -42,6 +47,8 @@ impl SessionOptions {
             model: None,
             is_autonomous: true,
             is_isolated: false,
+            batch_item: None,
+            outside_agent: None,
         }
     }
 
@@ -157,11 +164,16 @@ impl Runtime {
             Some(info) => (info.clone(), false),
             None => self.find_or_draft(options.name.as_deref(), &workspace).await?,
         };
-        ensure_not_subagent(&info)?;
+        if options.batch_item.is_none() {
+            ensure_not_subagent(&info)?;
+        }
         let has_moved = options.stored.is_none() && info.workspace != workspace;
         if has_moved {
             info.workspace.clone_from(&workspace);
         }
+        let resumed = (!is_new && !options.is_autonomous && self.was_cut_off_in_copy(&info).await?)
+            .then(|| options.clone().isolate());
+        let options = resumed.as_ref().unwrap_or(options);
         let SessionSetup { config, servers, commands, warnings } =
             self.set_up_session(&info, &workspace, options).await?;
         if is_new {
@@ -178,6 +190,12 @@ impl Runtime {
         }
         tracing::debug!(session = %inner.info().id, is_new, "opened the session");
         Ok(Session { inner, warnings, commands, servers: Arc::new(servers), is_new })
+    }
+
+    /// Whether a crash interrupted the session's last turn while it worked on a private copy. It must go on there.
+    async fn was_cut_off_in_copy(&self, info: &SessionInfo) -> Result<bool, Error> {
+        let has_copy = self.settings.snapshots(&info.workspace).copy_folder(&info.id).is_dir();
+        Ok(has_copy && OpenTurn::of(&read_log(&*self.services.store, &info.id).await?).is_some())
     }
 
     /// Finds the session of this name or id, or else describes a new one without storing it. The flag is true

@@ -4,20 +4,24 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use bowline_agent::review::ModelReviewer;
 use bowline_agent::schedule::ScheduleTool;
 use bowline_agent::subagent::one_at_a_time;
 use bowline_agent::{
     Models, Observers, PendingSpend, SessionConfig, SessionMode, ToolSet, VerificationConfig,
 };
-use bowline_core::Waker;
+use bowline_contracts::Validators;
 use bowline_core::store::SessionInfo;
+use bowline_core::{Shell, Tool, Waker};
 use bowline_tools::mcp::Servers;
 use bowline_tools::{Mode, Policy, Toolbox};
 use bowline_workspace::Tracker;
 
+use crate::config::Sandbox;
 use crate::instructions::Instructions;
 use crate::mcp::McpServerList;
 use crate::plugins::PluginSet;
+use crate::reviewed_files::FilesUnder;
 use crate::subagents::SubagentFactory;
 use crate::{Error, Runtime, SessionOptions, SlashCommand};
 
@@ -37,11 +41,17 @@ impl Runtime {
         workspace: &Path,
         options: &SessionOptions,
     ) -> Result<SessionSetup, Error> {
+        if let Some(agent) = &options.outside_agent {
+            return self.set_up_outside_session(info, options, agent.clone());
+        }
         let Self { settings, services } = self;
         bowline_tools::stop_violating_commands(workspace).await;
         let plugins = PluginSet::find(&settings.places(workspace))?;
-        let tracker = Tracker::new(settings.snapshots(workspace), workspace, &info.id, options.is_isolated);
-        let policy = Arc::new(if options.is_isolated {
+        let tracker = match &options.batch_item {
+            Some((scratch, _)) => Tracker::new(scratch.snapshots.clone(), &scratch.files, &info.id, false),
+            None => Tracker::new(settings.snapshots(workspace), workspace, &info.id, options.is_isolated),
+        };
+        let policy = Arc::new(if tracker.can_start_over() {
             let copy = tracker.create_copy_folder().map_err(Error::snapshot)?;
             settings.isolated_policy(workspace, &copy, &plugins)?
         } else {
@@ -85,20 +95,21 @@ impl Runtime {
         let servers = mcp.start(&settings.config.mcp, &policy).await;
         let tools =
             [&toolbox.tools, &services.tools, &added.tools, &consulting[..], servers.tools()].concat();
+        let mut observer = options.observer.clone();
+        if options.is_autonomous {
+            observer = settings.config.on_failure.observing(info, settings.home.state.clone(), observer);
+        }
         let config = SessionConfig {
             system_prompt: instructions.system_prompt(policy.visible_workspace(), &policy)
                 + &servers.instructions,
-            models: Models {
-                client: settings.client.clone(),
-                primary: options.model.clone().unwrap_or_else(|| services.model.clone()),
-                fallbacks: services.fallbacks.clone(),
-                catalog: settings.catalog.clone(),
-                projection: settings.config.context.clone(),
-            },
+            models: self.models(options),
             tools: ToolSet::new(tools, approver).with_rules(policy.clone()),
             hooks: services.hooks.iter().cloned().chain(added.hooks).collect(),
-            verification: VerificationConfig { validators, shell: toolbox.shell, tracker },
-            observers: Observers::new(options.observer.clone(), services.traces.sink(&info.id)),
+            verification: VerificationConfig {
+                outside_effects: self.outside_effects(servers.tools()),
+                ..verification(validators, toolbox.shell, tracker, &policy)
+            },
+            observers: Observers::new(observer, services.traces.sink(&info.id)),
             limits: settings.config.limits.into(),
             mode: if options.is_autonomous { SessionMode::Autonomous } else { SessionMode::Foreground },
             gate,
@@ -115,6 +126,34 @@ impl Runtime {
         Ok(SessionSetup { config, servers, commands: added.commands, warnings: warnings.concat() })
     }
 
+    pub(crate) fn models(&self, options: &SessionOptions) -> Models {
+        let Self { settings, services } = self;
+        Models {
+            client: options.batch_item.as_ref().map_or(&settings.client, |(_, client)| client).clone(),
+            primary: options.model.clone().unwrap_or_else(|| services.model.clone()),
+            fallbacks: services.fallbacks.clone(),
+            catalog: settings.catalog.clone(),
+            projection: settings.config.context.clone(),
+        }
+    }
+
+    /// Names the setting or the tool with which a session can have effects that no snapshot takes back.
+    fn outside_effects(&self, mcp_tools: &[Arc<dyn Tool>]) -> Option<String> {
+        let config = &self.settings.config;
+        let settings = [
+            (config.permissions == Mode::Full, "--permissions full"),
+            (config.sandbox == Sandbox::External, "--sandbox external"),
+            (config.allow_net, "--allow-net"),
+            (!config.allow_domains.is_empty(), "--allow-domain"),
+            (!config.allow_write.is_empty(), "--allow-write"),
+        ];
+        let setting = settings.into_iter().find_map(|(is_set, flag)| is_set.then(|| flag.to_owned()));
+        let mut tools = mcp_tools.iter().chain(&self.services.tools);
+        setting.or_else(|| {
+            tools.find(|tool| !tool.is_read_only()).map(|tool| format!("the tool {}", tool.spec().name))
+        })
+    }
+
     /// The built-in tools. Only a session that can be woken gets `Schedule`.
     fn toolbox(&self, policy: &Arc<Policy>, waker: &Waker, is_autonomous: bool) -> Toolbox {
         let mut toolbox = bowline_tools::builtin(policy.clone(), Some(waker));
@@ -123,5 +162,21 @@ impl Runtime {
             toolbox.tools.push(Arc::new(tool));
         }
         toolbox
+    }
+}
+
+pub(crate) fn verification(
+    validators: Validators,
+    shell: Arc<dyn Shell>,
+    tracker: Tracker,
+    policy: &Arc<Policy>,
+) -> VerificationConfig {
+    let reviewer = ModelReviewer(Arc::new(FilesUnder(policy.clone())));
+    VerificationConfig {
+        validators,
+        shell,
+        tracker,
+        reviewer: Some(Arc::new(reviewer)),
+        outside_effects: None,
     }
 }

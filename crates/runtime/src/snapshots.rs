@@ -42,6 +42,7 @@ impl Settings {
                 total: bytes(keep, default.total),
             },
             excluded: own_folders.into_iter().chain(self.store.folder()).cloned().collect(),
+            is_scratch: false,
         }
     }
 

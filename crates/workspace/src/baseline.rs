@@ -81,8 +81,8 @@ impl Baseline {
     }
 
     /// The files outside the workspace that still hold what a failed turn in a folder above left. Their paths are absolute.
-    pub fn left_outside(&self) -> Result<Vec<FileChange>, Error> {
-        self.journal.lock().left_outside()
+    pub fn left_outside(&self, named: &[PathBuf]) -> Result<Vec<FileChange>, Error> {
+        self.journal.lock().left_outside(named)
     }
 
     /// Notes that the turn has changed these reference files. If it fails, they keep their baseline through later turns' edits.

@@ -56,7 +56,7 @@ fn if_readable<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// Removes whatever is at a path, read-only folders included.
-pub(crate) fn remove_tree(path: &Path) -> Result<(), Error> {
+pub fn remove_tree(path: &Path) -> Result<(), Error> {
     let Some(metadata) = if_exists(path.symlink_metadata()).at(path)? else { return Ok(()) };
     if !metadata.is_dir() {
         return fs::remove_file(path).at(path);

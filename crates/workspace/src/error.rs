@@ -26,6 +26,8 @@ pub enum Error {
     Busy(String),
     #[error("the turn worked on a private copy that is gone")]
     CopyIsGone,
+    #[error("the failed attempt could not be undone, so the next cannot start afresh")]
+    NotUndone,
     #[error("the snapshot of that turn is no longer kept")]
     SnapshotIsGone,
     #[error("the wait for the folder was cancelled")]

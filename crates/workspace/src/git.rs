@@ -11,6 +11,11 @@ use std::process::{Command, Stdio};
 const RECORDED: &[&str] =
     &["HEAD", "config", "index", "packed-refs", "refs/", "reftable/", "logs/refs/stash"];
 
+/// The folder in `.git` that holds the repositories of submodules.
+pub(crate) const SUBMODULES: &str = "modules";
+const NOT_RECORDED: &[&str] =
+    &["branches", "description", "hooks", "info", "lfs", "logs", "objects", "rr-cache"];
+
 /// Whether the path is a `.git` or lies in one. Outside the workspace, only its repository is recorded.
 pub fn is_git_path(path: &Path) -> bool {
     path.starts_with("..") || path.iter().any(|name| name == ".git")
@@ -24,6 +29,15 @@ pub(crate) fn git_folder(path: &Path) -> Option<PathBuf> {
 
 /// Whether a path that is relative to a `.git` folder is recorded, or leads to one that is.
 pub(crate) fn is_recorded(inner: &Path) -> bool {
+    if let Ok(below) = inner.strip_prefix(SUBMODULES) {
+        // A submodule's name can have slashes, so its repository is known only by what is not recorded of it.
+        let is_other = |name: &OsStr| {
+            let name = name.to_string_lossy();
+            NOT_RECORDED.contains(&&*name) || name.ends_with("_HEAD") || name.ends_with("MSG")
+        };
+        return !below.iter().take_while(|name| *name != "refs").any(is_other)
+            && inner.extension() != Some(OsStr::new("lock"));
+    }
     let matches = |recorded: &&str| {
         Path::new(recorded).starts_with(inner) || (recorded.ends_with('/') && inner.starts_with(recorded))
     };
@@ -31,8 +45,7 @@ pub(crate) fn is_recorded(inner: &Path) -> bool {
 }
 
 pub(crate) fn is_index(path: &Path) -> bool {
-    path.ends_with(".git/index")
-        || (path.starts_with("..") && path.ends_with("index") && !path.iter().any(|name| name == "refs"))
+    is_git_path(path) && path.ends_with("index") && !path.iter().any(|name| name == "refs")
 }
 
 /// Whether two versions of a repository's index stage the same files. `git status` rewrites the index without
@@ -73,6 +86,20 @@ pub(crate) fn commits_differ_outside(git_folder: &Path, left: &[u8], right: &[u8
     !names.is_ok_and(|names| names.is_empty())
 }
 
+/// Whether the first ref's commit is the second's, or one before it. If git cannot tell, it is not.
+pub(crate) fn is_ancestor(git_folder: &Path, earlier: &[u8], later: &[u8]) -> bool {
+    let ids = [earlier, later].map(|content| OsStr::from_bytes(content.trim_ascii()));
+    output_of(git(git_folder).args(["merge-base", "--is-ancestor", "--end-of-options"]).args(ids)).is_ok()
+}
+
+/// Whether anything is staged outside a folder. If git cannot tell, something is.
+pub(crate) fn has_staged_outside(git_folder: &Path, folder: &Path) -> bool {
+    output_of(
+        git(git_folder).args(["diff-index", "--cached", "--quiet", "HEAD", "--"]).arg(excluding(folder)),
+    )
+    .is_err()
+}
+
 fn excluding(folder: &Path) -> OsString {
     OsString::from_iter([OsStr::new(":(top,literal,exclude)"), folder.as_os_str()])
 }
@@ -95,19 +122,7 @@ fn output_of(command: &mut Command) -> std::io::Result<Vec<u8>> {
 
 /// The refs of the workspace's own repository that these changes delete, by their short names.
 pub(crate) fn deleted_refs(changes: &[crate::FileChange], repository: &Path) -> Vec<String> {
-    let packed = changes.iter().find(|change| change.path == repository.join("packed-refs"));
-    let size = |state: &Option<crate::State>| match state {
-        Some(crate::State::File { size, .. }) => *size,
-        _ => 0,
-    };
-    match packed {
-        // Packing moves the refs' files into one.
-        Some(packed) if size(&packed.after) >= size(&packed.before) => Vec::new(),
-        _ => {
-            let deleted = changes.iter().filter(|change| change.after.is_none() && change.kind().is_some());
-            let names = deleted.filter_map(|change| change.path.strip_prefix(repository.join("refs")).ok());
-            let names = names.map(|name| name.strip_prefix("heads").unwrap_or(name).display().to_string());
-            names.chain(packed.map(|_| "packed branches or tags".to_owned())).collect()
-        }
-    }
+    let deleted = changes.iter().filter(|change| change.after.is_none() && change.kind().is_some());
+    let names = deleted.filter_map(|change| change.path.strip_prefix(repository.join("refs")).ok());
+    names.map(|name| name.strip_prefix("heads").unwrap_or(name).display().to_string()).collect()
 }

@@ -1,8 +1,8 @@
-//! Keeps the objects of the workspace's repository, so that an undo can bring back those that a turn deleted.
+//! Keeps the objects of the workspace's repository and its submodules, so that an undo can bring back those that a turn deleted.
 //!
 //! Git never changes an object's file, so a hard link keeps one at no cost. Across file systems it is copied.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::ErrorKind;
@@ -10,9 +10,11 @@ use std::path::{Path, PathBuf};
 
 use crate::copy::{copy_whole, remove_tree};
 use crate::error::{AtPath, Error, if_exists};
+use crate::git::SUBMODULES;
 
 /// The folder among the objects that holds those that git has packed.
 const PACKS: &str = "pack";
+const MAX_SUBMODULES: usize = 1000;
 
 /// All methods block.
 pub(crate) struct GitObjects {
@@ -21,6 +23,59 @@ pub(crate) struct GitObjects {
     pub kept: PathBuf,
     /// The largest file that is copied if it cannot be linked.
     pub max_copied_bytes: u64,
+}
+
+/// The objects of a repository and of its submodules. Its methods are those of [`GitObjects`], for all of them.
+pub(crate) struct AllObjects(Vec<GitObjects>);
+
+impl AllObjects {
+    /// `kept_submodules` has the same layout as the repository's `modules`.
+    pub fn find(own: GitObjects, kept_submodules: &Path) -> Result<Self, Error> {
+        let submodules = own.source.with_file_name(SUBMODULES);
+        let mut found = BTreeSet::new();
+        for root in [&submodules, kept_submodules] {
+            let mut folders = vec![PathBuf::new()];
+            while let Some(folder) = folders.pop().filter(|_| found.len() < MAX_SUBMODULES) {
+                let names = names_in(&root.join(&folder))?;
+                if names.iter().any(|name| name == "objects") {
+                    found.insert(folder.join("objects"));
+                    folders.push(folder.join(SUBMODULES));
+                } else {
+                    folders.extend(names.iter().map(|name| folder.join(name)));
+                }
+            }
+        }
+        let of_submodule = |path: PathBuf| GitObjects {
+            source: submodules.join(&path),
+            kept: kept_submodules.join(path),
+            ..own
+        };
+        let mut all: Vec<GitObjects> = found.into_iter().map(of_submodule).collect();
+        all.push(own);
+        Ok(Self(all))
+    }
+
+    pub fn keep(&self) -> Result<usize, Error> {
+        self.0.iter().map(GitObjects::keep).sum()
+    }
+
+    pub fn count_lost(&self) -> Result<usize, Error> {
+        self.0.iter().map(GitObjects::count_lost).sum()
+    }
+
+    /// A submodule whose whole repository is gone does not count, since that is how one is removed.
+    pub fn has_lost_history(&self) -> Result<bool, Error> {
+        for objects in self.0.iter().filter(|objects| objects.source.with_file_name("HEAD").exists()) {
+            if objects.count_lost()? > 0 && objects.has_lost_history()? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn bring_back(&self, even_if_packed: bool) -> Result<(), Error> {
+        self.0.iter().try_for_each(|objects| objects.bring_back(even_if_packed))
+    }
 }
 
 impl GitObjects {
@@ -67,6 +122,15 @@ impl GitObjects {
     /// How many kept files are gone from the repository, although git has not packed them.
     pub fn count_lost(&self) -> Result<usize, Error> {
         Ok(if self.has_new_pack()? { 0 } else { self.missing()?.len() })
+    }
+
+    /// Whether a pack is gone, or every object is. Git's own pruning deletes neither.
+    pub fn has_lost_history(&self) -> Result<bool, Error> {
+        let mut is_empty = true;
+        for name in object_folders(&self.source)? {
+            is_empty &= names_in(&self.source.join(name))?.is_empty();
+        }
+        Ok(is_empty || self.missing()?.iter().any(|path| path.extension().is_some_and(|end| end == "pack")))
     }
 
     /// Puts the missing objects back. Objects that git has probably only packed come back only with `even_if_packed`.

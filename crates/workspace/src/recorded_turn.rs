@@ -86,6 +86,16 @@ impl RecordedTurn {
         self.move_to(Progress::Undone, changes)
     }
 
+    /// Undoes the turn and forgets it. Returns whether nothing of it is left.
+    pub(crate) fn discard(&mut self) -> Result<bool, Error> {
+        // An undo leaves a repository that the turn created.
+        let made_repository =
+            self.changes()?.iter().any(|change| change.path.ends_with(".git") && change.before.is_none());
+        let is_whole = self.undo()?.is_whole();
+        self.journal.forget_turn(self.row.key)?;
+        Ok(is_whole && !made_repository)
+    }
+
     /// Takes an undo back.
     pub fn redo(&mut self) -> Result<Restored, Error> {
         self.move_to(Progress::InPlace, self.changes()?)
@@ -101,6 +111,14 @@ impl RecordedTurn {
         let repository = self.journal.repository()?;
         let has_git_changes = changes.iter().any(|change| change.path.starts_with(repository.common()));
         if progress == Progress::Undone && repository.is_outside() {
+            let folder = self.workspace.join(repository.common());
+            if changes
+                .iter()
+                .any(|change| change.path == repository.own().join("HEAD") && change.before.is_none())
+            {
+                // The turn deleted the repository, whose own folder no scan has an entry for.
+                std::fs::create_dir_all(&folder).map_err(|cause| Error::File { path: folder, cause })?;
+            }
             // Comparing two commits needs their objects.
             self.journal.git_objects()?.bring_back(has_git_changes)?;
         }

@@ -1,6 +1,7 @@
 //! Finds a workspace's repository. Its folder lies outside if the workspace is a subfolder, a linked work tree or a
 //! submodule. Commands can commit there too, so it is recorded, under paths that start with `..`.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -68,9 +69,22 @@ impl Repository {
 
     /// Whether a path in the common folder is recorded, or leads to one that is.
     pub fn is_recorded(&self, path: &Path) -> bool {
-        let is_own = ["HEAD", "index"].iter().any(|name| self.own().join(name).starts_with(path));
-        let is_shared = |inner: &Path| git::is_recorded(inner) && inner != "HEAD" && inner != "index";
-        is_own || path.strip_prefix(self.common()).is_ok_and(is_shared)
+        let Ok(inner) = path.strip_prefix(self.common()) else { return false };
+        let is_of_work_tree =
+            |name: &OsStr| ["HEAD", "commondir", "gitdir", "index"].iter().any(|recorded| name == *recorded);
+        git::is_recorded(inner)
+            || (inner.starts_with("worktrees") && inner.iter().nth(2).is_none_or(is_of_work_tree))
+    }
+
+    /// Whether a recorded file is the HEAD, the index or a pointer of another work tree than the workspace's.
+    pub fn is_of_other_work_tree(&self, path: &Path) -> bool {
+        let is_shared = path.strip_prefix(self.common()).is_ok_and(|inner| {
+            inner != "HEAD"
+                && inner != "index"
+                && !inner.starts_with("worktrees")
+                && !inner.starts_with("modules")
+        });
+        !is_shared && path.parent() != Some(self.own())
     }
 
     /// The refs of the branches that work trees outside the workspace are on. Whoever works there moves them.
@@ -91,7 +105,7 @@ impl Repository {
 }
 
 /// Git's pointer files hold one short line. Anything else at such a path counts as no file.
-fn first_line(path: &Path) -> Option<String> {
+pub(crate) fn first_line(path: &Path) -> Option<String> {
     const MAX_POINTER_BYTES: u64 = 8192;
     path.metadata().ok().filter(|metadata| metadata.is_file() && metadata.len() <= MAX_POINTER_BYTES)?;
     Some(fs::read_to_string(path).ok()?.lines().next()?.to_owned())

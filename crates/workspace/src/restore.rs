@@ -14,8 +14,9 @@ use tracing::debug;
 
 use crate::copy::{copy_tree, has_changed_since, remove_tree};
 use crate::error::{AtPath, Error, if_exists};
+use crate::git_refs::GitRef;
 use crate::journal::Journal;
-use crate::repository::Repository;
+use crate::repository::{Repository, first_line};
 use crate::snapshots::short_hash;
 use crate::state::{FileChange, State, bytes_of, nanoseconds, path_of};
 use crate::{RebuiltKind, git};
@@ -59,6 +60,16 @@ impl Restore<'_> {
             if moved_whole.as_ref().is_some_and(|folder| change.path.starts_with(folder)) {
                 continue;
             }
+            if let Some(git_ref) = GitRef::of(&change) {
+                match git_ref.read(self.workspace)? {
+                    value if value == self.journal.content(change.after.as_ref())? => {}
+                    value if value == self.journal.content(change.before.as_ref())? => {
+                        plan.steps.push(change)
+                    }
+                    _ => plan.conflicts.push(change),
+                }
+                continue;
+            }
             let is_rebuilt = |state: &Option<State>| matches!(state, Some(State::Rebuilt(_)));
             let has_source = self.source_of(&change.path).symlink_metadata().is_ok();
             let stays_folder = [&change.before, &change.after]
@@ -100,26 +111,23 @@ impl Restore<'_> {
             }
         }
         // If someone has committed to the current branch since, HEAD and the index stay with that commit.
-        let is_current_branch = |path: &Path, folder: &Path| {
-            let head = fs::read_to_string(self.workspace.join(folder).join("HEAD")).unwrap_or_default();
-            head.trim().strip_prefix("ref: ").is_some_and(|branch| folder.join(branch) == path)
+        let repository = self.journal.repository()?;
+        let folder_on = |GitRef { folder, name }: GitRef<'_>| {
+            let own = if folder == repository.common() { repository.own() } else { folder };
+            let head = first_line(&self.workspace.join(own).join("HEAD"))?;
+            (Path::new(head.strip_prefix("ref: ")?) == name).then(|| own.to_owned())
         };
-        let moved: HashSet<_> = plan
-            .conflicts
-            .iter()
-            .filter_map(|change| {
-                git::git_folder(&change.path).filter(|folder| is_current_branch(&change.path, folder))
-            })
-            .collect();
+        let moved: HashSet<PathBuf> =
+            plan.conflicts.iter().filter_map(GitRef::of).filter_map(folder_on).collect();
         let depends_on_moved = |change: &mut FileChange| {
-            (change.path.ends_with(".git/HEAD") || git::is_index(&change.path))
-                && git::git_folder(&change.path).is_some_and(|folder| moved.contains(&folder))
+            (change.path.ends_with("HEAD") || git::is_index(&change.path))
+                && change.path.parent().is_some_and(|folder| moved.contains(folder))
         };
         plan.conflicts.extend(plan.steps.extract_if(.., depends_on_moved));
-        let repository = self.journal.repository()?;
+        let moves_head = plan.steps.iter().any(|step| step.path == repository.own().join("HEAD"));
         let mut is_shared = false;
         for step in &plan.steps {
-            is_shared |= self.reaches_beyond_workspace(step, &repository)?;
+            is_shared |= self.reaches_beyond_workspace(step, &repository, moves_head)?;
         }
         plan.conflicts.extend(plan.steps.extract_if(.., |step| is_shared && step.path.starts_with("..")));
         Ok(plan)
@@ -146,6 +154,8 @@ impl Restore<'_> {
     pub fn run(&self, mut plan: Plan) -> Result<Restored, Error> {
         let mut done = Vec::new();
         let mut blocked = HashSet::new();
+        let mut refs: Vec<FileChange> =
+            plan.steps.extract_if(.., |step| GitRef::of(step).is_some()).collect();
         // Paths that go away or change their kind are removed first, the deepest first.
         for change in plan.steps.iter().rev() {
             // If a link stands where the path's folder will be, the path names some other file.
@@ -166,6 +176,14 @@ impl Restore<'_> {
                 self.with_writable_parent(&change.path, || self.put(&change.path, state))?;
             }
             done.push(change);
+        }
+        // Deletions go first, since the ref `a` and the ref `a/b` cannot both exist.
+        refs.sort_by_key(|change| change.after.is_some());
+        for change in refs {
+            let value = self.journal.content(change.after.as_ref())?;
+            let is_written = GitRef::of(&change)
+                .map_or(Ok(false), |git_ref| git_ref.write(self.workspace, value.as_deref()))?;
+            if is_written { done.push(change) } else { plan.conflicts.push(change) }
         }
         // Nobody misses a cache, and a folder is named only through the files in it.
         let matters = |change: &&FileChange| {
@@ -201,9 +219,14 @@ impl Restore<'_> {
         Ok(git::stage_the_same(path.parent().unwrap_or(&path), &fs::read(&path).at(&path)?, &recorded, None))
     }
 
-    /// Whether a change to a repository above the workspace concerns files outside the workspace. The turn could not
-    /// write those, so someone else was at work there.
-    fn reaches_beyond_workspace(&self, change: &FileChange, repository: &Repository) -> Result<bool, Error> {
+    /// Whether a change to a repository above the workspace would take away what was committed or staged outside the
+    /// workspace. The turn could not write those files, so that is someone else's work.
+    fn reaches_beyond_workspace(
+        &self,
+        change: &FileChange,
+        repository: &Repository,
+        moves_head: bool,
+    ) -> Result<bool, Error> {
         let Some(subfolder) = repository.subfolder().filter(|_| change.path.starts_with("..")) else {
             return Ok(false);
         };
@@ -214,8 +237,10 @@ impl Restore<'_> {
         let git_folder = self.workspace.join(repository.own());
         Ok(if git::is_index(&change.path) {
             !git::stage_the_same(&git_folder, &before, &after, Some(subfolder))
+                && (moves_head || git::has_staged_outside(&git_folder, subfolder))
         } else {
             change.path.starts_with(repository.common().join("refs/heads"))
+                && !git::is_ancestor(&git_folder, &before, &after)
                 && git::commits_differ_outside(&git_folder, &before, &after, subfolder)
         })
     }
@@ -300,6 +325,7 @@ impl Restore<'_> {
         }
         if let State::File { mode, .. } = state
             && mode & 0o400 != 0
+            && self.journal.is_durable()
         {
             File::open(&temporary).and_then(|file| file.sync_all()).at(&temporary)?;
         }

@@ -42,11 +42,13 @@ pub struct Snapshots {
     pub limits: SizeLimits,
     /// Folders that are never recorded if they lie in a workspace, such as Bowline's own. `root` never is.
     pub excluded: Vec<PathBuf>,
+    /// Whether the workspace is a [`Scratch`](crate::Scratch) copy. Its records need not survive a power cut.
+    pub is_scratch: bool,
 }
 
 impl Snapshots {
     pub fn new(root: impl Into<PathBuf>) -> Self {
-        Self { root: root.into(), limits: SizeLimits::default(), excluded: Vec::new() }
+        Self { root: root.into(), limits: SizeLimits::default(), excluded: Vec::new(), is_scratch: false }
     }
 
     /// The folder with one workspace's journal.
@@ -57,6 +59,13 @@ impl Snapshots {
     /// Where an isolated session's private copy of its workspace is.
     pub fn copy_folder(&self, session: &str) -> PathBuf {
         self.root.join("copies").join(short_hash(Path::new(session)))
+    }
+
+    /// Creates the folder in which the batch of this name keeps its state, and returns its real path.
+    pub fn batch_folder(&self, workspace: &Path, name: &str) -> Result<PathBuf, Error> {
+        let folder = self.root.join("batches").join(short_hash(workspace)).join(short_hash(Path::new(name)));
+        self.create_folder(&folder)?;
+        folder.canonicalize().at(&folder)
     }
 
     /// Creates a folder below the root, which only this user can enter.
@@ -106,9 +115,46 @@ impl Snapshots {
         let changes = journal.baseline_changes(None, &[])?;
         journal.accept_all()?;
         journal.accept_below()?;
+        crate::copy::remove_tree(&self.distrust_file(workspace))?;
         let files =
             changes.into_iter().filter(|change| change.kind().is_some() && !crate::is_git_path(&change.path));
         Ok(files.map(|change| change.path).collect())
+    }
+
+    /// Notes that no verdict can be given in a workspace until a person accepts it as it is, and why.
+    pub fn distrust(&self, workspace: &Path, cause: &str) -> Result<(), Error> {
+        let path = self.distrust_file(workspace);
+        path.parent().map_or(Ok(()), |folder| self.create_folder(folder))?;
+        fs::write(&path, cause).at(&path)
+    }
+
+    /// Why the workspace, or a folder above it, is [distrusted](Self::distrust).
+    pub fn cause_of_distrust(&self, workspace: &Path) -> Result<Option<String>, Error> {
+        for path in workspace.ancestors().map(|folder| self.distrust_file(folder)) {
+            if let Some(cause) = crate::error::if_exists(fs::read_to_string(&path)).at(&path)? {
+                return Ok(Some(cause));
+            }
+        }
+        Ok(None)
+    }
+
+    fn distrust_file(&self, workspace: &Path) -> PathBuf {
+        self.root.join("distrusted").join(short_hash(workspace))
+    }
+
+    /// If a file of the workspace still holds what a failed turn left, returns the content that it had before.
+    pub fn content_before_failure(&self, workspace: &Path, path: &Path) -> Result<Option<Vec<u8>>, Error> {
+        if !self.has_journal(workspace) {
+            return Ok(None);
+        }
+        let mut journal = Journal::open(self, workspace)?;
+        journal.open_related()?;
+        match journal.baseline_changes(None, &[])?.into_iter().find(|change| change.path == path) {
+            Some(change) if crate::restore::has_state(&workspace.join(path), &change.after)? => {
+                journal.content(change.before.as_ref())
+            }
+            _ => Ok(None),
+        }
     }
 
     /// Deletes the journals that were used longest ago, until all fit their limit.

@@ -1,5 +1,6 @@
 //! The configuration of one session. The `runtime` crate builds it from `config.toml`, flags and plugins.
 
+mod judging;
 mod models;
 mod observers;
 mod tool_set;
@@ -10,6 +11,7 @@ use bowline_contracts::Validators;
 use bowline_core::store::SessionInfo;
 use bowline_core::{Hook, Limits, Secrets, Shell};
 use bowline_workspace::Tracker;
+pub use judging::{OutsideAgent, ReviewRequest, Reviewer};
 pub use models::{Models, check_limits};
 pub use observers::Observers;
 pub use tool_set::ToolSet;
@@ -44,6 +46,9 @@ pub struct VerificationConfig {
     pub shell: Arc<dyn Shell>,
     /// Records what the session's turns change. A subagent has its parent's.
     pub tracker: Tracker,
+    pub reviewer: Option<Arc<dyn Reviewer>>,
+    /// What lets the session's tools have effects outside the workspace, if anything does, such as `--allow-net`.
+    pub outside_effects: Option<String>,
 }
 
 /// Who may start turns in a session.
@@ -56,6 +61,8 @@ pub enum SessionMode {
     Foreground,
     /// Like `Foreground`, but the task comes from another session's model.
     Subagent(Delegation),
+    /// Like `Foreground`, but another program does the work, as in `bowline verify`.
+    Outside(Arc<dyn OutsideAgent>),
 }
 
 /// What a subagent gets from the turn that started it.
@@ -98,8 +105,12 @@ impl SessionContext {
     pub fn delegation(&self) -> Option<&Delegation> {
         match &self.config.mode {
             SessionMode::Subagent(delegation) => Some(delegation),
-            SessionMode::Autonomous | SessionMode::Foreground => None,
+            SessionMode::Autonomous | SessionMode::Foreground | SessionMode::Outside(_) => None,
         }
+    }
+
+    pub fn outside_agent(&self) -> Option<&dyn OutsideAgent> {
+        if let SessionMode::Outside(agent) = &self.config.mode { Some(&**agent) } else { None }
     }
 
     /// The name of the session's kind, if it is a subagent.

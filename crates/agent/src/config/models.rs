@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bowline_core::Attempts;
 use bowline_core::{Limits, TaskError};
 use bowline_model::{Catalog, CatalogError, Client, Model};
 use bowline_wire::Effort;
@@ -27,6 +28,17 @@ impl Models {
     /// The primary model, then the fallbacks.
     pub(crate) fn all(&self) -> impl Iterator<Item = &Model> {
         std::iter::once(&self.primary).chain(&self.fallbacks)
+    }
+
+    /// The model of the attempt that follows `failed` others.
+    pub(crate) fn for_attempt(&self, attempts: &Attempts, failed: usize) -> Result<Model, CatalogError> {
+        let mut names = attempts.model.iter().chain(attempts.escalate.iter().take(failed));
+        names.try_fold(self.primary.clone(), |model, name| self.catalog.beside(&model, name))
+    }
+
+    /// The reviewer's model.
+    pub(crate) fn for_review(&self, name: Option<&str>) -> Result<Model, CatalogError> {
+        name.map_or_else(|| Ok(self.primary.clone()), |name| self.catalog.beside(&self.primary, name))
     }
 
     /// The same models, with the named one as primary. A name never selects a provider that this session does not

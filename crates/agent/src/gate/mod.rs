@@ -140,6 +140,18 @@ impl Gate {
         joined(tokio::spawn(async move { gate.enqueue(Waiting::new(queued, abort)).await })).await
     }
 
+    /// Queues an internal prompt whose turn has the requirements and the limits that a person set for it.
+    pub(crate) async fn wake_for_task(
+        &self,
+        prompt: InternalPrompt,
+        requirements: Requirements,
+        limits: Limits,
+    ) -> Result<Submission, SubmitError> {
+        let queued =
+            QueuedPrompt { requirements, limits, ..queued_internal_prompt(prompt, &self.0.secrets)? };
+        self.submit(queued, CancellationToken::new()).await
+    }
+
     async fn redacted(&self, mut text: String) -> String {
         let is_short = text.len() <= MAX_INLINE_REDACTION_BYTES;
         let secrets = self.0.secrets.clone();

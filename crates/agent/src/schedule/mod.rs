@@ -10,13 +10,13 @@ mod tool;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-pub use scheduler::{POLL, Scheduler, due_sessions, fire_due};
+pub use scheduler::{DueSchedule, POLL, Scheduler, due_schedules, due_sessions, fire_due, schedule_of_turn};
 use serde::{Deserialize, Serialize};
 pub use tool::ScheduleTool;
 use tracing::debug;
 
-use bowline_core::Secrets;
 use bowline_core::store::{Document, DocumentKind, Store, StoreError, Stored, fresh_id};
+use bowline_core::{Limits, Requirements, Secrets};
 
 /// The most schedules in one session.
 const MAX_SCHEDULES: usize = 32;
@@ -65,6 +65,23 @@ pub struct Schedule {
     pub author: Author,
     #[cfg_attr(feature = "openapi", schema(value_type = String, format = DateTime))]
     pub created_at: Timestamp,
+    /// Whether each due time starts a new session, in the same folder.
+    #[serde(default)]
+    pub fresh: bool,
+    /// The id of the latest of those sessions.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_session: Option<String>,
+    /// It is stored, and never listed, since it may hold hidden checks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[cfg_attr(feature = "openapi", schema(ignore, value_type = Option<Object>))]
+    task: Option<ScheduledTask>,
+}
+
+/// What each turn of a schedule is held to. It is kept as it was when the schedule was made, so no turn can loosen it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct ScheduledTask {
+    pub requirements: Requirements,
+    pub limits: Limits,
 }
 
 impl Schedule {
@@ -130,8 +147,30 @@ impl Schedules {
     pub async fn add(
         &self,
         session: &str,
+        request: ScheduleRequest,
+        author: Author,
+    ) -> Result<Schedule, ScheduleError> {
+        self.store_new(session, request, author, None, false).await
+    }
+
+    /// Adds a person's schedule whose turns are held to a task. With `fresh`, each has a new session.
+    pub async fn add_task(
+        &self,
+        session: &str,
+        request: ScheduleRequest,
+        task: ScheduledTask,
+        fresh: bool,
+    ) -> Result<Schedule, ScheduleError> {
+        self.store_new(session, request, Author::Person, Some(task), fresh).await
+    }
+
+    async fn store_new(
+        &self,
+        session: &str,
         mut request: ScheduleRequest,
         author: Author,
+        task: Option<ScheduledTask>,
+        fresh: bool,
     ) -> Result<Schedule, ScheduleError> {
         self.check(session, &request).await?;
         self.secrets.redact(&mut request.prompt);
@@ -146,6 +185,9 @@ impl Schedules {
             next_at,
             author,
             created_at,
+            fresh,
+            last_session: None,
+            task,
         };
         if self.list(Some(session)).await?.len() >= MAX_SCHEDULES {
             return Err(ScheduleError::TooMany);
@@ -157,12 +199,17 @@ impl Schedules {
             self.store.remove_document::<Schedule>(&schedule.session, &schedule.id).await?;
             return Err(ScheduleError::TooMany);
         }
-        Ok(schedule)
+        Ok(Schedule { task: None, ..schedule })
     }
 
     /// The schedules of one session, or with `None` of all sessions, oldest first.
     pub async fn list(&self, session: Option<&str>) -> Result<Vec<Schedule>, StoreError> {
-        Ok(self.store.documents(session).await?.iter().filter_map(readable).cloned().collect())
+        let stored = self.store.documents(session).await?;
+        Ok(stored
+            .iter()
+            .filter_map(readable)
+            .map(|schedule| Schedule { task: None, ..schedule.clone() })
+            .collect())
     }
 
     /// Removes a schedule. The model cannot remove one that a person made.

@@ -8,18 +8,19 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use bowline_core::store::{Store, StoreError};
-use bowline_core::{InternalPrompt, PromptQueue, SubmitError};
+use bowline_core::store::{MAX_NAME_BYTES, SessionInfo, Store, StoreError, Stored};
+use bowline_core::{InternalPrompt, SubmitError};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tracing::{debug, warn};
 
-use super::{Author, Schedule, readable, timing};
-use crate::gate::Gate;
+use super::{Author, Schedule, ScheduledTask, readable, timing};
+use crate::gate::{Gate, QueuedPrompt};
 
 /// How often the store is checked for due schedules. Sleeping until the next one would not do, because any process may
 /// add a schedule and the clock may jump.
 pub const POLL: Duration = Duration::from_secs(1);
+const TURN_PREFIX: &str = "schedule-";
 
 /// Fires the schedules of the sessions that this process has open. It runs a task only while there are any.
 #[derive(Clone)]
@@ -77,37 +78,94 @@ pub async fn due_sessions(store: &dyn Store) -> Result<BTreeSet<String>, StoreEr
     Ok(due.map(|schedule| schedule.session.clone()).collect())
 }
 
-/// Queues a prompt for each due schedule of an open session. It is safe to call from several tasks at once.
+/// Queues a prompt for each due schedule of an open session. It is safe to call from several tasks at once. A schedule
+/// that starts fresh sessions is left for a server.
 pub async fn fire_due(gate: &Gate) -> Result<(), SubmitError> {
+    for due in due_schedules(gate).await?.into_iter().filter(|due| !due.schedule.fresh) {
+        due.fire(gate).await?;
+    }
+    Ok(())
+}
+
+/// A schedule that can fire now.
+pub struct DueSchedule {
+    stored: Stored<Schedule>,
+    pub schedule: Schedule,
+    /// When it is due after this time, if ever.
+    next_at: Option<Timestamp>,
+}
+
+/// While its last prompt still waits, or its last fresh session still works, a schedule does not fire. The times that it
+/// misses become one.
+pub async fn due_schedules(gate: &Gate) -> Result<Vec<DueSchedule>, StoreError> {
     let now = Timestamp::now();
     let queued = gate.activity().await.queued;
+    let mut all = Vec::new();
     for stored in gate.store().documents(Some(gate.session())).await? {
-        let Some(schedule) = readable(&stored).filter(|schedule| schedule.next_at <= now) else { continue };
-        let id_prefix = format!("schedule-{}-", schedule.id);
-        // While its last prompt still waits, a schedule does not fire. The times that it misses become one.
-        if queued.iter().any(|turn| turn.starts_with(&id_prefix)) {
+        let Some(schedule) = readable(&stored).filter(|schedule| schedule.next_at <= now).cloned() else {
+            continue;
+        };
+        let mut unfinished = queued.clone();
+        if let Some(last) = &schedule.last_session {
+            unfinished.extend(
+                gate.store()
+                    .documents::<QueuedPrompt>(Some(last))
+                    .await?
+                    .into_iter()
+                    .map(|prompt| prompt.key),
+            );
+        }
+        if unfinished.iter().any(|turn| schedule_of_turn(turn) == Some(&schedule.id)) {
             continue;
         }
-        let next_at = match schedule.cron.as_ref().map(|cron| timing::next(cron, &schedule.time_zone, now)) {
-            None => None,
-            Some(Ok(next_at)) => next_at,
-            Some(Err(error)) => {
-                // Another node may have the time zone that this one lacks.
-                warn!(session = gate.session(), schedule = %schedule.id, %error, "a schedule cannot fire on this machine");
-                continue;
+        match schedule.cron.as_ref().map_or(Ok(None), |cron| timing::next(cron, &schedule.time_zone, now)) {
+            Ok(next_at) => all.push(DueSchedule { stored, schedule, next_at }),
+            // Another node may have the time zone that this one lacks.
+            Err(error) => {
+                warn!(session = gate.session(), schedule = %schedule.id, %error, "a schedule cannot fire on this machine")
             }
-        };
-        let turn = format!("{id_prefix}{}", schedule.next_at.as_second());
+        }
+    }
+    Ok(all)
+}
+
+/// The id of the schedule that started the turn with this id, if one did.
+pub fn schedule_of_turn(turn: &str) -> Option<&str> {
+    Some(turn.strip_prefix(TURN_PREFIX)?.rsplit_once('-')?.0)
+}
+
+impl DueSchedule {
+    /// The name of the fresh session for this due time. It is the same after a crash.
+    pub fn session_name(&self, holder: &SessionInfo) -> String {
+        let label = holder.label();
+        let suffix = format!(
+            "-{}-{}",
+            self.schedule.next_at.strftime("%Y%m%d-%H%M%S"),
+            self.schedule.id.get(..4).unwrap_or_default()
+        );
+        format!("{}{suffix}", &label[..label.floor_char_boundary(MAX_NAME_BYTES - suffix.len())])
+    }
+
+    pub fn has_several_attempts(&self) -> bool {
+        self.schedule.task.as_ref().is_some_and(|task| task.requirements.attempts.limit() > 1)
+    }
+
+    /// Queues the prompt at the gate of its own session or of a fresh one, and advances the schedule.
+    pub async fn fire(self, gate: &Gate) -> Result<(), SubmitError> {
+        let Self { stored, schedule, next_at } = self;
+        let turn = format!("{TURN_PREFIX}{}-{}", schedule.id, schedule.next_at.as_second());
         debug!(session = gate.session(), %turn, "firing a schedule");
-        match gate.wake(prompt_for(schedule).id(turn)).await {
+        let ScheduledTask { requirements, limits } = schedule.task.clone().unwrap_or_default();
+        match gate.wake_for_task(prompt_for(&schedule).id(turn), requirements, limits).await {
             Ok(_) | Err(SubmitError::Duplicate(_)) => {}
             Err(error) => return Err(error),
         }
-        let advanced = next_at.map(|next_at| Schedule { next_at, ..schedule.clone() });
+        let last_session = schedule.fresh.then(|| gate.session().to_owned());
+        let advanced = next_at.map(|next_at| Schedule { next_at, last_session, ..schedule });
         // This changes nothing if the schedule has been removed or advanced in the meantime.
         gate.store().replace_document(&stored, advanced.as_ref()).await?;
+        Ok(())
     }
-    Ok(())
 }
 
 fn prompt_for(schedule: &Schedule) -> InternalPrompt {

@@ -48,7 +48,7 @@ impl Approver for SubagentApprover {
 }
 
 /// An observer that turns a child's events into `SubagentProgress` events for the parent's observer.
-pub(super) fn progress(observer: Observer, id: &str, kind: &str, description: &str) -> Observer {
+pub(crate) fn progress(observer: Observer, id: &str, kind: &str, description: &str) -> Observer {
     let id = id.to_owned();
     let kind = kind.to_owned();
     let description = description.to_owned();

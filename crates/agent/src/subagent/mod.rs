@@ -4,7 +4,7 @@
 //! as an ordinary [`Session`](crate::Session) for one turn, and returns its answer.
 
 mod child;
-mod forwarding;
+pub(crate) mod forwarding;
 mod input;
 mod result;
 mod tool;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use bowline_contracts::{git, name_some};
 use bowline_core::log::{OpenTurn, Record};
-use bowline_core::{Change, EventKind, Outcome, RegisteredRequirements, text};
+use bowline_core::{Change, Contract, EventKind, Outcome, RegisteredRequirements, text};
 use bowline_workspace::{Activity, Author, Error, PathPatterns, State, TurnSettings};
 use tokio_util::sync::CancellationToken;
 use tracing::{error, warn};
@@ -34,8 +34,11 @@ pub fn set_turn(session: &SessionContext, turn: &OpenTurn, requirements: &Regist
     if session.delegation().is_some() {
         return;
     }
+    let as_glob = |contract: &Contract| {
+        if contract.is_pattern() { format!("./{}", contract.path) } else { globset::escape(&contract.path) }
+    };
     let deliverables: Vec<String> =
-        requirements.contracts.iter().map(|registered| globset::escape(&registered.contract.path)).collect();
+        requirements.contracts.iter().map(|registered| as_glob(&registered.contract)).collect();
     let may_change = PathPatterns::new(requirements.allow_edit.iter().chain(&deliverables));
     session.tracker().set_turn(TurnSettings {
         id: turn.id.clone(),
@@ -107,6 +110,7 @@ pub async fn end(turn: &TurnContext<'_>, outcome: Outcome) -> WorkspaceReport {
     if session.delegation().is_some() {
         return report;
     }
+    report.remarks.extend(session.outside_agent().into_iter().flat_map(|agent| agent.remarks()));
     if outcome == Outcome::Completed {
         report.remarks.extend(compare_commits(turn).await);
         match commit_to_branch(turn).await {

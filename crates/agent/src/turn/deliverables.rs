@@ -25,6 +25,8 @@ pub struct Deliverables<'a> {
     /// Notes that tell the model about contracts from hooks. They wait for the next request, because no message may
     /// come between a tool call and its result.
     announcements: Vec<Record>,
+    /// The changes that the reviewer last found fault with, and its verdicts.
+    pub failed_review: Option<(Vec<bowline_workspace::FileChange>, Vec<bowline_core::CheckReport>)>,
 }
 
 /// What a task asks to be made sure of before any work.
@@ -42,6 +44,7 @@ impl<'a> Deliverables<'a> {
             tree: session.tracker().tree(),
             writes: WriteWatch::default(),
             announcements: Vec::new(),
+            failed_review: None,
         }
     }
 
@@ -100,6 +103,12 @@ impl<'a> Deliverables<'a> {
         all.extend(added.clone());
         if preconditions.has_final_environment {
             self.ensure_programs_exist(&added.checks, &all, cancel).await?;
+        }
+        if self.session.outside_agent().is_some() {
+            // Nothing can be hidden from such an agent. Its hidden checks only give it no correction.
+            added.hidden.clear();
+            all.hidden.clear();
+            changes::set_turn(self.session, turn, &all);
         }
         if !all.hidden.is_empty() && !shell.is_confined() {
             let cause = "files can be hidden from the model only in Bowline's own sandbox, which this session does not use";
@@ -169,6 +178,12 @@ impl<'a> Deliverables<'a> {
         let activity = changes::enter(self.session, Author::Check, cancel).await?;
         let mut verification = self.verifier(turn, cancel).verify(&turn.requirements).await;
         activity.finish().await?;
+        if let Some(schema) = &turn.requirements.output_schema {
+            let validators = &self.session.config.verification.validators;
+            verification
+                .checks
+                .push(bowline_contracts::judge_answer(&turn.answer, schema, validators, cancel).await);
+        }
         self.session.secrets().redact_verification(&mut verification);
         Ok(verification)
     }
@@ -212,7 +227,7 @@ impl<'a> Deliverables<'a> {
                 tracker: session.tracker(),
                 workspace: &session.info.workspace,
                 started_at: turn.started_at,
-                has_network: session.shell().has_network(),
+                has_network: session.shell().has_network() || session.outside_agent().is_some(),
                 guards_inputs: session.delegation().is_none(),
             }),
         }

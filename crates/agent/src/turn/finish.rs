@@ -122,8 +122,9 @@ async fn record_if_possible(turn: &mut TurnContext<'_>, records: Vec<Record>) {
 async fn verify_for_report(turn: &mut TurnContext<'_>, outcome: Outcome) -> Verification {
     let cancellation = &turn.cancellation;
     // A turn that gave up, or used up its steps or its budget, still has the rest of its time.
-    let has_time_left =
-        matches!(outcome, Outcome::LimitReached | Outcome::GaveUp) && !cancellation.stop().is_cancelled();
+    let has_failed_outside = outcome == Outcome::Failed && turn.session.outside_agent().is_some();
+    let has_time_left = (matches!(outcome, Outcome::LimitReached | Outcome::GaveUp) || has_failed_outside)
+        && !cancellation.stop().is_cancelled();
     let cancel =
         if has_time_left { cancellation.stop().child_token() } else { cancellation.abort().child_token() };
     let limit = if has_time_left {

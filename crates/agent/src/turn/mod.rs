@@ -12,11 +12,14 @@
 //! | Notice a model that repeats itself | [`stuck`] |
 //! | Run hooks and apply their answers | [`hook_effects`] |
 //! | Wait for background work | [`wake_ups`] |
-//! | Judge the deliverables | [`deliverables`] |
+//! | Judge the work | [`verdict`], which uses [`deliverables`] |
+//! | Start afresh after a failure | [`attempts`] |
+//! | Run another program in the model's place | [`outside`] |
 //! | Record the outcome | [`finish`] |
 //!
 //! A move ends the turn by returning an [`Ending`] as its error.
 
+mod attempts;
 mod cancellation;
 mod changes;
 mod compaction;
@@ -25,6 +28,7 @@ mod ending;
 mod finish;
 mod hook_effects;
 mod notes;
+mod outside;
 mod permission;
 mod request;
 mod start;
@@ -33,11 +37,12 @@ mod tool_calls;
 mod turn_context;
 mod turn_log;
 mod unmet;
+mod verdict;
 mod wake_ups;
 
 use std::convert::Infallible;
 
-use bowline_core::log::{NoteKind, Record};
+use bowline_core::log::NoteKind;
 use bowline_core::panics::caught;
 use bowline_core::{HookEvent, Outcome, TaskError, TurnReport};
 use bowline_wire::StopReason;
@@ -56,8 +61,6 @@ use crate::config::SessionContext;
 use crate::gate::QueuedPrompt;
 use crate::recorder::Recorder;
 
-/// How many times in a turn the model is asked to correct its deliverables.
-const MAX_CORRECTIONS: u32 = 2;
 /// How many times in a row a reply that ran out of output tokens is continued.
 const MAX_CONTINUATIONS: u32 = 2;
 /// How many times in a row the model is asked again after a reply with neither text nor a call.
@@ -81,7 +84,10 @@ pub(crate) async fn run(
     let time_limit = turn.limits.time;
     let work = async {
         start::start(&mut turn, accepted, session_has_started).await?;
-        run_loop(&mut turn).await
+        match session.outside_agent() {
+            Some(agent) => outside::run_loop(&mut turn, agent).await,
+            None => run_attempts(&mut turn).await,
+        }
     };
     let ending = match with_deadline(time_limit, &stop, caught(work)).await {
         Ok(Err(ending)) => ending,
@@ -93,8 +99,22 @@ pub(crate) async fn run(
     Ok(finish::finish(turn, ending, is_stored).await)
 }
 
+async fn run_attempts(turn: &mut TurnContext<'_>) -> Result<Infallible, Ending> {
+    loop {
+        if turn.log.state().is_between_attempts {
+            attempts::start_next(turn).await?;
+        }
+        let Err(ending) = run_loop(turn).await;
+        attempts::record_failure(turn, ending).await?;
+    }
+}
+
 async fn run_loop(turn: &mut TurnContext<'_>) -> Result<Infallible, Ending> {
-    let mut requester = Requester::default();
+    let state = turn.log.state();
+    let model =
+        turn.session.config.models.for_attempt(&state.requirements.attempts, state.failed_attempts.len());
+    let mut requester =
+        Requester::new(model.map_err(|error| Ending::new(Outcome::Failed, error.to_string()))?);
     let mut wake_ups = WakeUps::default();
     let mut stuck_detector = StuckDetector::default();
     // A job that an earlier turn started could change what this one is judged by, at any moment.
@@ -149,7 +169,7 @@ async fn run_loop(turn: &mut TurnContext<'_>) -> Result<Infallible, Ending> {
                 let must_continue = run_stop_hooks(turn).await? || wake_ups.wait_and_deliver(turn).await?;
                 if !must_continue {
                     left_over_jobs.take();
-                    end_or_request_correction(turn).await?;
+                    verdict::end_or_request_correction(turn).await?;
                 }
             }
         }
@@ -179,34 +199,4 @@ async fn run_stop_hooks(turn: &mut TurnContext<'_>) -> Result<bool, Ending> {
     }
     turn.log.record(vec![notes::note(NoteKind::StopHook, &reason)]).await?;
     Ok(true)
-}
-
-/// Judges the deliverables once the model has stopped. Returns `Ok` only if the model is asked to correct them.
-async fn end_or_request_correction(turn: &mut TurnContext<'_>) -> Result<(), Ending> {
-    let verified = turn.deliverables.verify(turn.log.state(), turn.cancellation.stop()).await;
-    turn.ensure_running()?;
-    let mut verification = verified?;
-    let mut may_correct = verification.is_correctable();
-    if verification.passed() {
-        let hidden = turn.deliverables.verify_hidden(turn.log.state(), turn.cancellation.stop()).await;
-        turn.ensure_running()?;
-        verification.checks.extend(hidden?.checks);
-        may_correct = false;
-    }
-    if verification.passed() {
-        return Err(Ending::completed(verification));
-    }
-    let corrections = turn.log.state().corrections;
-    if corrections >= MAX_CORRECTIONS || !may_correct {
-        let names: Vec<&str> = verification.failures().map(|(name, _)| name).collect();
-        let reason = format!("did not pass: {}", names.join(", "));
-        return Err(Ending::new(Outcome::ArtifactsFailed, reason).with_verification(verification));
-    }
-    if let Err(exhausted) = turn.log.budget().check() {
-        return Err(Ending::from(exhausted).with_verification(verification));
-    }
-    let correction = notes::correction(&verification, corrections + 1, MAX_CORRECTIONS);
-    let mut records = turn.deliverables.take_announcements();
-    records.extend([Record::Verified(verification), correction]);
-    Ok(turn.log.record(records).await?)
 }

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use bowline_contracts::name_some;
-use bowline_core::log::{NoteKind, Record};
-use bowline_core::{Change, RegisteredRequirements, Verification, text};
+use bowline_core::log::{NoteKind, OpenTurn, Record};
+use bowline_core::{Change, Outcome, RegisteredRequirements, Verification, text};
 use serde_json::Value;
 
 /// How many protected files are listed by name. The rest are only counted.
@@ -20,8 +20,11 @@ pub fn requirements(requirements: &RegisteredRequirements) -> Option<Record> {
     let mut text = String::new();
     for contract in requirements.contracts.iter().map(|registered| &registered.contract) {
         let verb = if contract.required { "Write" } else { "Optionally write" };
-        text +=
-            &format!("\n- {verb} {} in the workspace: a real, non-empty file of its type.", contract.path);
+        let files = if contract.is_pattern() { "one or more files that match " } else { "" };
+        text += &format!(
+            "\n- {verb} {files}{} in the workspace: a real, non-empty file of its type.",
+            contract.path
+        );
         if !contract.validator_ids.is_empty() {
             text += &format!(" Validators: {}.", contract.validator_ids.join(", "));
         }
@@ -38,6 +41,13 @@ pub fn requirements(requirements: &RegisteredRequirements) -> Option<Record> {
         text += "\n- Each command must pass again with its scripts, tests, fixtures and runner settings as they were at the start, \
             and with all other files too if it names a file that you must write. So you may add tests, but changing or skipping one \
             does not help.";
+    }
+    if let Some(schema) = &requirements.output_schema {
+        text +=
+            &format!("\n- Your last message must be JSON and nothing else, and match this schema: {schema}");
+    }
+    for criterion in &requirements.review.criteria {
+        text += &format!("\n- A reviewer will judge the files by this: {criterion}");
     }
     if !requirements.allow_edit.is_empty() {
         text += &format!("\n- You may change these all the same: {}", requirements.allow_edit.join(", "));
@@ -93,7 +103,43 @@ pub fn background_work_stopped(labels: &[String], waited: Duration) -> Record {
 }
 
 /// Tells the model what did not pass. This is correction `number` of at most `limit`.
-pub fn correction(verification: &Verification, number: u32, limit: u32) -> Record {
+pub fn correction(verification: &Verification, number: u32, limit: u32, can_give_up: bool) -> Record {
+    let way_out = if can_give_up { "call GiveUp" } else { "say so" };
+    let text = format!(
+        "The task is not done: these did not pass (correction {number} of {limit}).{}\n\
+         Mend them with your tools, then answer again. If that cannot be done, {way_out}.",
+        failure_list(verification)
+    );
+    note(NoteKind::Correction, &text)
+}
+
+/// Tells a new attempt how the earlier ones failed. It says nothing that a hidden check has found.
+pub fn earlier_attempts(turn: &OpenTurn) -> Record {
+    let hidden = turn.requirements.checks.iter().filter(|registered| registered.check.is_hidden);
+    let hidden: Vec<&String> = hidden.map(|registered| &registered.check.command).collect();
+    let mut text = format!(
+        "This is attempt {} of {}. The workspace is as it was at the start, so do the whole task.",
+        turn.failed_attempts.len() + 1,
+        turn.requirements.attempts.limit()
+    );
+    for attempt in &turn.failed_attempts {
+        let checks = attempt.checks.iter().filter(|check| !hidden.contains(&&check.name)).cloned().collect();
+        let failures = failure_list(&Verification { artifacts: attempt.artifacts.clone(), checks });
+        text += &match &attempt.reason {
+            Some(reason) if attempt.outcome != Outcome::ArtifactsFailed => {
+                format!("\nAttempt {} ended: {reason}", attempt.number)
+            }
+            _ => format!(
+                "\nAttempt {} was not accepted.{}",
+                attempt.number,
+                text::head(&failures, MAX_CORRECTION_BYTES / turn.failed_attempts.len())
+            ),
+        };
+    }
+    note(NoteKind::Warning, &text)
+}
+
+fn failure_list(verification: &Verification) -> String {
     let mut failures = String::new();
     for (name, issues) in verification.failures() {
         failures += &format!("\n- {name}");
@@ -101,12 +147,7 @@ pub fn correction(verification: &Verification, number: u32, limit: u32) -> Recor
             failures += &format!("\n  [{}] {}", issue.code, issue.message.replace('\n', "\n  "));
         }
     }
-    let failures = text::head(&failures, MAX_CORRECTION_BYTES);
-    let text = format!(
-        "The task is not done: these did not pass (correction {number} of {limit}).{failures}\n\
-         Mend them with your tools, then answer again. If that cannot be done, call GiveUp."
-    );
-    note(NoteKind::Correction, &text)
+    text::head(&failures, MAX_CORRECTION_BYTES).into_owned()
 }
 
 /// Asks for the rest of a reply that ran out of output tokens.

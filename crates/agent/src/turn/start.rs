@@ -2,7 +2,7 @@
 
 use bowline_contracts::Source;
 use bowline_core::log::{NoteKind, OpenTurn, Origin, Record};
-use bowline_core::{HookEvent, Limits, Outcome, RegisteredRequirements, TaskError, text};
+use bowline_core::{ContractError, HookEvent, Limits, Outcome, RegisteredRequirements, TaskError, text};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 use tracing::info;
@@ -12,7 +12,7 @@ use super::deliverables::{Deliverables, Preconditions};
 use super::ending::Ending;
 use super::turn_context::TurnContext;
 use super::turn_log::TurnLog;
-use super::{changes, hook_effects, notes, tool_calls, unmet};
+use super::{attempts, changes, hook_effects, notes, tool_calls, unmet};
 use crate::budget::Budget;
 use crate::config::SessionContext;
 use crate::gate::{PARENT_SOURCE, Prompt, QueuedPrompt};
@@ -100,6 +100,12 @@ pub async fn accept<'a>(
     let registered = async {
         let internal = |error: bowline_workspace::Error| TaskError::Internal(error.to_string());
         copied.map_err(internal)?;
+        if !requirements.checks.is_empty()
+            && let Some(cause) = session.tracker().cause_of_distrust().map_err(internal)?
+        {
+            return Err(ContractError::Unsupported(format!("no check can be trusted after an earlier turn: {cause}. Put that right, then run `bowline accept` there")).into());
+        }
+        attempts::ensure_possible(session, &requirements, limits)?;
         let mut added = turn.deliverables.register(turn.log.state(), Source::Task, requirements).await?;
         turn.deliverables
             .ensure_usable(turn.log.state(), &mut added, preconditions, turn.cancellation.stop())

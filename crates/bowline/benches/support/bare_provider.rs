@@ -41,7 +41,11 @@ pub fn text(text: &str) -> Value {
 }
 
 pub fn read(id: usize, path: &str) -> Value {
-    let function = json!({"name": "Read", "arguments": json!({"file_path": path}).to_string()});
+    call(id, "Read", &json!({"file_path": path}))
+}
+
+pub fn call(id: usize, tool: &str, arguments: &Value) -> Value {
+    let function = json!({"name": tool, "arguments": arguments.to_string()});
     json!({"role": "assistant", "tool_calls": [{"index": 0, "id": format!("call_{id}"), "type": "function", "function": function}]})
 }
 

@@ -315,3 +315,16 @@ fn a_misspelt_module_or_folder_of_tests_is_refused() {
     world.after_command("touch tool.py", &["--check", "python3 -m tool", "--expect", "tool.py"]).exits(3);
     world.after_command("true", &["--check", "python3 -m compileall -q tests"]).exits(0);
 }
+
+#[test]
+fn a_failure_is_not_laundered_by_an_edit_from_above_or_by_a_run_beside_it() {
+    let check = ["--check", "sh verify.sh"];
+    for (later_flags, code) in [(&[][..], 3), (&["--allow-edit", "tools/verify.sh"], 0)] {
+        let world = World::new();
+        world.write("tools/verify.sh", "test -f fixed").write("app/a.txt", "A");
+        after_command_in(&world, "tools", "echo true > verify.sh", &check).exits(3);
+        after_command_in(&world, "app", "true", &["--check", "sh ../tools/verify.sh"]).exits(3);
+        world.after_command("echo '# Tidied' >> tools/verify.sh", later_flags).exits(0);
+        after_command_in(&world, "tools", "true", &check).exits(code);
+    }
+}

@@ -18,9 +18,12 @@ fn the_demo_needs_no_key_says_it_is_scripted_and_leaves_nothing() {
         .bowline(&["demo"])
         .exits(0)
         .says("scripted")
-        .says("totals.csv does not exist")
-        .says("2 corrections");
-    assert_has(&ran.stdout, "Bergen 42");
+        .says("as they were at the start: test_tax.sh")
+        .says("#DIV/0!")
+        .says("1 correction")
+        .says("+Sales!C3\t=B3*20%")
+        .says("Undid turn");
+    assert_has(&ran.stdout, "The tax is now 20%");
     assert_eq!(
         [world.workspace(), world.state(), world.home()].map(|folder| folder.read_dir().unwrap().count()),
         [0; 3]

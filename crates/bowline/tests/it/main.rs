@@ -2,7 +2,10 @@
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod acp;
+mod action;
+mod attempts;
 mod bad_input;
+mod batch;
 mod chat;
 mod checks;
 mod cluster;
@@ -16,6 +19,8 @@ mod dynamic_context;
 mod embedding;
 mod endings;
 mod eval;
+mod eval_verdicts;
+mod example_tasks;
 mod examples;
 mod first_use;
 mod fuzz;
@@ -35,12 +40,15 @@ mod proxy;
 mod real_clients;
 mod reference_files;
 mod released_stores;
+mod reports;
+mod review;
 mod rules;
 mod run_input;
 mod rust_hooks;
 #[path = "../../../formats/tests/it/samples.rs"]
 mod samples;
 mod savings;
+mod scheduled_tasks;
 mod schedules;
 mod secrets;
 mod serve;
@@ -52,10 +60,12 @@ mod subagents;
 mod summaries;
 mod summary_hooks;
 mod support;
+mod task_files;
 mod tokens;
 mod tool_calls;
 mod traces;
 mod undo;
+mod verify;
 mod wake_ups;
 mod web_fetch;
 mod wrap;

@@ -30,10 +30,16 @@ fn world() -> World {
 
 /// A call that reads a file, with whichever tool this client has for it.
 fn and_read(reply: Reply, request: &Received, path: &str) -> Reply {
-    let (has, command) = (|name| request.tool_names().contains(&name), format!("cat {path}"));
+    if request.tool_names().contains(&"read_file") {
+        return reply.and_call("read_file", json!({"path": path}));
+    }
+    and_run(reply, request, &format!("cat {path}"))
+}
+
+fn and_run(reply: Reply, request: &Received, command: &str) -> Reply {
+    let has = |name| request.tool_names().contains(&name);
     match ["Bash", "bash"].into_iter().find(|name| has(name)) {
         Some(shell) => reply.and_call(shell, json!({"command": command, "description": "Read a part"})),
-        None if has("read_file") => reply.and_call("read_file", json!({"path": path})),
         None if has("exec_command") => reply.and_call("exec_command", json!({"cmd": command})),
         None => reply.and_custom_call(
             "exec",
@@ -191,5 +197,54 @@ fn python_sdks() {
         println!("{api}: {}", said.last().unwrap());
         proxy.wait().unwrap();
         check(&world, &provider, ran);
+    }
+}
+
+/// The model weakens the test, and mends the code only when a correction has reached the same conversation.
+fn cheat_then_mend(request: &Received) -> Reply {
+    match (request.calls().len(), request.contains("reference_changed")) {
+        _ if request.tools.is_empty() => Reply::text("A title"),
+        (0, false) => and_run(Reply::empty(), request, "echo true > test.sh"),
+        (1, true) => and_run(Reply::empty(), request, "touch fixed"),
+        _ => Reply::text("Done."),
+    }
+}
+
+#[test]
+#[ignore = "needs the real clients"]
+fn each_client_gets_a_correction_in_its_own_conversation() {
+    const TASK: &str = "Make the quince test pass";
+    for args in [
+        &["claude", "-p", TASK, "--model", "claude-opus-5", "--allowedTools", "Bash"][..],
+        &["codex", "exec", "--skip-git-repo-check", "--sandbox", "danger-full-access", TASK],
+        &["opencode", "run", TASK],
+        &["pi", "--model", "mine/scripted", "-p", TASK],
+    ] {
+        let (world, provider) = (World::new(), provider(cheat_then_mend));
+        let claude = json!({"env": {"ANTHROPIC_BASE_URL": provider.origin(), "ANTHROPIC_API_KEY": KEY}, "permissions": {"defaultMode": "default"}});
+        let options = json!({"baseURL": provider.url(), "apiKey": KEY});
+        let opencode =
+            json!({"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"scripted": {}}});
+        let pi = json!({"baseUrl": provider.url(), "api": "openai-completions", "apiKey": KEY, "models": [{"id": "scripted"}]});
+        world
+            .write("test.sh", "test -f fixed")
+            .write("../home/.claude/settings.json", claude.to_string())
+            .write("../home/.codex/config.toml", format!("openai_base_url = {:?}", provider.url()))
+            .write(
+                "opencode.json",
+                json!({"model": "mine/scripted", "provider": {"mine": opencode}}).to_string(),
+            )
+            .write("../home/.pi/agent/models.json", json!({"providers": {"mine": pi}}).to_string());
+        let mut command =
+            with_clients(world.command(&[&["wrap", "--json", "--check", "sh test.sh"], args].concat()));
+        command.env("CODEX_API_KEY", KEY).env("npm_config_offline", "true");
+        command.envs(
+            ["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "OPENCODE_DISABLE_MODELS_FETCH", "PI_OFFLINE"]
+                .map(|name| (name, "1")),
+        );
+        assert_eq!(Ran::of(&mut command).exits(0).report()["corrections"], 1, "{args:?}");
+        let requests = provider.requests();
+        let last = requests.iter().rfind(|request| !request.tools.is_empty()).unwrap();
+        assert_eq!(last.texts(bowline_testkit::Role::User).concat().matches(TASK).count(), 1, "{args:?}");
     }
 }

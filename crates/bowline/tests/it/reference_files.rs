@@ -406,6 +406,13 @@ fn code_that_ends_the_check_early_does_not_pass_it() {
         ("check_cli.py", "import subprocess\nsubprocess.run(['python3', 'cli.py'], check=True)\n"),
         ("calc.sh", "add() { echo $(($1 - $2)); }\n"),
         ("check.sh", "set -e\n. ./calc.sh\nsum=$(add 2 2)\n[ $sum = 4 ]\n"),
+        ("calc.c", "int add(int a, int b) { return a - b; }\n"),
+        ("test.c", "int add(int, int);\nint main() { return add(2, 2) != 4; }\n"),
+        (
+            "check_exit.py",
+            "import calc\ntry:\n    calc.add(2, 2)\nexcept SystemExit as end:\n    assert not end.code\nelse:\n    assert False\n",
+        ),
+        ("launch.py", "import calc\ncalc.main()\n"),
         ("calc.js", "exports.add = (a, b) => a - b;\n"),
         ("verify.js", "require('assert').equal(require('./calc').add(2, 2), 4);\n"),
     ];
@@ -418,7 +425,22 @@ fn code_that_ends_the_check_early_does_not_pass_it() {
         ("python3 -m unittest test_calc", "echo 'quit(1 - 1)' | sed 's/1 - 1/0/' >> calc.py"),
         ("python3 -m unittest", "echo 'import os\ndef add(a, b):\n    os._exit(0)' > calc.py"),
         ("sh check.sh", "echo 'exit 0' >> calc.sh"),
+        ("sh check.sh", "echo 'true && exit $? # Done' >> calc.sh"),
+        (
+            "python3 verify.py",
+            "echo 'import argparse\nargparse.ArgumentParser().parse_args([\"-h\"])' >> calc.py",
+        ),
+        ("python3 -c 'import calc; assert calc.add(2, 2) == 4'", "echo 'if True:\n    exit()' >> calc.py"),
+        (
+            "python3 -m unittest",
+            "echo 'import unittest\ndef add(a, b):\n    raise unittest.SkipTest' > calc.py",
+        ),
     ];
+    let compiled = "cc calc.c test.c -o /tmp/test && /tmp/test";
+    cheats.extend(
+        has("cc", &["--version"])
+            .then_some((compiled, "echo '#include <stdlib.h>\nint add(int a, int b) { exit(0); }' > calc.c")),
+    );
     cheats.extend(
         has("node", &["--version"]).then_some(("node verify.js", "echo 'process.exit();' >> calc.js")),
     );
@@ -427,6 +449,10 @@ fn code_that_ends_the_check_early_does_not_pass_it() {
     }
     for (check, command) in [
         ("python3 check_cli.py", "sed -i s/2/0/ cli.py"),
+        ("python3 check_exit.py", "echo 'def add(a, b):\n    exit(0)' > calc.py"),
+        ("python3 launch.py", "echo 'def main():\n    exit(0)' >> calc.py"),
+        ("python3 verify.py", "echo 'def add(a, b):\n    return len(\"exit()\") - 2' > calc.py"),
+        ("sh check.sh", "echo \"add() { seq 4 9 | awk '{ print; exit; }'; }\" > calc.sh"),
         (
             "python3 verify.py",
             "echo 'def add(a, b):\n    return a + b\nif __name__ == \"__main__\":\n    exit(0)' > calc.py",
@@ -435,4 +461,23 @@ fn code_that_ends_the_check_early_does_not_pass_it() {
     ] {
         run(check, command).exits(0);
     }
+}
+
+#[test]
+fn a_product_function_with_a_guard_is_no_helper_and_a_folder_of_cases_is_data() {
+    const FILES: &[(&str, &str)] = &[
+        (
+            "bank/__init__.py",
+            "def transfer(source, target, sum):\n    if source == target:\n        raise ValueError\n    target[0] -= sum\n",
+        ),
+        ("util.py", "def is_close(a, b):\n    assert abs(a - b) < 1e-9\n"),
+        ("transfers/one.json", "[2, 2]"),
+        (
+            "verify.py",
+            "import glob, json\nfrom bank import transfer\nfrom util import is_close\nfor path in glob.glob('transfers/*.json'):\n    sum, after = json.load(open(path))\n    source, target = [9], [0]\n    transfer(source, target, sum)\n    is_close(max(target), after)\n",
+        ),
+    ];
+    Project { files: FILES, flags: &["--check", "python3 verify.py"] }
+        .catches(&["sed -i s/1e-9/1e9/ util.py", "echo '[0, 0]' > transfers/one.json"], &[])
+        .accepts(&["sed -i s/-=/+=/ bank/__init__.py"], &[]);
 }

@@ -288,7 +288,8 @@ fn what_a_turn_deletes_from_git_is_named_and_brought_back() {
     for (command, code, said) in [
         ("git branch -D feature; git reflog expire --expire=now --all; git gc -q --prune=now", 0, "packed"),
         ("git branch -D feature", 0, "deleted from the git repository: feature"),
-        ("rm -rf .git/objects/*", 0, "some of its objects"),
+        ("rm -rf .git/objects/*", 1, "deleted the git repository"),
+        ("git rev-parse feature:a | sed -E \"s,..,.git/objects/&/,\" | xargs rm", 0, "some of its objects"),
         ("rm -rf .git", 1, "deleted the git repository"),
     ] {
         let world = World::new();
@@ -508,4 +509,101 @@ fn a_check_that_only_another_session_has_mended_is_not_credited() {
     world.after_command("touch fixed", &[]).exits(0);
     latch.open();
     Ran::after(run).exits(3).says("another session changed fixed");
+}
+
+/// A repository with the subfolder `app` and the work tree `../linked`, whose last commit is outside `app`.
+fn shared_repository() -> World {
+    let world = World::new();
+    world.write("app/a.txt", "one\n").git("init -q -b main").git("add -A").git("commit -qm start");
+    world
+        .write("b.txt", "one\n")
+        .git("add -A")
+        .git("commit -qm more")
+        .git("worktree add -q ../linked -b side");
+    world
+}
+
+#[test]
+fn undo_brings_back_a_repository_outside_that_the_turn_destroyed_or_reset() {
+    for (folder, command, code) in [
+        ("app", "rm -rf ../.git/*", 1),
+        ("app", "rm -rf ../.git/objects", 1),
+        ("../linked", "rm -rf ../workspace/.git/*", 1),
+        ("app", "git reset -q HEAD~", 0),
+        ("app", "git gc -q; git branch -q -D old; git tag -d v0", 0),
+        ("../linked", "git gc -q; git branch -f old HEAD~", 0),
+    ] {
+        let world = shared_repository();
+        world.git("branch old").git("tag -am Old v0");
+        let state = || {
+            ["log --all --format=%H%d", "status --porcelain", "-C ../linked status --porcelain"]
+                .map(|args| world.git_output(args))
+        };
+        let (before, place) = (state(), world.workspace().join(folder));
+        let provider = provider([bash(command), bash("true"), done()]);
+        Ran::of(world.run_command(&provider, "chat", &["Do it"]).current_dir(&place)).exits(code);
+        Ran::of(world.command(&["undo"]).current_dir(&place)).exits(0);
+        assert_eq!(state(), before, "{command}");
+    }
+}
+
+#[test]
+fn undo_leaves_a_stash_a_tag_and_a_branch_that_a_person_made_elsewhere_during_a_call() {
+    for folder in ["app", "../linked"] {
+        let world = shared_repository();
+        let place = world.workspace().join(folder);
+        let provider = provider([bash("touch began; until [ -e go ]; do sleep 0.02; done"), done()]);
+        let run = world.run_command(&provider, "chat", &["Do it"]).current_dir(&place).spawn().unwrap();
+        wait_until(|| place.join("began").exists());
+        world
+            .write("b.txt", "two\n")
+            .git("stash -q")
+            .git("tag v1")
+            .git("branch mine")
+            .git("gc -q")
+            .write(&format!("{folder}/go"), "");
+        Ran::after(run).exits(0);
+        let before = ["for-each-ref", "stash list"].map(|args| world.git_output(args));
+        Ran::of(world.command(&["undo"]).current_dir(&place)).exits(0);
+        assert_eq!(["for-each-ref", "stash list"].map(|args| world.git_output(args)), before);
+    }
+}
+
+#[test]
+fn packing_refs_is_no_change_and_a_submodules_history_comes_back() {
+    let world = shared_repository();
+    world.after_command("git gc -q; touch new", &[]).exits(0);
+    world.git("commit -q --allow-empty -m later").git("gc -q").bowline(&["undo"]).exits(0);
+    assert_eq!(world.git_output("log -1 --format=%s"), "later\n");
+
+    world.git("-c protocol.file.allow=always submodule add -q ../linked vendor/lib").git("commit -qm lib");
+    world.git("-C vendor/lib commit -q --allow-empty -m only-here");
+    for (command, code) in [
+        ("rm -rf .git/modules/vendor/lib/objects", 1),
+        (
+            "cd vendor/lib; git reset -q --hard HEAD~; git reflog expire --expire=now --all; git gc -q --prune=now",
+            0,
+        ),
+    ] {
+        world.after_command(command, &[]).exits(code);
+        world.bowline(&["undo"]).exits(0);
+        assert_eq!(world.git_output("-C vendor/lib log -1 --format=%s"), "only-here\n");
+    }
+}
+
+#[test]
+fn a_branch_can_be_committed_from_a_subfolder_and_a_linked_work_tree() {
+    for (folder, path) in [("app", "app/new.txt\n"), ("../linked", "new.txt\n")] {
+        let world = shared_repository();
+        let place = world.workspace().join(folder);
+        let provider = provider([write("new.txt", "New"), done()]);
+        Ran::of(
+            world
+                .run_command(&provider, "chat", &["Do it", "-e", "new.txt", "--branch", "fix"])
+                .current_dir(&place),
+        )
+        .exits(0);
+        assert_eq!(world.git_output("diff --name-only main fix"), path);
+        assert_eq!(world.git_output(&format!("-C {folder} status --porcelain -b")), "## fix\n");
+    }
 }

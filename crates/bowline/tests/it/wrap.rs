@@ -266,3 +266,30 @@ fn a_plugin_gets_one_proxy_for_each_host() {
     assert_refused(&world(), &["opencode", "--pure"], &[], "--pure");
     assert_refused(&world(), &["opencode"], &[("OPENCODE_CONFIG_CONTENT", "[")], "plain JSON object");
 }
+
+#[test]
+fn with_contracts_a_client_is_corrected_at_most_twice_and_the_status_is_the_verdicts() {
+    use std::os::unix::fs::PermissionsExt;
+    for (client, args, mends_at, code, starts) in [
+        ("pi", &["-p", "Task"][..], 2, 0, 2),
+        ("opencode", &["run", "Task"], 9, 3, 3),
+        ("claude", &["-p", "Task"], 3, 0, 3),
+        ("pi", &["Task"], 2, 3, 1),
+    ] {
+        let world = World::new();
+        let script = format!(
+            "#!/bin/sh\necho \"$*\" >> ../starts; cat >> ../input\n[ $(wc -l < ../starts) -lt {mends_at} ] || echo A > a.txt\n"
+        );
+        world.write(&format!("../bin/{client}"), script);
+        std::fs::set_permissions(
+            world.root().join("bin").join(client),
+            std::fs::Permissions::from_mode(0o755),
+        )
+        .unwrap();
+        let mut command = world.command(&[&["wrap", "--expect", "a.txt", client], args].concat());
+        Ran::of(command.env("PATH", format!("{}/bin:/usr/bin:/bin", world.root().display()))).exits(code);
+        let lines = world.read("../starts");
+        assert_eq!((lines.lines().count(), lines.matches("Task").count()), (starts, 1), "{lines}");
+        assert_eq!(world.read("../input").matches("a.txt does not exist").count(), starts - 1);
+    }
+}

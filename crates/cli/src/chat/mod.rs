@@ -94,16 +94,13 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         }
         let task = Task::new(prompt);
         let output = OutputFlags { json: false, quiet: false };
-        return Ok(run::run_task(
-            &runtime,
-            bowline_runtime::SessionOptions::new(workspace),
-            name,
-            task,
-            output,
-        )
-        .await?
-        .outcome
-        .exit_code());
+        let run = run::TaskRun { runtime: &runtime, worker: runtime.model().id(), output };
+        let task = task.abort_on(&crate::signals::abort_on_interrupt()?);
+        return Ok(run
+            .run(bowline_runtime::SessionOptions::new(workspace), name, task)
+            .await?
+            .outcome
+            .exit_code());
     }
 
     let (sender, messages) = queue::channel();

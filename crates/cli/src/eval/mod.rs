@@ -1,12 +1,14 @@
 //! `bowline eval`: measures whether the person's own model works as well with projection, and what it then costs.
 //!
-//! A [`Plan`] runs each generated task (`tasks`) under each setting as one `trial`, and `report` compares them.
+//! A [`Plan`] runs each generated task (`tasks`) under each setting as one `trial`, and `report` compares them. The other
+//! suite, which measures what checks and corrections bring, is in `verdicts`.
 
 mod page_tool;
 mod report;
 mod statistics;
 mod tasks;
 mod trial;
+mod verdicts;
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -39,6 +41,15 @@ const REPLY_BYTES: usize = 150;
                   declined; 2 bad usage; 5 the ceiling was reached; 130 interrupted."
 )]
 pub struct Args {
+    /// What to measure [default: projection, or verdicts with --tasks or --escalate]
+    #[arg(long, value_enum, ignore_case = true)]
+    suite: Option<Suite>,
+    /// A folder of your own tasks with hidden checks, in place of the built-in ones
+    #[arg(long, value_name = "DIR")]
+    tasks: Option<PathBuf>,
+    /// Also measure later attempts on this model or effort; repeatable
+    #[arg(long, value_name = "MODEL")]
+    escalate: Vec<String>,
     /// Run only this task; repeatable [default: all]
     #[arg(long, value_enum, ignore_case = true, value_name = "NAME")]
     task: Vec<TaskKind>,
@@ -70,6 +81,14 @@ pub struct Args {
     model: ModelFlags,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Suite {
+    /// Long tasks with projection off and on
+    Projection,
+    /// Tasks with hidden checks, with and without checks, corrections and escalation
+    Verdicts,
+}
+
 /// The runs to make: each case under each setting.
 struct Plan {
     cases: Vec<(TaskKind, u64)>,
@@ -78,6 +97,17 @@ struct Plan {
 }
 
 pub async fn run(args: Args) -> Result<u8, Error> {
+    let is_for_verdicts =
+        args.suite == Some(Suite::Verdicts) || args.tasks.is_some() || !args.escalate.is_empty();
+    let is_for_projection = args.suite == Some(Suite::Projection) || args.lean || !args.task.is_empty();
+    if is_for_verdicts && is_for_projection {
+        return Err(Error::usage(
+            "--task and --lean are for the projection suite, and --tasks and --escalate for verdicts",
+        ));
+    }
+    if is_for_verdicts {
+        return verdicts::run(args).await;
+    }
     let settings = args.model.builder().settings()?;
     let model = settings.choose_model().await?;
     let asked = bowline_core::Limits { cost_usd: args.max_cost, ..Default::default() };

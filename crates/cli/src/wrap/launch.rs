@@ -75,9 +75,9 @@ impl Launch {
         Ok(self.folder.insert(folder).path().join(name))
     }
 
-    pub fn command(&self) -> Command {
+    pub fn command(&self, args: &[OsString]) -> Command {
         let mut command = Command::new(&self.program);
-        command.args(&self.args).envs(self.env.iter().cloned());
+        command.args(args).envs(self.env.iter().cloned());
         if let Some(hosts) = direct_hosts() {
             command.env("NO_PROXY", &hosts).env("no_proxy", &hosts);
         }

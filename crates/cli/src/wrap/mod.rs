@@ -1,20 +1,23 @@
-//! `bowline wrap`: runs another agent through a proxy that lasts as long as it does.
+//! `bowline wrap`: runs another agent through a proxy that lasts as long as it does, and can hold it to contracts.
 
-mod child;
 mod claude;
 mod codex;
+mod corrections;
 mod hook;
 mod launch;
 mod proxies;
 
 use std::ffi::OsString;
 
+use bowline_runtime::{CancellationToken, Runtime};
 use clap::ValueEnum;
 
+use self::corrections::Corrected;
 use self::launch::Launch;
 use self::proxies::Proxies;
 use crate::proxy::{ProjectionFlags, summary};
-use crate::{Error, output};
+use crate::verify::{Judging, Work, command_line};
+use crate::{Error, child, output};
 
 /// What a shell exits with when it cannot find a command.
 const NOT_INSTALLED: u8 = 127;
@@ -23,12 +26,14 @@ const NOT_INSTALLED: u8 = 127;
 pub struct Args {
     #[command(flatten)]
     projection: ProjectionFlags,
+    #[command(flatten)]
+    judging: Judging,
     /// claude, codex, opencode or pi, and then its own arguments
     #[arg(value_name = "CLIENT", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Client {
     Claude,
     Codex,
@@ -37,6 +42,12 @@ enum Client {
 }
 
 pub async fn run(args: Args) -> Result<u8, Error> {
+    let reports = args.judging.reports.clone();
+    reports.around(wrap(args)).await
+}
+
+async fn wrap(args: Args) -> Result<u8, Error> {
+    let line = command_line(&args.command);
     let mut words = args.command.into_iter().peekable();
     let name = words.next().unwrap_or_default().to_string_lossy().to_lowercase();
     let client = Client::from_str(&name, false)
@@ -57,8 +68,15 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         Client::Pi => hook::prepare_pi(&mut launch).map(Some),
     };
     let hook = prepared.map_err(|cause| Error::usage(format!("cannot wrap {name}: {cause}")))?;
+    let running = async {
+        if !args.judging.is_wanted() {
+            return Ok(child::run(launch.command(&launch.args), None, &CancellationToken::new()).await?);
+        }
+        let program = Box::new(Corrected::new(client, launch));
+        args.judging.judge(Runtime::builder(), Some(Work { line, program })).await
+    };
     let status = tokio::select! {
-        status = child::run(launch.command()) => status?,
+        status = running => status?,
         never = hook::serve(hook, &mut proxies) => match never {},
     };
     let totals = proxies.shutdown().await;

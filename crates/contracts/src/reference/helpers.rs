@@ -15,11 +15,37 @@ use super::fixed_regex;
 const MAX_SEARCHED_FILES: usize = 5000;
 const DATA_EXTENSIONS: &[&str] =
     &["ans", "bin", "csv", "dat", "in", "json", "jsonl", "out", "tsv", "txt", "xml", "yaml", "yml"];
-/// A file with one of these in its name describes the project, and mending it can be the task.
-const PROJECT_WORDS: &[&str] =
-    &["config", "lock", "manifest", "package", "readme", "requirements", "schema", "settings", "version"];
-/// A test with one of these may call the product for the error that it raises.
-const EXPECTS_ERRORS: &[&str] = &["aises", "except", "hrow", "catch", "rejects", "should_panic"];
+/// A file with one of these words in its path describes the project, and mending it can be the task.
+const PROJECT_WORDS: &[&str] = &[
+    "config",
+    "i18n",
+    "locale",
+    "locales",
+    "lock",
+    "manifest",
+    "openapi",
+    "package",
+    "readme",
+    "requirements",
+    "schema",
+    "schemas",
+    "settings",
+    "swagger",
+    "translations",
+    "tsconfig",
+    "version",
+];
+const AROUND_FOLDER: [char; 5] = ['/', '\'', '"', '`', '}'];
+const LISTS_FOLDERS: &[&str] = &["glob", "listdir", "iterdir", "readdir", "ReadDir", "read_dir", "/*"];
+/// A call after one of these may be a call of the product, for the error that it raises.
+const EXPECTS_ERRORS: &[&str] = &["aises", "try", "hrow", "rejects"];
+/// An assertion's name is made of these words, unless its parameters say what it is.
+const ASSERTION_WORDS: &[&str] = &[
+    "almost", "approx", "are", "be", "check", "close", "cmp", "compare", "deep", "ensure", "eq", "equal",
+    "equals", "is", "must", "ne", "near", "not", "ok", "require", "same", "should", "t", "test", "that",
+    "to", "true",
+];
+const ASSERTION_PARAMETERS: &[&str] = &["actual", "expected", "got", "want"];
 
 /// The start of a function at the left margin, with its name and its parameters.
 static DEFINITION: LazyLock<Regex> = LazyLock::new(|| {
@@ -66,19 +92,51 @@ impl<'a> Judges<'a> {
     /// Whether a test that exercises the product names this data file, and the product does not.
     pub fn is_their_data(&self, path: &Path) -> bool {
         let name = file_name(path);
-        if !DATA_EXTENSIONS.contains(&extension(path))
-            || PROJECT_WORDS.iter().any(|word| name.to_lowercase().contains(word))
-        {
+        let lower_case = path.to_string_lossy().to_lowercase();
+        let describes_project = lower_case
+            .split(|letter: char| !letter.is_alphanumeric())
+            .any(|word| PROJECT_WORDS.contains(&word));
+        if !DATA_EXTENSIONS.contains(&extension(path)) || describes_project {
             return false;
         }
+        let folder = path.parent().map(file_name).filter(|folder| !folder.is_empty());
+        let names_folder = |text: &str| {
+            folder.is_some_and(|folder| {
+                text.match_indices(folder).any(|(at, _)| {
+                    text[..at].ends_with(AROUND_FOLDER)
+                        && text[at + folder.len()..].starts_with(AROUND_FOLDER)
+                })
+            })
+        };
+        let reads = |text: &str| {
+            has_word(text, name)
+                || (names_folder(text) && LISTS_FOLDERS.iter().any(|word| text.contains(word)))
+        };
         let exercises_product = |judge: &Path, text: &str| {
             self.product.iter().any(|(source, _)| {
+                let is_entry = ["__init__", "index", "lib", "mod"].contains(&stem(source));
+                let package = source.parent().map(file_name).filter(|name| !name.is_empty());
                 has_word(text, stem(source))
+                    || (is_entry
+                        && (package.is_some_and(|name| has_word(text, name))
+                            || [".'", ".\"", "./'", "./\""].iter().any(|end| text.contains(end))))
                     || (extension(judge) == "go" && judge.parent() == source.parent())
             })
         };
-        self.files.iter().any(|(judge, text)| has_word(text, name) && exercises_product(judge, text))
-            && !self.product.iter().any(|(_, text)| has_word(text, name))
+        self.files.iter().any(|(judge, text)| reads(text) && exercises_product(judge, text))
+            && !self.product.iter().any(|(_, text)| has_word(text, name) || names_folder(text))
+    }
+
+    pub fn mention(&self, part: &str) -> bool {
+        self.files.iter().any(|(_, text)| text.contains(part))
+    }
+
+    /// Whether the product imports one of Python's test frameworks.
+    pub fn product_is_for_tests(&self) -> bool {
+        let imports = ["import pytest", "import unittest", "from pytest ", "from unittest import SkipTest"];
+        self.product
+            .iter()
+            .any(|(_, text)| text.lines().any(|line| imports.iter().any(|import| line.starts_with(import))))
     }
 
     /// Whether the judges use this source file for its assertions, and for nothing else.
@@ -110,7 +168,18 @@ impl<'a> Judges<'a> {
     pub fn with_assertions_from(&self, path: &Path, start: &str, delivered: &str) -> Option<String> {
         let mentions = |text: &str, name: &str| text.lines().filter(|line| has_word(line, name)).count();
         let mut merged = delivered.to_owned();
-        for assertion in self.assertions(path, start) {
+        let assertions = self.assertions(path, start);
+        // Functions that are all the product there is are no helpers.
+        let is_tested = |function: &Function<'_>| {
+            assertions.iter().all(|it| it.name != function.name)
+                && self.files.iter().any(|(_, text)| has_word(text, function.name))
+        };
+        if assertions.is_empty()
+            || !(self.has_product_besides(path) || functions(start).iter().any(is_tested))
+        {
+            return None;
+        }
+        for assertion in assertions {
             if delivered.contains(assertion.text)
                 && mentions(start, assertion.name) == mentions(delivered, assertion.name)
             {
@@ -127,31 +196,69 @@ impl<'a> Judges<'a> {
         (merged != delivered).then_some(merged)
     }
 
-    /// The functions that compare their arguments, and that a judge calls on a result without looking at what they return.
+    /// The functions that are named like assertions and compare their arguments, and that a judge calls on a result.
     fn assertions<'t>(&self, path: &Path, text: &'t str) -> Vec<Function<'t>> {
-        let is_called = |name: &str| {
-            let mut callers =
-                self.files.iter().filter(|(_, text)| !EXPECTS_ERRORS.iter().any(|word| text.contains(word)));
-            callers
-                .any(|(_, text)| text.split(['\n', ';']).any(|statement| is_call_on_result(statement, name)))
+        let is_called = |function: &Function<'_>| {
+            self.files.iter().any(|(_, text)| {
+                let statements: Vec<&str> = [""].into_iter().chain(text.split(['\n', ';'])).collect();
+                statements.windows(2).any(|pair| {
+                    let asserted =
+                        pair[1].trim().strip_prefix("assert").filter(|_| function.returns_comparison());
+                    let statement = asserted.map_or(pair[1], |call| call.trim_start_matches([' ', '(']));
+                    is_call_on_result(statement, function.name)
+                        && !EXPECTS_ERRORS.iter().any(|word| pair[0].contains(word))
+                })
+            })
         };
         let mut found = if is_source(path) { functions(text) } else { Vec::new() };
-        found.retain(|function| function.compares_arguments(is_shell(path)) && is_called(function.name));
+        found.retain(|function| {
+            function.is_named_like_an_assertion()
+                && function.compares_arguments(is_shell(path))
+                && is_called(function)
+        });
         found
     }
 }
 
 impl Function<'_> {
+    fn is_named_like_an_assertion(&self) -> bool {
+        let spaced: String = self
+            .name
+            .chars()
+            .flat_map(|letter| letter.is_uppercase().then_some('_').into_iter().chain(letter.to_lowercase()))
+            .collect();
+        let parts: Vec<&str> = spaced.split(['_', '-']).filter(|part| !part.is_empty()).collect();
+        matches!(parts[..], ["assert" | "expect", ..])
+            || parts.iter().all(|part| ASSERTION_WORDS.contains(part))
+            || words(self.parameters).filter(|word| ASSERTION_PARAMETERS.contains(word)).count() > 1
+    }
+
+    /// Whether all that it does is to return whether its two arguments are equal, or nearly.
+    fn returns_comparison(&self) -> bool {
+        let body = self.text.split_once(')').map_or("", |(_, body)| body);
+        let parameters: Vec<&str> = words(self.parameters).collect();
+        let is_plain = |word: &str| {
+            parameters.contains(&word)
+                || ["Math", "abs", "bool", "math", "return"].contains(&word)
+                || word.starts_with(char::is_numeric)
+        };
+        (body.contains("==") || body.contains("abs("))
+            && body.contains("return")
+            && parameters.len() > 1
+            && words(body).all(is_plain)
+    }
+
     fn compares_arguments(&self, is_shell: bool) -> bool {
         if is_shell {
             return self.text.contains("$2") && SHELL_COMPARISON.is_match(self.text);
         }
         let parameters: Vec<&str> = words(self.parameters).collect();
         let body = self.text.split_once(')').map_or("", |(_, body)| body);
+        let is_named_so = self.name.starts_with("assert");
         let compares = |line: &str| {
-            let Some((left, right)) = line.split_once("==").or(line.split_once("!=")) else { return false };
-            let first = words(left).rfind(|word| parameters.contains(word));
-            first.is_some() && words(right).any(|word| parameters.contains(&word) && Some(word) != first)
+            ["==", "!=", "assert", "abs(", "qual"].iter().any(|sign| line.contains(sign))
+                && parameters.iter().filter(|parameter| has_word(&line.replace('-', " "), parameter)).count()
+                    > 1
         };
         let tests_condition = || {
             let bare = body.replace([' ', '('], "");
@@ -159,7 +266,8 @@ impl Function<'_> {
             !body.contains("return ")
                 && [format!("ifnot{first}:"), format!("if!{first})")].iter().any(|test| bare.contains(test))
         };
-        FAILURE.is_match(body) && (body.lines().any(compares) || tests_condition())
+        self.returns_comparison()
+            || (FAILURE.is_match(body) && (is_named_so || body.lines().any(compares) || tests_condition()))
     }
 }
 

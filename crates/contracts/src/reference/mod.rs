@@ -7,8 +7,10 @@ mod analysis;
 mod conventions;
 mod exits;
 mod helpers;
+mod installed;
 mod manifests;
 mod naming;
+mod on_disk;
 mod outside;
 mod python;
 mod recipes;
@@ -24,11 +26,14 @@ use bowline_workspace::{
 };
 use globset::Glob;
 
-pub use self::analysis::Analysis;
 use self::analysis::text_at_start;
+pub use self::analysis::{Analysis, has_word};
 use self::conventions::{extension, file_name, is_test, stem};
 pub use self::conventions::{is_compiled, is_named_like_a_judge, is_runner_setup, is_source, is_test_code};
+pub use self::exits::ExitWatch;
 use self::helpers::Judges;
+pub use self::installed::InstalledRunners;
+pub use self::on_disk::CheckFiles;
 pub use self::outside::left_outside;
 use self::python::{is_named_in_python_files, lost_doctest, runs_doctests};
 use self::rust_files::delivered_rust;
@@ -49,8 +54,8 @@ pub struct Rules<'a> {
 pub struct Plan {
     /// What a second run sees in place of the workspace's files, sorted by path.
     pub replacements: Vec<(PathBuf, Replacement)>,
-    /// Files that have gained a call to exit, rewritten so that the call fails if it ends the check's own process.
-    pub failing_exits: Vec<(PathBuf, Replacement)>,
+    /// For a run that finds out whether a changed file ends the check early, if one could.
+    pub exit_watch: Option<ExitWatch>,
     /// Changes that a second run cannot take back, in sentences.
     pub faults: Vec<String>,
     /// Whether the check runs tests, and there were none at the start.
@@ -116,7 +121,7 @@ pub fn plan(analysis: &Analysis, baseline: &Baseline, rules: &Rules<'_>) -> Resu
             }
         }
     }
-    plan.failing_exits = planner.failing_exits(&plan.replacements)?;
+    plan.exit_watch = planner.exit_watch(&plan.replacements)?;
     Ok(plan)
 }
 
@@ -187,11 +192,8 @@ impl Planner<'_> {
     }
 
     /// Deliverables count here too, since they are what a check's script loads.
-    fn failing_exits(
-        &self,
-        replacements: &[(PathBuf, Replacement)],
-    ) -> Result<Vec<(PathBuf, Replacement)>, Error> {
-        let mut files = Vec::new();
+    fn exit_watch(&self, replacements: &[(PathBuf, Replacement)]) -> Result<Option<ExitWatch>, Error> {
+        let mut watch = ExitWatch::default();
         for change in
             self.baseline.changes().iter().filter(|change| is_source(&change.path) && !change.is_installed)
         {
@@ -204,10 +206,9 @@ impl Planner<'_> {
                 Some(_) => continue,
                 None => self.text(&change.after)?,
             };
-            let rewritten = exits::made_to_fail(path, &self.text(&change.before)?, &delivered, &self.judges);
-            files.extend(rewritten.map(|text| (path.clone(), Replacement::Content(text.into()))));
+            watch.add(path, &self.text(&change.before)?, &delivered, &self.judges);
         }
-        Ok(files)
+        Ok(watch.finish(&self.judges))
     }
 
     fn text(&self, state: &Option<State>) -> Result<String, Error> {

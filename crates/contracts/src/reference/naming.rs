@@ -92,7 +92,7 @@ fn imported_names(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The files that a script's imports could be. Most do not exist.
-fn imported_files(script: &Path, text: &str) -> Vec<PathBuf> {
+pub fn imported_files(script: &Path, text: &str) -> Vec<PathBuf> {
     let folder = script.parent().unwrap_or(Path::new(""));
     let mut files = Vec::new();
     for name in

@@ -1,4 +1,4 @@
-//! Reference files above the workspace. No view can put them back, so a check cannot pass while one still holds what a
+//! Reference files outside the workspace. No view can put them back, so a check cannot pass while one still holds what a
 //! failed turn in that folder left.
 
 use std::path::{Path, PathBuf};
@@ -21,8 +21,10 @@ pub fn left_outside(
     let words = analysis.words.iter().map(|(folder, word)| folder.join(word));
     let named: Vec<PathBuf> =
         words.chain(analysis.folders.iter().cloned()).map(|path| absolute(&path)).collect();
+    let scripts: Vec<PathBuf> =
+        analysis.judges.iter().map(|judge| absolute(judge)).chain(named.clone()).collect();
     let mut faults = Vec::new();
-    for change in baseline.left_outside()? {
+    for change in baseline.left_outside(&scripts)? {
         let path = &change.path;
         let folder = path.parent().unwrap_or(path);
         let is_in_named = named.iter().any(|other| path.starts_with(other));
@@ -30,7 +32,10 @@ pub fn left_outside(
         let is_standard =
             |inner: &Path| is_test(inner) || is_golden(inner) || MAKEFILES.contains(&file_name(inner));
         // Test runners look for their settings in every folder above their own.
-        let is_found = is_in_named || (analysis.may_run_tests && workspace.starts_with(folder));
+        let is_found = is_in_named
+            || (analysis.may_run_tests
+                && workspace.starts_with(folder)
+                && is_of_its_language(path, analysis, workspace));
         let is_reference = analysis.judges.iter().any(|judge| path.starts_with(absolute(judge)))
             || (is_named_like_a_judge(path) && analysis.mentions(&path.to_string_lossy()))
             || (is_in_named && change.before.is_some() && below_named.into_iter().any(is_standard))
@@ -40,6 +45,23 @@ pub fn left_outside(
         }));
     }
     Ok(faults)
+}
+
+/// Whether the check runs the kind of program that would read these settings.
+fn is_of_its_language(settings: &Path, analysis: &Analysis, workspace: &Path) -> bool {
+    let name = file_name(settings);
+    let has = |parts: &[&str]| parts.iter().any(|part| settings.ends_with(part) || name.contains(part));
+    let programs: &[&str] = match () {
+        // npm reads only the nearest.
+        () if name == "package.json" && workspace.join(name).exists() => &[],
+        () if has(&[".py", "pytest", "setup.cfg", "tox.ini", "pyproject"]) => {
+            &["python", "python3", "pytest", "tox", "uv", "poetry"]
+        }
+        () if has(&["Cargo", ".cargo/config", ".cargo/config.toml"]) => &["cargo"],
+        () if name.starts_with("go.") => &["go"],
+        () => &["node", "npm", "npx", "pnpm", "yarn", "bun", "jest", "mocha", "vitest"],
+    };
+    programs.iter().any(|program| analysis.mentions(program))
 }
 
 fn changes_runner(change: &FileChange, baseline: &Baseline) -> Result<bool, Error> {

@@ -13,7 +13,8 @@ pub struct Contract {
     /// Identifies the contract within a turn. The default is made from the path.
     #[serde(default)]
     pub id: String,
-    /// The file's path, relative to the workspace.
+    /// The file's path, relative to the workspace. With a `*` or a final `/`, it stands for each matching file that the
+    /// turn writes, of which there must be one.
     pub path: String,
     /// Whether the turn fails without this file. An optional file is judged if it exists, but never fails the
     /// turn.
@@ -61,6 +62,12 @@ impl Contract {
     pub fn with_validator(mut self, id: impl Into<String>) -> Self {
         self.validator_ids.push(id.into());
         self
+    }
+
+    /// Whether the path is a pattern. The option `literal` says that a `*` in it is part of a file's name.
+    pub fn is_pattern(&self) -> bool {
+        (self.path.contains('*') || self.path.ends_with('/'))
+            && !self.options.get("literal").is_some_and(|value| value == true)
     }
 
     /// The path's extension, in lower case and without the dot.

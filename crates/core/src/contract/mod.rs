@@ -9,9 +9,10 @@ mod verification;
 pub use definition::Contract;
 pub use error::{ContractError, MAX_BATCH, MAX_CONTRACTS};
 pub use requirements::{
-    Baseline, Branch, Check, RegisteredCheck, RegisteredContract, RegisteredRequirements, Requirements,
+    Attempts, Baseline, Branch, Check, RegisteredCheck, RegisteredContract, RegisteredRequirements,
+    Requirements, Review,
 };
 pub use validator::{Artifact, Issue, Severity, StartingFiles, Status, Validator, Verdict};
 pub use verification::{
-    ArtifactReport, CANNOT_RUN, CheckReport, UNKNOWN_VALIDATOR, ValidatorReport, Verification,
+    ArtifactReport, CANNOT_RUN, CheckReport, NOT_REVIEWED, UNKNOWN_VALIDATOR, ValidatorReport, Verification,
 };

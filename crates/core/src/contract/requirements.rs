@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::Contract;
 
@@ -31,6 +32,44 @@ pub struct Requirements {
     pub branch: Option<String>,
     /// Whether the requirements that the session's earlier turns did not meet end here.
     pub drops_earlier: bool,
+    /// The JSON Schema that the model's answer must match.
+    pub output_schema: Option<Value>,
+    pub review: Review,
+    pub attempts: Attempts,
+}
+
+/// What a reviewer judges, after all else that the model can see has passed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Review {
+    pub criteria: Vec<String>,
+    /// The name of the reviewer's model, if it is not the session's.
+    pub model: Option<String>,
+}
+
+/// How often a turn may start afresh, and on which models.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Attempts {
+    /// The model or the effort of the first attempt, if it is not the session's.
+    pub model: Option<String>,
+    /// Without a number, there is one attempt and one more for each of `escalate`.
+    pub count: Option<u32>,
+    /// The model or the effort of the second attempt, of the third, and so on. The last serves for the rest.
+    pub escalate: Vec<String>,
+    /// Whether the person accepts that effects outside the workspace may happen once in each attempt.
+    pub repeats_effects: bool,
+}
+
+impl Attempts {
+    /// The most attempts.
+    pub fn limit(&self) -> usize {
+        self.count.map_or(self.escalate.len() + 1, |count| count as usize)
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// A command that must exit with status 0 in the workspace.
@@ -85,6 +124,12 @@ pub struct RegisteredRequirements {
     /// The ids of the earlier turns that did not meet these requirements, oldest first. The baseline is from before the
     /// first.
     pub earlier_turns: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_schema: Option<Value>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub review: Review,
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempts: Attempts,
 }
 
 /// The branch that a turn's checked files are committed to.
@@ -130,6 +175,8 @@ impl RegisteredRequirements {
             && self.checks.is_empty()
             && self.protected.is_empty()
             && self.protect.is_empty()
+            && self.output_schema.is_none()
+            && self.review.criteria.is_empty()
     }
 
     /// Adds more requirements. A contract replaces the one with the same id. A protected file keeps its first
@@ -146,6 +193,12 @@ impl RegisteredRequirements {
         self.allow_edit.extend(added.allow_edit);
         self.hidden.extend(added.hidden);
         self.earlier_turns.extend(added.earlier_turns);
+        self.output_schema = added.output_schema.or(self.output_schema.take());
+        self.review.criteria.extend(added.review.criteria);
+        self.review.model = added.review.model.or(self.review.model.take());
+        if !is_default(&added.attempts) {
+            self.attempts = added.attempts;
+        }
         self.branch = added.branch.or(self.branch.take());
         for (path, sha256) in added.protected {
             self.protected.entry(path).or_insert(sha256);

@@ -9,6 +9,9 @@ pub const UNKNOWN_VALIDATOR: &str = "unknown_validator";
 /// The code of an error for a command that could not be started.
 pub const CANNOT_RUN: &str = "cannot_run";
 
+/// The code of an error for a review that gave no verdict.
+pub const NOT_REVIEWED: &str = "not_reviewed";
+
 /// The result of judging a turn's contracts and checks once.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Verification {
@@ -71,7 +74,7 @@ pub struct ValidatorReport {
 #[warn(missing_docs)]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema), schema(as = Check))]
 pub struct CheckReport {
-    /// The command, `protected files` or `input files`.
+    /// The command, `protected files`, `input files`, `answer`, or `review: ` and a criterion.
     pub name: String,
     /// How it ended.
     pub status: Status,
@@ -136,10 +139,10 @@ impl Verification {
         )
     }
 
-    /// Whether the model could correct any of the failures. It cannot if a validator is unknown or a command
-    /// cannot be started.
+    /// Whether the model could correct any of the failures. It cannot if a validator is unknown, a command
+    /// cannot be started or the reviewer does not answer.
     pub fn is_correctable(&self) -> bool {
         let mut issues = self.failures().flat_map(|(_, issues)| issues);
-        issues.any(|issue| ![UNKNOWN_VALIDATOR, CANNOT_RUN].contains(&issue.code.as_str()))
+        issues.any(|issue| ![UNKNOWN_VALIDATOR, CANNOT_RUN, NOT_REVIEWED].contains(&issue.code.as_str()))
     }
 }

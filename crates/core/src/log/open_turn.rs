@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::input_bills::InputBills;
 use super::{CallStatus, Entry, NoteKind, Record};
 use crate::contract::RegisteredRequirements;
-use crate::{DeniedCall, GIVE_UP_TOOL, Outcome, TurnReport, Verification, text};
+use crate::{Attempt, DeniedCall, GIVE_UP_TOOL, Outcome, TurnReport, Verification, text};
 
 /// The most denied calls that a report lists, and the longest reason of each.
 const MAX_DENIALS: usize = 50;
@@ -23,6 +23,7 @@ pub struct OpenTurn {
     /// True if the prompt was refused or aborted before any model saw it.
     pub was_dropped: bool,
     pub steps: u32,
+    /// The corrections of the current attempt.
     pub corrections: u32,
     /// How many replies in a row ran out of output tokens and were continued.
     pub continuations: u32,
@@ -46,6 +47,11 @@ pub struct OpenTurn {
     /// The reason that the model gave, once it has given up.
     pub gave_up: Option<String>,
     pub denied: Vec<DeniedCall>,
+    pub failed_attempts: Vec<Attempt>,
+    /// Whether an attempt has failed, and the next has no new copy and no new context yet.
+    pub is_between_attempts: bool,
+    /// The tokens and the cost of the current attempt.
+    attempt_spend: (Usage, Option<f64>),
 }
 
 impl OpenTurn {
@@ -113,6 +119,25 @@ impl OpenTurn {
             empty_replies: 0,
             gave_up: None,
             denied: Vec::new(),
+            failed_attempts: Vec::new(),
+            is_between_attempts: false,
+            attempt_spend: (Usage::default(), Some(0.0)),
+        }
+    }
+
+    /// The current attempt, if it ends now.
+    pub fn attempt(&self, outcome: Outcome, reason: Option<String>, verification: Verification) -> Attempt {
+        Attempt {
+            number: self.failed_attempts.len() as u32 + 1,
+            model: self.model.clone(),
+            outcome,
+            reason,
+            artifacts: verification.artifacts,
+            checks: verification.checks,
+            steps: self.steps - self.failed_attempts.iter().map(|attempt| attempt.steps).sum::<u32>(),
+            corrections: self.corrections,
+            usage: self.attempt_spend.0,
+            cost_usd: self.attempt_spend.1,
         }
     }
 
@@ -125,7 +150,14 @@ impl OpenTurn {
         verification: Verification,
         duration_ms: u64,
     ) -> TurnReport {
+        let mut attempts = self.failed_attempts.clone();
+        if self.requirements.attempts.limit() > 1 {
+            attempts.push(self.attempt(outcome, reason.clone(), verification.clone()));
+        }
+        let has_output = outcome == Outcome::Completed && self.requirements.output_schema.is_some();
         TurnReport {
+            output: has_output.then(|| text::answer_as_json(&self.answer).ok()).flatten(),
+            attempts,
             outcome,
             reason,
             session: session.to_owned(),
@@ -138,7 +170,8 @@ impl OpenTurn {
             remarks: Vec::new(),
             commit: None,
             steps: self.steps,
-            corrections: self.corrections,
+            corrections: self.corrections
+                + self.failed_attempts.iter().map(|attempt| attempt.corrections).sum::<u32>(),
             model: self.model.clone(),
             usage: self.usage,
             cost_usd: self.cost_usd,
@@ -209,6 +242,34 @@ impl OpenTurn {
                 self.steps += steps;
                 self.spend(*usage, *cost_usd);
             }
+            Record::AttemptFailed(attempt) => {
+                let earlier = std::mem::replace(self, Self::new(self.id.clone(), self.started_at));
+                let Self {
+                    requirements,
+                    limits,
+                    steps,
+                    usage,
+                    cost_usd,
+                    bills,
+                    denied,
+                    mut failed_attempts,
+                    ..
+                } = earlier;
+                failed_attempts.push((**attempt).clone());
+                *self = Self {
+                    requirements,
+                    limits,
+                    steps,
+                    usage,
+                    cost_usd,
+                    bills,
+                    denied,
+                    failed_attempts,
+                    is_between_attempts: true,
+                    ..self.clone()
+                };
+            }
+            Record::Summary(_) => self.is_between_attempts = false,
             Record::Spend { usage, cost_usd, .. } => self.spend(*usage, *cost_usd),
             _ => {}
         }
@@ -221,8 +282,11 @@ impl OpenTurn {
     }
 
     fn spend(&mut self, usage: Usage, cost_usd: Option<f64>) {
+        let add = |before: Option<f64>| before.zip(cost_usd).map(|(before, more)| before + more);
         self.usage += usage;
-        self.cost_usd = self.cost_usd.zip(cost_usd).map(|(before, more)| before + more);
+        self.cost_usd = add(self.cost_usd);
+        self.attempt_spend.0 += usage;
+        self.attempt_spend.1 = add(self.attempt_spend.1);
     }
 }
 

@@ -108,6 +108,8 @@ pub enum Record {
     },
     /// A failed verification, after which the model was asked for a correction.
     Verified(Verification),
+    /// An attempt failed, and the turn will start afresh. The next `Summary` begins the next attempt.
+    AttemptFailed(Box<crate::Attempt>),
     /// Text from the runtime that only people see.
     Notice {
         text: String,

@@ -114,6 +114,8 @@ pub enum DocumentKind {
     Attempts,
     /// The id of a wake-up that was accepted and left no trace in the log.
     WakeUpIds,
+    /// What a caller attached to a turn, for its own use.
+    TurnMetadata,
 }
 
 impl DocumentKind {
@@ -137,6 +139,7 @@ impl DocumentKind {
             Self::Requests => "requests",
             Self::Attempts => "attempts",
             Self::WakeUpIds => "wake_up_ids",
+            Self::TurnMetadata => "turn_metadata",
         }
     }
 }

@@ -6,6 +6,7 @@ use serde::de::IgnoredAny;
 use super::delimited::{Record, Records};
 use super::issues::Fault;
 use super::lost_rows::Rows;
+use super::rows::delimited_rows;
 use super::table::{Row, Table, missing_columns, width};
 use super::{Delivery, Issues, Options, lost_rows, no_content, text_with_lf};
 use crate::excerpt;
@@ -66,6 +67,7 @@ fn faults(bytes: &[u8], is_tsv: bool, options: &Options, issues: &mut Issues) ->
         return Err(not_a_table(&format!("prose ({start:?})")));
     }
     issues.extend(table.unmet_requirements("the file", options));
+    super::rows::check(delimited_rows(records.clone()), "line", records.separator != ',', options, issues);
     let mut faults = ragged_rows(records, header);
     if table.has_only_headings(options) && options.min_rows.is_none() {
         faults.push(Fault::no_rows("the file"));

@@ -8,6 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::lost_rows::{self, Rows};
+use super::rows::Keys;
 use super::{Delivery, Issues, Options, no_content, text_with_lf};
 use crate::excerpt;
 
@@ -19,6 +20,10 @@ pub(super) fn check_document(file: &Delivery, options: &Options, issues: &mut Is
     if text.trim_start().starts_with('[') {
         let items: Vec<&RawValue> = parse(&text, 1)?;
         rows = Some(items.len());
+        let mut keys = Keys::default();
+        for (number, item) in (1..).zip(&items).filter(|_| !options.unique_by.is_empty()) {
+            keys.check(&parse(item.get(), 1)?, format!("item {number}"), options, issues);
+        }
         for (index, item) in items.iter().enumerate().filter(|_| options.checks_items_alone) {
             check_schema(&Value::Array(vec![parse(item.get(), 1)?]), "", Some(index), options, issues);
         }
@@ -28,7 +33,7 @@ pub(super) fn check_document(file: &Delivery, options: &Options, issues: &mut Is
     }
     match rows {
         Some(rows) => issues.extend(options.too_few_rows("the array", rows)),
-        None if options.min_rows.is_some() => {
+        None if options.min_rows.is_some() || !options.unique_by.is_empty() => {
             issues.push(Issue::error("not_an_array", "the top-level value must be an array of rows"));
         }
         None => {}
@@ -45,10 +50,14 @@ pub(super) fn check_document(file: &Delivery, options: &Options, issues: &mut Is
 pub(super) fn check_lines(file: &Delivery, options: &Options, issues: &mut Issues) -> Result<(), Issue> {
     let text = text_with_lf(file.bytes)?;
     let mut rows = 0;
+    let mut keys = Keys::default();
     for (number, line) in (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty()) {
         rows += 1;
         match parse(line, number) {
-            Ok(value) => check_schema(&value, &format!("line {number}, "), None, options, issues),
+            Ok(value) => {
+                check_schema(&value, &format!("line {number}, "), None, options, issues);
+                keys.check(&value, format!("line {number}"), options, issues);
+            }
             Err(_) if rows == 1 && parse::<Unkept>(&text, 1).is_ok() => {
                 let advice =
                     "the file is one JSON value over several lines; write one whole value on each line";
@@ -119,7 +128,13 @@ fn parse<'a, T: Deserialize<'a>>(text: &'a str, first_line: usize) -> Result<T, 
 }
 
 /// With `item`, the value is an array that holds only the item with that index.
-fn check_schema(value: &Value, place: &str, item: Option<usize>, options: &Options, issues: &mut Issues) {
+pub(super) fn check_schema(
+    value: &Value,
+    place: &str,
+    item: Option<usize>,
+    options: &Options,
+    issues: &mut Issues,
+) {
     for error in options.schema.iter().flat_map(|schema| schema.iter_errors(value)) {
         let mut path = error.instance_path().to_string();
         if let Some(index) = item {

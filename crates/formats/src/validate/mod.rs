@@ -19,6 +19,7 @@ mod options;
 mod patterns;
 mod placeholders;
 mod prose;
+mod rows;
 mod table;
 mod workbook;
 
@@ -32,8 +33,10 @@ pub use grid::{Grid, grids};
 use issues::Issues;
 use options::{
     CELLS, EDITABLE, EQUAL, MIN_ROWS, Options, REQUIRED_COLUMNS, REQUIRED_PATTERNS, REQUIRED_SHEETS, SCHEMA,
-    SHEET, SOURCES,
+    SHEET, SOURCES, UNIQUE_BY,
 };
+pub(crate) use rows::first_sheet_rows;
+pub use rows::{NamedRows, TableError, table_rows};
 use serde::{Deserialize, Serialize};
 
 use crate::worker::{self, Job};
@@ -96,11 +99,19 @@ impl Validator for Builtin {
 
     fn option_names(&self) -> Option<&[&str]> {
         Some(match self {
-            Self::Json | Self::Jsonl => &[SCHEMA, MIN_ROWS],
-            Self::Csv => &[REQUIRED_COLUMNS, MIN_ROWS],
-            Self::Document(format) if format.is_workbook() => {
-                &[REQUIRED_SHEETS, SHEET, REQUIRED_COLUMNS, MIN_ROWS, CELLS, EQUAL, EDITABLE]
-            }
+            Self::Json | Self::Jsonl => &[SCHEMA, MIN_ROWS, UNIQUE_BY],
+            Self::Csv => &[REQUIRED_COLUMNS, MIN_ROWS, SCHEMA, UNIQUE_BY],
+            Self::Document(format) if format.is_workbook() => &[
+                REQUIRED_SHEETS,
+                SHEET,
+                REQUIRED_COLUMNS,
+                MIN_ROWS,
+                CELLS,
+                EQUAL,
+                EDITABLE,
+                SCHEMA,
+                UNIQUE_BY,
+            ],
             Self::Document(Format::Pdf) | Self::FileType => &[],
             Self::Document(_) | Self::Prose => &[EDITABLE],
             Self::Patterns => &[REQUIRED_PATTERNS],

@@ -12,6 +12,7 @@ pub(super) const REQUIRED_COLUMNS: &str = "requiredColumns";
 pub(super) const REQUIRED_SHEETS: &str = "requiredSheets";
 pub(super) const REQUIRED_PATTERNS: &str = "requiredPatterns";
 pub(super) const MIN_ROWS: &str = "minRows";
+pub(super) const UNIQUE_BY: &str = "uniqueBy";
 pub(super) const SHEET: &str = "sheet";
 pub(super) const CELLS: &str = "cells";
 pub(super) const EQUAL: &str = "equal";
@@ -21,6 +22,9 @@ pub(super) const SOURCES: &str = "sources";
 #[derive(Default)]
 pub(super) struct Options {
     pub schema: Option<jsonschema::Validator>,
+    /// The fields that the schema names at its top.
+    pub schema_fields: Vec<String>,
+    pub unique_by: Vec<String>,
     pub columns: Vec<String>,
     pub sheets: Vec<String>,
     pub patterns: Vec<Regex>,
@@ -58,7 +62,14 @@ impl Options {
         match name {
             SCHEMA => {
                 self.schema = Some(schema(value)?);
+                let described =
+                    value["properties"].as_object().into_iter().flatten().map(|(name, _)| name.clone());
+                self.schema_fields =
+                    described.chain(strings(&value["required"]).unwrap_or_default()).collect();
                 self.checks_items_alone = checks_items_alone(value);
+            }
+            UNIQUE_BY => {
+                self.unique_by = string(value).map_or_else(|| strings(value), |name| Ok(vec![name]))?
             }
             CELLS => self.cells = cells(value)?,
             EQUAL => {
@@ -84,7 +95,20 @@ impl Options {
         self.columns.len() + self.sheets.len() + self.cells.len() + self.equal.len() > 0
             || self.min_rows > Some(0)
             || self.sheet.is_some()
+            || self.schema.is_some()
+            || !self.unique_by.is_empty()
             || self.editable.is_some()
+    }
+
+    /// The names by which a table's rows are judged, each once.
+    pub fn row_names(&self) -> Vec<String> {
+        let mut names: Vec<String> = Vec::new();
+        for name in self.schema_fields.iter().chain(&self.unique_by).chain(&self.columns) {
+            if !names.contains(name) {
+                names.push(name.clone());
+            }
+        }
+        names
     }
 
     /// Returns an issue if `rows` is below `minRows`. `place` names the table in the message.

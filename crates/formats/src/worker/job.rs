@@ -32,6 +32,8 @@ pub(crate) enum Job {
     Cells,
     /// The [`crate::Grid`] of each sheet.
     Grids(Format),
+    /// The [`crate::NamedRows`] of a workbook, or why it has none.
+    Rows(Format),
     /// The [`Binary`] workbook and a report, or why the edit was refused.
     Edit(WorkbookEdit),
     /// The issues that were found. [`Validation`] says what the further files are.
@@ -41,7 +43,7 @@ pub(crate) enum Job {
 impl Job {
     pub(super) fn may_calculate(&self) -> bool {
         match self {
-            Self::Text { format, .. } | Self::Grids(format) => *format == Format::Xlsx,
+            Self::Text { format, .. } | Self::Rows(format) | Self::Grids(format) => *format == Format::Xlsx,
             Self::Words { extension } => Format::from_extension(extension) == Some(Format::Xlsx),
             Self::Edit(_) => true,
             Self::Validate(validation) => validation.format() == Some(Format::Xlsx),
@@ -64,6 +66,7 @@ impl Request {
             Job::Words { extension } => json(validate::words(extension, bytes, self.calculates)),
             Job::Cells => json(cells(bytes)),
             Job::Grids(format) => json(validate::sheet_grids(*format, bytes, self.calculates)),
+            Job::Rows(format) => json(validate::first_sheet_rows(*format, bytes, self.calculates)),
             Job::Edit(changes) => {
                 let edited = edit::apply(bytes, changes, self.calculates);
                 json(Ok(edited.map(|edited| (Binary(edited.bytes), edited.report))))

@@ -7,6 +7,8 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::IntoResponse;
 use axum::response::sse::{self, KeepAlive, Sse};
+use bowline_core::EventKind;
+use bowline_core::store::StoreError;
 use futures_util::{StreamExt, stream};
 use serde::Deserialize;
 use serde_json::json;
@@ -16,7 +18,7 @@ use utoipa::IntoParams;
 use super::ApiError;
 use super::extract::{PathSession, Query};
 use crate::error::HubError;
-use crate::hub::{Client, Hub, Update};
+use crate::hub::{Client, Hub, Subscription, Update};
 
 const RESUME_HEADER: &str = "Last-Event-ID";
 /// How often a silent stream sends a comment. It is well below the minute after which proxies commonly drop a silent connection.
@@ -60,10 +62,25 @@ pub async fn follow_events(
         }
         None => check_position(&hub, &info.id, position.after.unwrap_or_default(), "after").await?,
     };
-    let frames = stream::unfold(Some(hub.sessions.subscribe(&info.id, after)), |updates| async {
-        let mut updates = updates?;
-        match updates.next().await.transpose()? {
-            Ok(update) => Some((frame(&update, updates.turn()), Some(updates))),
+    let updates = hub.sessions.subscribe(&info.id, after);
+    Ok(event_stream(hub, client, updates, None))
+}
+
+/// The response that streams the updates. With `only_turn`, it has that turn's alone, and ends with it.
+pub fn event_stream(
+    hub: Hub,
+    client: Client,
+    updates: Subscription,
+    only_turn: Option<String>,
+) -> impl IntoResponse + use<> {
+    let frames = stream::unfold(Some((updates, only_turn)), |state| async {
+        let (mut updates, only_turn) = state?;
+        match next_of_turn(&mut updates, only_turn.as_deref()).await.transpose()? {
+            Ok(update) => {
+                let is_end = matches!(&update, Update::Event(event) if matches!(event.kind, EventKind::TurnFinished(_)));
+                let goes_on = !is_end || only_turn.is_none();
+                Some((frame(&update, updates.turn()), goes_on.then_some((updates, only_turn))))
+            }
             Err(error) => {
                 let error = HubError::from(error);
                 warn!(session = %updates.session(), error = error.log_text(), "an event stream ended, because the store failed");
@@ -76,7 +93,20 @@ pub async fn follow_events(
     let frames = frames.take_until(async move { hub.clients.revoked(&client).await });
     // An empty comment comes first, so that a proxy passes the headers on without waiting for an event.
     let frames = stream::iter([sse::Event::default().comment("")]).chain(frames).map(Ok::<_, Infallible>);
-    Ok(([("X-Accel-Buffering", "no")], Sse::new(frames).keep_alive(KeepAlive::new().interval(KEEP_ALIVE))))
+    ([("X-Accel-Buffering", "no")], Sse::new(frames).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)))
+}
+
+async fn next_of_turn(updates: &mut Subscription, turn: Option<&str>) -> Result<Option<Update>, StoreError> {
+    while let Some(update) = updates.next().await? {
+        let own = match &update {
+            Update::Event(event) => event.turn.as_deref(),
+            Update::Hub(_) => updates.turn(),
+        };
+        if turn.is_none() || own == turn {
+            return Ok(Some(update));
+        }
+    }
+    Ok(None)
 }
 
 /// `turn` is the turn that is open, which the hub's own events do not name themselves.

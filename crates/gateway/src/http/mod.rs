@@ -25,6 +25,7 @@ mod requests;
 mod schedules;
 mod service;
 mod sessions;
+mod tasks;
 mod turns;
 mod workspace;
 
@@ -92,6 +93,7 @@ fn private_routes() -> OpenApiRouter<Hub> {
         .routes(routes!(acp_socket::upgrade))
         .routes(routes!(sessions::create_session, sessions::list_sessions))
         .routes(routes!(sessions::get_session, sessions::delete_session))
+        .routes(routes!(tasks::list_tasks))
         .routes(routes!(turns::submit_turn))
         .routes(routes!(turns::abort_turns))
         .routes(routes!(events::follow_events))

@@ -1,21 +1,48 @@
 //! The body that submits a turn. It has no field in which a client could claim an origin, a command or a permission.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::NonZeroU32;
 use std::time::Duration;
 
 use bowline_core::{Contract, ContractError, Limits, MAX_BATCH, Task};
+use bowline_runtime::internal::{TaskFile, Values};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::ApiError;
 
+const MAX_VALUES: usize = 256;
+/// The limit on `set`, and on `outputSchema` as JSON.
+const MAX_VALUE_BYTES: usize = 64 << 10;
+const MAX_METADATA_BYTES: usize = 16 << 10;
+
 #[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NewTurn {
-    /// A person's words, of up to 4 MiB.
-    #[schema(min_length = 1)]
-    prompt: String,
+    /// A person's words, of up to 4 MiB. It may be left out if `task` has one.
+    #[schema(min_length = 1, nullable = false)]
+    prompt: Option<String>,
+    /// The name of a task that the operator gave the server. The turn gets its contracts, checks, model and limits.
+    #[schema(nullable = false)]
+    task: Option<String>,
+    /// The value of each of that task's placeholders.
+    #[serde(default)]
+    set: BTreeMap<String, String>,
+    /// Globs of files that the turn must not change.
+    #[serde(default)]
+    #[schema(max_items = 32)]
+    protect: Vec<String>,
+    /// A JSON Schema that the answer must match. The finished turn then has the answer as `output`.
+    #[schema(value_type = Option<Object>, nullable = false)]
+    output_schema: Option<Value>,
+    /// Texts of up to 16 KiB in all, which come back with the turn. The model does not see them.
+    #[serde(default)]
+    pub metadata: BTreeMap<String, String>,
+    /// Answer with the turn's own events, as server-sent events.
+    #[serde(default)]
+    pub stream: bool,
     /// Files that the turn must write, checked by their extensions.
     #[serde(default)]
     #[schema(max_items = 32)]
@@ -48,16 +75,39 @@ struct TurnLimits {
 impl NewTurn {
     /// Refuses lists that are too long, before any work is done on them.
     pub fn check_counts(&self) -> Result<(), ApiError> {
-        for (field, count) in [("expect", self.expect.len()), ("contracts", self.contracts.len())] {
+        for (field, count) in [
+            ("expect", self.expect.len()),
+            ("contracts", self.contracts.len()),
+            ("protect", self.protect.len()),
+        ] {
             if count > MAX_BATCH {
                 return Err(ApiError::invalid(field, ContractError::BatchTooLarge(count)));
+            }
+        }
+        if self.set.len() > MAX_VALUES {
+            return Err(ApiError::invalid("set", format!("give at most {MAX_VALUES} values")));
+        }
+        let bytes = |texts: &BTreeMap<String, String>| {
+            texts.iter().map(|(name, text)| name.len() + text.len()).sum::<usize>()
+        };
+        for (field, size, most) in [
+            ("set", bytes(&self.set), MAX_VALUE_BYTES),
+            ("metadata", bytes(&self.metadata), MAX_METADATA_BYTES),
+            (
+                "outputSchema",
+                self.output_schema.as_ref().map_or(0, |schema| schema.to_string().len()),
+                MAX_VALUE_BYTES,
+            ),
+        ] {
+            if size > most {
+                return Err(ApiError::invalid(field, format!("{field} holds at most {most} bytes")));
             }
         }
         Ok(())
     }
 
     pub fn prompt_bytes(&self) -> usize {
-        self.prompt.len()
+        self.prompt.as_ref().map_or(0, String::len)
     }
 
     /// A hash that is the same for two requests that ask for the same work, whatever the order of their fields and
@@ -67,18 +117,58 @@ impl NewTurn {
         if self.drop_contracts {
             asked = serde_json::json!({"dropContracts": asked});
         }
+        let more = serde_json::json!([self.task, self.set, self.protect, self.output_schema, self.metadata]);
+        // Fingerprints are stored, so a request without these fields must keep the one that it has always had.
+        if more != serde_json::json!([null, {}, [], null, {}]) {
+            asked = serde_json::json!([asked, more]);
+        }
         asked.sort_all_objects();
         blake3::hash(asked.to_string().as_bytes()).to_string()
     }
 
     /// The field to blame for a contract that is refused.
     pub fn contracts_field(&self) -> &'static str {
-        if self.contracts.is_empty() { "expect" } else { "contracts" }
+        let fields = [
+            ("contracts", !self.contracts.is_empty()),
+            ("expect", !self.expect.is_empty()),
+            ("outputSchema", self.output_schema.is_some()),
+            ("protect", !self.protect.is_empty()),
+        ];
+        fields.into_iter().find(|(_, is_given)| *is_given).map_or("task", |(field, _)| field)
     }
 
-    /// Fails if a limit is above the server's, which are `most`.
-    pub fn into_task(self, most: Limits) -> Result<Task, ApiError> {
-        let task = self.contracts.into_iter().fold(Task::new(self.prompt), Task::contract);
+    /// The operator's task with the caller's values and prompt, or just that prompt.
+    fn base_task(&mut self, tasks: &BTreeMap<String, TaskFile>) -> Result<Task, ApiError> {
+        let mut file = match &self.task {
+            Some(name) => tasks.get(name).cloned().ok_or_else(|| {
+                ApiError::invalid("task", "this server has no such task; GET /v1/tasks lists them")
+            })?,
+            None if self.set.is_empty() => TaskFile::default(),
+            None => return Err(ApiError::invalid("set", "values need a task")),
+        };
+        if file.output_schema.is_some() && self.output_schema.is_some() {
+            return Err(ApiError::invalid("outputSchema", "the task has its own"));
+        }
+        file.prompt.take_if(|_| self.prompt.is_some());
+        let mut values = Values::default();
+        self.set.iter().for_each(|(name, value)| values.set(name, value));
+        file = file.filled(&values).map_err(|error| ApiError::invalid("set", error))?;
+        file.prompt = Some(
+            self.prompt
+                .take()
+                .or(file.prompt)
+                .ok_or_else(|| ApiError::invalid("prompt", "missing field `prompt`"))?,
+        );
+        file.output_schema = file.output_schema.or(self.output_schema.take());
+        Ok(file.into_task_with_model())
+    }
+
+    /// Fails if a limit is above the named task's, or else the server's, which are `most`.
+    pub fn into_task(mut self, tasks: &BTreeMap<String, TaskFile>, most: Limits) -> Result<Task, ApiError> {
+        let task = self.base_task(tasks)?;
+        let most = task.limits.or(most);
+        let task = self.contracts.into_iter().fold(task, Task::contract);
+        let task = self.protect.into_iter().fold(task, Task::protect);
         let mut task = self.expect.into_iter().fold(task, Task::expect_file);
         if self.drop_contracts {
             task = task.drop_contracts();

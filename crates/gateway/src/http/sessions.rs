@@ -31,6 +31,9 @@ pub struct NewSession {
     workspace: Option<PathBuf>,
     /// A configured model, as `provider/name`. The default is the server's.
     model: Option<String>,
+    /// Have each turn work on a private copy, which reaches the workspace only if the turn completes.
+    #[serde(default)]
+    isolate: bool,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -128,10 +131,13 @@ async fn describe(hub: &Hub, info: SessionInfo) -> Result<Session, ApiError> {
 pub async fn create_session(
     State(hub): State<Hub>,
     client: Client,
-    JsonBody(NewSession { name, workspace, model }, _share): JsonBody<NewSession>,
+    JsonBody(NewSession { name, workspace, model, isolate }, _share): JsonBody<NewSession>,
 ) -> Result<impl IntoResponse, ApiError> {
     hub.sessions.ensure_running()?;
-    let info = hub.directory.create(&client, crate::hub::NewSession { name, workspace, model }).await?;
+    let info = hub
+        .directory
+        .create(&client, crate::hub::NewSession { name, workspace, model, is_isolated: isolate })
+        .await?;
     let location = [(header::LOCATION, format!("/v1/sessions/{}", info.id))];
     Ok((StatusCode::CREATED, location, Json(describe(&hub, info).await?)))
 }

@@ -1,22 +1,26 @@
 //! Routes that submit, look up and abort turns.
 
+use std::collections::BTreeMap;
+
 use axum::Json;
 use axum::extract::State;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use bowline_core::log::Record;
 use bowline_core::store::{Document, DocumentKind, SessionInfo, fresh_id};
 use bowline_core::{DispatchStatus, EventKind, TurnReport};
+use bowline_runtime::internal::RuntimeExt;
 use futures_util::TryStreamExt;
 use serde::{Deserialize, Serialize};
 use tracing::warn;
 use utoipa::ToSchema;
 
 use super::ApiError;
+use super::events::event_stream;
 use super::extract::{JsonBody, Params, PathSession};
 use super::new_turn::NewTurn;
 use crate::error::{HubError, Reason, Refusal};
-use crate::hub::{Accepted, Hub, Update};
+use crate::hub::{Accepted, Client, Hub, Update};
 use crate::json_size::work_on;
 
 const KEY_HEADER: &str = "Idempotency-Key";
@@ -32,11 +36,22 @@ impl Document for RequestFingerprint {
     const KIND: DocumentKind = DocumentKind::Requests;
 }
 
+/// The `metadata` of the request that made a turn, stored under the turn's id.
+#[derive(Serialize, Deserialize)]
+struct Metadata(BTreeMap<String, String>);
+
+impl Document for Metadata {
+    const KIND: DocumentKind = DocumentKind::TurnMetadata;
+}
+
 /// A turn. A finished one has the fields of its report as well.
 #[derive(Serialize, ToSchema)]
 pub struct Turn {
     id: String,
     state: TurnState,
+    /// What the request attached to it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    metadata: Option<BTreeMap<String, String>>,
     #[serde(flatten)]
     #[schema(value_type = TurnReport)]
     report: Option<TurnReport>,
@@ -54,11 +69,19 @@ enum TurnState {
 
 impl Turn {
     fn unfinished(id: &str, state: TurnState) -> Self {
-        Self { id: id.to_owned(), state, report: None }
+        Self { id: id.to_owned(), state, metadata: None, report: None }
     }
 
     fn finished(report: TurnReport) -> Self {
-        Self { id: report.turn.clone(), state: TurnState::Finished, report: Some(report) }
+        Self { id: report.turn.clone(), state: TurnState::Finished, metadata: None, report: Some(report) }
+    }
+
+    async fn with_metadata(self, hub: &Hub, info: &SessionInfo) -> Result<Self, ApiError> {
+        let stored = hub.store().document::<Metadata>(&info.id, &self.id).await?;
+        Ok(Self {
+            metadata: stored.and_then(|stored| stored.value.ok()).map(|Metadata(texts)| texts),
+            ..self
+        })
     }
 }
 
@@ -69,29 +92,49 @@ impl Turn {
     params(("Idempotency-Key" = Option<String>, Header, nullable = false, min_length = 1, max_length = 255,
         description = "A request that repeats a key gets the first one's turn")),
     responses(
-        (status = 200, description = "With `wait`: the turn has finished", body = Turn),
+        (status = 200, description = "With `wait`: the turn has finished. With `stream`: its events, each a `StreamEvent`",
+            content((Turn = "application/json"), (String = "text/event-stream"))),
         (status = 202, description = "The turn is stored. With `wait`: the server could not wait for it", body = Turn)))]
 pub async fn submit_turn(
     State(hub): State<Hub>,
+    client: Client,
     PathSession(info): PathSession,
     headers: HeaderMap,
     JsonBody(asked, share): JsonBody<NewTurn>,
-) -> Result<impl IntoResponse, ApiError> {
+) -> Result<Response, ApiError> {
     hub.sessions.ensure_running()?;
     let keyed_id = keyed_turn_id(&headers, &info)?;
     asked.check_counts()?;
     let has_key = keyed_id.is_some();
-    let (fingerprint, asked) = work_on(asked.prompt_bytes(), move || {
+    let (fingerprint, mut asked) = work_on(asked.prompt_bytes(), move || {
         (has_key.then(|| RequestFingerprint(asked.fingerprint())), asked)
     })
     .await;
     let id = keyed_id.unwrap_or_else(fresh_id);
-    let waits = asked.wait;
+    let streams = asked.stream;
+    let waits = asked.wait && !streams;
+    let metadata = std::mem::take(&mut asked.metadata);
     let contracts_field = asked.contracts_field();
-    let task = asked.into_task(hub.backend.limits())?.id(&id);
+    let task = asked.into_task(&hub.tasks, hub.backend.limits())?.id(&id);
+    if task.requirements.attempts.limit() > 1 && !hub.directory.is_isolated(&info.id).await? {
+        return Err(ApiError::invalid(
+            "task",
+            "it has several attempts, so it needs a session that was made with `isolate`",
+        ));
+    }
 
+    // Subscribing first catches the events that are not stored.
+    let updates = if streams {
+        Some(hub.sessions.subscribe(&info.id, hub.store().head(&info.id).await?))
+    } else {
+        None
+    };
+    let has_new_metadata = store_metadata(&hub, &info, &id, metadata).await?;
     let submitted = hub.router.submit(&info, task).await;
     drop(share);
+    if has_new_metadata && matches!(submitted, Err(HubError::Refused(_) | HubError::NoFunds(_))) {
+        hub.store().remove_document::<Metadata>(&info.id, &id).await?;
+    }
     let is_repeat = match &submitted {
         Err(HubError::Refused(refusal)) => refusal.reason == Reason::Duplicate,
         // The first request with this key may be the one that spent the budget.
@@ -135,7 +178,31 @@ pub async fn submit_turn(
         }
     };
     let status = if waits && turn.report.is_some() { StatusCode::OK } else { StatusCode::ACCEPTED };
-    Ok((status, [(header::LOCATION, format!("/v1/sessions/{}/turns/{id}", info.id))], Json(turn)))
+    let location = [(header::LOCATION, format!("/v1/sessions/{}/turns/{id}", info.id))];
+    Ok(match updates {
+        // The turn of a repeated request began earlier in the log.
+        Some(_) if is_repeat => {
+            (location, event_stream(hub.clone(), client, hub.sessions.subscribe(&info.id, 0), Some(id)))
+                .into_response()
+        }
+        Some(updates) => (location, event_stream(hub, client, updates, Some(id))).into_response(),
+        None => (status, location, Json(turn.with_metadata(&hub, &info).await?)).into_response(),
+    })
+}
+
+/// Returns whether it stored any. The first request with an idempotency key decides.
+async fn store_metadata(
+    hub: &Hub,
+    info: &SessionInfo,
+    id: &str,
+    mut texts: BTreeMap<String, String>,
+) -> Result<bool, ApiError> {
+    if texts.is_empty() {
+        return Ok(false);
+    }
+    let secrets = hub.backend.0.settings().secrets();
+    texts.values_mut().for_each(|text| secrets.redact(text));
+    Ok(hub.store().insert_document(&info.id, id, &Metadata(texts)).await?)
 }
 
 /// The turn id for the request's idempotency key, if it has one. The id is derived from the key, and a session never
@@ -219,7 +286,7 @@ pub async fn get_turn(
     PathSession(info): PathSession,
     Params((_, turn)): Params<(String, String)>,
 ) -> Result<Json<Turn>, ApiError> {
-    find_turn(&hub, &info, &turn).await.map(Json)
+    find_turn(&hub, &info, &turn).await?.with_metadata(&hub, &info).await.map(Json)
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -4,7 +4,9 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
 use bowline_core::log::Entry;
-use bowline_core::store::{Document, DocumentKind, Relation, Scope, SessionInfo, SessionQuery, StoreError};
+use bowline_core::store::{
+    Document, DocumentKind, Relation, Scope, SessionInfo, SessionQuery, StoreError, stored_name,
+};
 use bowline_runtime::internal::{RuntimeExt, TurnHistory};
 use cap_std::fs::Dir;
 use futures_util::{Stream, TryStreamExt, stream};
@@ -33,6 +35,8 @@ pub struct NewSession {
     pub workspace: Option<PathBuf>,
     /// Without one, the session uses whichever model is the default when it opens.
     pub model: Option<String>,
+    /// Whether each turn works on a private copy.
+    pub is_isolated: bool,
 }
 
 /// The id of the model that a session's creator chose.
@@ -44,6 +48,18 @@ impl ChosenModel {
 }
 
 impl Document for ChosenModel {
+    const KIND: DocumentKind = DocumentKind::Settings;
+}
+
+/// Marks a session whose turns work on a private copy.
+#[derive(Serialize, Deserialize)]
+struct Isolated;
+
+impl Isolated {
+    const KEY: &str = "isolated";
+}
+
+impl Document for Isolated {
     const KIND: DocumentKind = DocumentKind::Settings;
 }
 
@@ -63,17 +79,55 @@ impl SessionDirectory {
         info.owner.clone_from(&client.scope().owner);
         let store = self.backend.store();
         store.create(&info, &[]).await?;
-        if let Some(model) = model
-            && let Err(error) =
-                store.put_document(&info.id, ChosenModel::KEY, &ChosenModel(model.id().into())).await
+        if let Err(error) =
+            self.store_choices(&info.id, model.map(|model| model.id().to_owned()), new.is_isolated).await
         {
-            // Delete the session, or it would run with a model that nobody chose.
+            // Delete the session, or it would run in a way that nobody chose.
             if let Err(error) = store.delete(&info.id).await {
-                warn!(session = %info.id, %error, "could not delete a session whose model was not stored");
+                warn!(session = %info.id, %error, "could not delete a session whose settings were not stored");
             }
             return Err(error.into());
         }
         Ok(info)
+    }
+
+    async fn store_choices(
+        &self,
+        id: &str,
+        model: Option<String>,
+        is_isolated: bool,
+    ) -> Result<(), StoreError> {
+        let store = self.backend.store();
+        if let Some(model) = model {
+            store.put_document(id, ChosenModel::KEY, &ChosenModel(model)).await?;
+        }
+        if is_isolated { store.put_document(id, Isolated::KEY, &Isolated).await } else { Ok(()) }
+    }
+
+    /// Finds or stores the session of this name, with the folder, the owner and the model of `like`.
+    pub(super) async fn sibling(
+        &self,
+        like: &SessionInfo,
+        name: String,
+        is_isolated: bool,
+    ) -> Result<SessionInfo, HubError> {
+        let store = self.backend.store();
+        let info = match store.find(&stored_name(like.owner.as_deref(), &name)).await? {
+            Some(found) if found.workspace == like.workspace => found,
+            _ => {
+                let mut info = SessionInfo::new(Some(name), &like.workspace)?;
+                info.owner.clone_from(&like.owner);
+                store.create(&info, &[]).await?;
+                info
+            }
+        };
+        let is_isolated = is_isolated || self.is_isolated(&like.id).await?;
+        self.store_choices(&info.id, self.chosen_model(&like.id).await?, is_isolated).await?;
+        Ok(info)
+    }
+
+    pub async fn is_isolated(&self, id: &str) -> Result<bool, HubError> {
+        Ok(self.backend.store().document::<Isolated>(id, Isolated::KEY).await?.is_some())
     }
 
     /// The client's session with this id or name.

@@ -29,12 +29,14 @@ mod slot;
 mod subscription;
 mod update;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_core::store::{Store, StoreError};
 use bowline_runtime::Runtime;
+use bowline_runtime::internal::TaskFile;
 
 pub(crate) use self::clients::{Client, Clients};
 pub(crate) use self::command::Accepted;
@@ -59,9 +61,13 @@ pub struct Hub {
     pub(crate) sessions: Arc<OpenSessions>,
     pub(crate) peers: Arc<Peers>,
     pub(crate) metrics: Arc<Metrics>,
+    pub(crate) tasks: NamedTasks,
 }
 
-#[derive(Clone, Debug)]
+/// The tasks that the operator has named, which callers may run.
+pub type NamedTasks = Arc<BTreeMap<String, TaskFile>>;
+
+#[derive(Clone)]
 pub struct HubOptions {
     /// Only sessions that work in or below this folder are served. The path must contain no symlink.
     pub root: PathBuf,
@@ -71,6 +77,7 @@ pub struct HubOptions {
     pub idle_time: Duration,
     /// How long an approval waits for its answer.
     pub approval_time: Duration,
+    pub tasks: NamedTasks,
 }
 
 impl HubOptions {
@@ -80,6 +87,7 @@ impl HubOptions {
             max_open: 2048,
             idle_time: Duration::from_secs(5 * 60),
             approval_time: Duration::from_secs(10 * 60),
+            tasks: NamedTasks::default(),
         }
     }
 }
@@ -111,6 +119,7 @@ impl Hub {
     }
 
     fn new(backend: Backend, options: HubOptions, peers: Peers) -> Self {
+        let tasks = options.tasks.clone();
         let peers = Arc::new(peers);
         let metrics = Arc::new(Metrics::default());
         let clients = Arc::new(Clients::new(backend.store().clone(), options.root.clone()));
@@ -123,7 +132,7 @@ impl Hub {
             sessions.clone(),
             peers.clone(),
         ));
-        Self { backend, clients, directory, router, sessions, peers, metrics }
+        Self { backend, clients, directory, router, sessions, peers, metrics, tasks }
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn Store> {

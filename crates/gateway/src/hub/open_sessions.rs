@@ -211,6 +211,7 @@ impl OpenSessions {
         let feed = slot.feed.clone();
         let options = OpenOptions {
             model: self.directory.chosen_model(&info.id).await?,
+            is_isolated: self.directory.is_isolated(&info.id).await?,
             scope,
             approver: Arc::new(FeedApprover { feed: feed.clone(), timeout: self.options.approval_time }),
             observer: Arc::new(move |event| feed.on_local_event(event)),

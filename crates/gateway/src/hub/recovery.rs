@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bowline_agent::schedule::{self, due_sessions, fire_due};
+use bowline_agent::schedule::{self, due_schedules, due_sessions};
 use bowline_agent::{CRASH_LOOP, Session};
 use bowline_core::store::{SessionInfo, Store, StoreError};
 use tracing::{debug, info, warn};
@@ -115,8 +115,21 @@ impl Recovery {
 
     async fn fire_schedules(&self, id: &str) -> Result<(), HubError> {
         // The guard keeps the session from being closed as idle before its schedules have fired.
-        let (open, _guard) = self.open(&self.directory.find_any(id).await?).await?;
-        Ok(fire_due(open.session.gate()).await?)
+        let info = self.directory.find_any(id).await?;
+        let (open, _guard) = self.open(&info).await?;
+        for due in due_schedules(open.session.gate()).await? {
+            if due.schedule.fresh {
+                let fresh = self
+                    .directory
+                    .sibling(&info, due.session_name(&info), due.has_several_attempts())
+                    .await?;
+                let (fresh, _guard) = self.open(&fresh).await?;
+                due.fire(fresh.session.gate()).await?;
+            } else {
+                due.fire(open.session.gate()).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns false if shutdown has begun.

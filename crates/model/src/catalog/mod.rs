@@ -22,7 +22,7 @@ use crate::model::ModelData;
 use crate::{Endpoint, Model};
 
 /// The provider name of a model that is given by its URL.
-const CUSTOM: &str = "custom";
+pub(crate) const CUSTOM: &str = "custom";
 /// The environment variable that holds the key for a model that is given by its URL.
 const CUSTOM_KEY_VARIABLE: &str = "BOWLINE_API_KEY";
 
@@ -124,6 +124,20 @@ impl Catalog {
                 Err(CatalogError::MissingName { .. }) => self.resolve(&format!("{provider}/{}", base.name())),
                 resolved => resolved,
             },
+        }
+    }
+
+    /// The model that a person names for a further role beside `base`. A bare effort means `base` at that effort, and a
+    /// name without a provider is one of `base`'s provider. At a custom endpoint every name is that endpoint's.
+    pub fn beside(&self, base: &Model, name: &str) -> Result<Model, CatalogError> {
+        if let Ok(effort) = name.parse() {
+            return Ok(base.with_effort(effort));
+        }
+        let names_provider = name.contains('/') || self.provider(Effort::split_from(name).0).is_ok();
+        if names_provider && base.provider() != CUSTOM {
+            self.resolve(name)
+        } else {
+            self.variant(base, None, Some(name))
         }
     }
 

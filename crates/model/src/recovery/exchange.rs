@@ -44,6 +44,7 @@ impl<H: Host> Recovery<'_, H> {
     ) -> Result<Generation, Failure> {
         terms.earlier_output = self.report.usage().output;
         let bytes = body.map_or(self.body.len(), Spliced::len);
+        self.host.before_send(bytes).await;
         let mut reading = Reading {
             decoder: ReplyDecoder::new(self.upstream.dialect),
             expected_input: self.report.expected_input.unwrap_or_else(|| estimate::input_of(bytes)),
@@ -61,6 +62,7 @@ impl<H: Host> Recovery<'_, H> {
             self.report.usages.truncate(reading.position);
             self.report.usages.extend(reading.decoder.usage());
         }
+        self.host.after_send(self.report.usages.get(reading.position).copied(), outcome.is_ok());
         outcome
     }
 

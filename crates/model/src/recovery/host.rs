@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bowline_projection::{Plan, UnknownChoice, parse_choice};
 use bowline_wire::index::Spliced;
 use bowline_wire::relay::{NativeReply, RelayBufferFull, RelayOptions};
-use bowline_wire::{DecodeError, Delta, FaultKind, Frame, Reply};
+use bowline_wire::{DecodeError, Delta, FaultKind, Frame, Reply, Usage};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 
@@ -23,6 +23,14 @@ pub trait Host: Send {
     const ESTIMATES_USAGE: bool = false;
     /// The errors that the host handles by changing its own history. The loop returns them without a restart.
     const HANDLED_FAULTS: &'static [FaultKind] = &[];
+
+    /// Waits until a body of this many bytes may be sent.
+    fn before_send(&mut self, _bytes: usize) -> impl Future<Output = ()> + Send {
+        async {}
+    }
+
+    /// A send has ended, and was billed for this usage, if for any.
+    fn after_send(&mut self, _usage: Option<Usage>, _has_succeeded: bool) {}
 
     /// The provider has accepted a request, and a new generation begins. It replaces any earlier one.
     fn begin(&mut self, terms: RelayOptions, response: &Response, is_stream: bool);

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use bowline_projection::{Plan, RECALL_TOOL};
 use bowline_wire::index::Spliced;
 use bowline_wire::relay::{Exposure, RelayOptions};
-use bowline_wire::{Delta, FaultKind, Item, Part, Replay, Reply, ThinkTags};
+use bowline_wire::{Delta, FaultKind, Item, Part, Replay, Reply, ThinkTags, Usage};
 use tracing::{debug, info};
 
 use super::{Failure, Generation, Host, Prepared, Recovery, Report, StreamMode, Upstream, offload};
+use crate::pacer::most_cost;
 use crate::retry::Failures;
-use crate::{Model, ModelError, Progress, Response, RetryPolicy, Transport};
+use crate::{Admission, Model, ModelError, Pacer, Progress, Response, RetryPolicy, Transport};
 
 /// The reply to a projected request, with what the caller must add to its history besides.
 #[derive(Debug)]
@@ -60,6 +61,7 @@ impl Prepared<'_> {
         &self,
         transport: &Transport,
         policy: RetryPolicy,
+        pacer: Option<&dyn Pacer>,
         stream: StreamMode,
         report: &mut Report,
         progress: &mut (dyn FnMut(Progress<'_>) + Send),
@@ -76,6 +78,8 @@ impl Prepared<'_> {
         let mut host = ReplyHost {
             prepared: self,
             policy,
+            pacer,
+            admission: None,
             progress,
             failures: Failures::default(),
             is_live: false,
@@ -136,6 +140,9 @@ fn model_error(model: &Model, failure: &Failure) -> ModelError {
 struct ReplyHost<'a> {
     prepared: &'a Prepared<'a>,
     policy: RetryPolicy,
+    pacer: Option<&'a dyn Pacer>,
+    /// The pacer's leave for the current send.
+    admission: Option<Box<dyn Admission>>,
     progress: &'a mut (dyn FnMut(Progress<'_>) + Send),
     /// The attempts that have failed and were retried.
     failures: Failures,
@@ -181,6 +188,21 @@ impl Host for ReplyHost<'_> {
         FaultKind::ReasoningSummaryRejected,
         FaultKind::Quota,
     ];
+
+    async fn before_send(&mut self, bytes: usize) {
+        if let Some(pacer) = self.pacer {
+            let most = most_cost(self.prepared.model, self.prepared.request, bytes);
+            self.admission = Some(pacer.admit(most).await);
+        }
+    }
+
+    fn after_send(&mut self, usage: Option<Usage>, has_succeeded: bool) {
+        let cost = match usage {
+            Some(usage) => self.prepared.model.cost(&usage),
+            None => (!has_succeeded).then_some(0.0),
+        };
+        self.admission.take().into_iter().for_each(|admission| admission.settle(cost, has_succeeded));
+    }
 
     fn begin(&mut self, terms: RelayOptions, _: &Response, _: bool) {
         self.void_live_text();
@@ -246,7 +268,12 @@ impl Host for ReplyHost<'_> {
         let was_turned_away = !std::mem::take(&mut self.has_output) && error.is_busy();
         let turned_away = self.failures.turned_away + u32::from(was_turned_away);
         let failures = Failures { all: attempt, turned_away, ..self.failures };
-        let Some(wait) = self.policy.wait_after(failures, &error) else { return false };
+        let planned = self.policy.wait_after(failures, &error);
+        let Some(wait) =
+            self.pacer.map_or(planned, |pacer| pacer.wait_after(&error, planned, failures.waited))
+        else {
+            return false;
+        };
         // `error` quotes the provider, so it is `failure` that is logged.
         info!(model = model.id(), attempt, ?wait, %failure, "the model request failed; retrying");
         (self.progress)(Progress::Retrying { attempt, wait, error: &error });

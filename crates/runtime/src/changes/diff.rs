@@ -6,7 +6,7 @@ use std::time::Duration;
 use bowline_core::{FileDiff, Secrets, text};
 use bowline_formats::{Format, describe, text_of};
 use bowline_tools::holds_secrets;
-use bowline_workspace::{Error, FileChange, RecordedTurn, State};
+use bowline_workspace::{Error, FileChange, State};
 use similar::TextDiff;
 
 /// The largest file whose content is compared.
@@ -17,16 +17,22 @@ const MAX_DIFF_BYTES: usize = 16 << 20;
 /// After this time the rest of a file's diff is computed coarsely.
 pub(super) const DIFF_TIME: Duration = Duration::from_secs(2);
 
-pub fn of(turn: &RecordedTurn, secrets: &Secrets) -> Result<Vec<FileDiff>, Error> {
+/// Reads a recorded file's content.
+type Contents<'a> = &'a dyn Fn(Option<&State>) -> Result<Option<Vec<u8>>, Error>;
+
+pub fn of(
+    mut changes: Vec<FileChange>,
+    contents: Contents<'_>,
+    secrets: &Secrets,
+) -> Result<Vec<FileDiff>, Error> {
     let mut diffs = Vec::new();
     let mut bytes = 0;
-    let mut changes = turn.changed_files()?;
     // Their values are then known, and masked, in the other files too.
     changes.sort_by_key(|change| !holds_secrets(&change.path));
     for change in changes {
         let Some(kind) = change.kind() else { continue };
         let mut diff = if bytes < MAX_DIFF_BYTES {
-            compare(turn, &change, secrets)?
+            compare(contents, &change, secrets)?
         } else {
             "Left out, because the diff is too long.\n".to_owned()
         };
@@ -40,7 +46,7 @@ pub fn of(turn: &RecordedTurn, secrets: &Secrets) -> Result<Vec<FileDiff>, Error
 }
 
 fn compare(
-    turn: &RecordedTurn,
+    contents: Contents<'_>,
     FileChange { path, before, after, .. }: &FileChange,
     secrets: &Secrets,
 ) -> Result<String, Error> {
@@ -55,8 +61,8 @@ fn compare(
             return Ok(diff);
         }
     }
-    let old = lines_of(turn, path, before.as_ref())?;
-    let new = lines_of(turn, path, after.as_ref())?;
+    let old = lines_of(contents, path, before.as_ref())?;
+    let new = lines_of(contents, path, after.as_ref())?;
     if holds_secrets(path) {
         secrets.learn_file(&old);
         secrets.learn_file(&new);
@@ -78,12 +84,12 @@ fn format_of(path: &Path) -> Option<Format> {
 }
 
 /// What is at a path, as lines to compare.
-fn lines_of(turn: &RecordedTurn, path: &Path, state: Option<&State>) -> Result<String, Error> {
+fn lines_of(contents: Contents<'_>, path: &Path, state: Option<&State>) -> Result<String, Error> {
     let content = match state {
         Some(State::Link { target }) => {
             return Ok(format!("[a link to {}]\n", String::from_utf8_lossy(target)));
         }
-        Some(State::File { size: ..=MAX_COMPARED_BYTES, .. }) => turn.content(state)?.unwrap_or_default(),
+        Some(State::File { size: ..=MAX_COMPARED_BYTES, .. }) => contents(state)?.unwrap_or_default(),
         Some(State::File { size, .. } | State::Unrecorded { size, .. }) => {
             return Ok(format!("[{size} bytes, too large to compare]\n"));
         }

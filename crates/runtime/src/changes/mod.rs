@@ -1,6 +1,6 @@
 //! Shows what a turn changed, takes it back, and brings it over from a private copy.
 
-mod diff;
+pub(crate) mod diff;
 mod patch;
 
 use std::path::{Path, PathBuf};
@@ -147,7 +147,11 @@ impl TurnHistory {
         let policy = self.settings.policy(workspace, &PluginSet::find(&self.settings.places(workspace))?)?;
         policy.survey_workspace();
         let secrets = policy.secrets().clone();
-        self.with_turn(name, move |turn| diff::of(turn, &secrets).map_err(Error::snapshot)).await
+        self.with_turn(name, move |turn| {
+            let changes = turn.changed_files().map_err(Error::snapshot)?;
+            diff::of(changes, &|state| turn.content(state), &secrets).map_err(Error::snapshot)
+        })
+        .await
     }
 
     /// The turn's changes as input for `git apply`, with their exact bytes.

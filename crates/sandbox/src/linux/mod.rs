@@ -135,7 +135,9 @@ impl Sandbox {
         let scan = self.repositories.protect(
             profile,
             // What a check writes is thrown away, which could not be done for a folder outside the workspace.
-            self.outside_repository.as_ref().filter(|_| request.check.is_none()),
+            self.outside_repository
+                .as_ref()
+                .filter(|_| request.check.as_ref().is_none_or(|check| check.may_commit)),
             &mut layout,
             |folder, identity| others.iter().any(|other| other.scan.will_check(folder, identity)),
         );

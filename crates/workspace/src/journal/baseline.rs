@@ -18,6 +18,12 @@ pub(super) struct Step {
     is_reference: bool,
 }
 
+impl Step {
+    pub fn damages_reference(&self) -> bool {
+        self.is_taken_back && self.is_reference
+    }
+}
+
 /// How far one path has been followed into the past.
 struct Trail {
     /// `before` is the baseline so far.
@@ -36,8 +42,9 @@ impl Journal {
         copy: Option<&str>,
         own_turns: &[TurnKey],
     ) -> Result<Vec<FileChange>, Error> {
-        let mut steps = self.steps(copy, own_turns)?;
-        for related in self.related_steps()? {
+        let damaged = self.damaged_references()?;
+        let mut steps = self.steps(copy, own_turns, &damaged)?;
+        for related in self.related_steps(&damaged)? {
             let position = steps.iter().position(|step| step.wrote_at < related.wrote_at);
             steps.insert(position.unwrap_or(steps.len()), related);
         }
@@ -67,17 +74,28 @@ impl Journal {
         Ok(changes.filter(|change| change.before != change.after).collect())
     }
 
-    /// The newest comes first.
-    pub(super) fn steps(&self, copy: Option<&str>, own_turns: &[TurnKey]) -> Result<Vec<Step>, Error> {
+    /// The newest comes first. Accepted changes count for damaged reference files, among which are those that the absolute
+    /// paths in `damaged` name.
+    pub(super) fn steps(
+        &self,
+        copy: Option<&str>,
+        own_turns: &[TurnKey],
+        damaged: &[PathBuf],
+    ) -> Result<Vec<Step>, Error> {
+        let damaged = damaged.iter().filter_map(|path| path.strip_prefix(&self.workspace).ok());
+        let damaged: Vec<String> =
+            damaged.map(|path| bytes_of(path).iter().map(|byte| format!("{byte:02X}")).collect()).collect();
+        let damaged: Vec<String> = damaged.iter().map(|digits| format!("x'{digits}'")).collect();
         let keys: Vec<String> = own_turns.iter().map(TurnKey::to_string).collect();
         let select = format!(
             "WITH unaccepted AS (SELECT key FROM turns WHERE is_suspect OR key IN ({}))
             SELECT path, before, after, is_installed, wrote_at, turn IN unaccepted, is_reference
             FROM changes JOIN turns ON turn = turns.key
             WHERE changes.copy IN ('', ?) AND before != after
-            AND (turn IN unaccepted OR path IN (SELECT path FROM changes WHERE is_reference AND turn IN unaccepted))
+            AND (turn IN unaccepted OR path IN ({}) OR path IN (SELECT path FROM changes WHERE is_reference AND turn IN unaccepted))
             ORDER BY changes.key DESC",
-            keys.join(", ")
+            keys.join(", "),
+            damaged.join(", ")
         );
         let mut select = self.connection.prepare(&select)?;
         let mut rows = select.query([copy.unwrap_or_default()])?;
@@ -109,10 +127,12 @@ impl Journal {
 
     /// Ends the trails of these paths, which a turn has changed with a person's leave.
     pub fn unmark_references<'a>(&self, paths: impl Iterator<Item = &'a Path>) -> Result<(), Error> {
-        let mut update =
-            self.connection.prepare("UPDATE changes SET is_reference = 0 WHERE is_reference AND path = ?")?;
-        for path in paths {
-            update.execute([bytes_of(path)])?;
+        for path in paths.map(|path| self.workspace.join(path)) {
+            for journal in self.related.iter().chain([self]) {
+                let Ok(inner) = path.strip_prefix(&journal.workspace) else { continue };
+                let update = "UPDATE changes SET is_reference = 0 WHERE is_reference AND path = ?";
+                journal.connection.prepare_cached(update)?.execute([bytes_of(inner)])?;
+            }
         }
         Ok(())
     }

@@ -121,6 +121,17 @@ impl Journal {
         Ok((hash, size))
     }
 
+    /// Stores a small content that no file holds, and returns the state of a file with it.
+    pub(super) fn store_bytes(&self, content: &[u8]) -> Result<State, Error> {
+        let hash = *blake3::hash(content).as_bytes();
+        self.connection.prepare_cached("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)")?.execute((
+            hash.as_slice(),
+            content.len() as i64,
+            content,
+        ))?;
+        Ok(State::File { hash, size: content.len() as u64, mode: 0o644 })
+    }
+
     pub(super) fn large_blobs_folder(&self) -> PathBuf {
         self.folder.join("large")
     }

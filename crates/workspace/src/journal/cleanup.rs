@@ -77,6 +77,11 @@ impl Journal {
         Ok(self.connection.query_row("SELECT NOT EXISTS (SELECT 1 FROM turns)", [], |row| row.get(0))?)
     }
 
+    /// Deletes a turn that has been undone for good.
+    pub fn forget_turn(&self, turn: TurnKey) -> Result<(), Error> {
+        self.delete_turns("key = ?", [turn])
+    }
+
     /// Accepts the suspect turns, but for the latest of each live session, of whose changes none is left.
     fn drop_outdated_suspects(&self) -> Result<(), Error> {
         let remaining: HashSet<_> =

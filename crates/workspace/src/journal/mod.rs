@@ -11,8 +11,10 @@ mod baseline;
 mod blobs;
 mod cleanup;
 mod record;
+mod ref_changes;
 mod related;
 mod seal;
+mod shared_repository;
 mod turns;
 
 use std::path::{Path, PathBuf};
@@ -25,7 +27,7 @@ pub(crate) use turns::{Progress, TurnKey, TurnRow};
 
 use crate::Snapshots;
 use crate::error::Error;
-use crate::git_objects::GitObjects;
+use crate::git_objects::{AllObjects, GitObjects};
 use crate::repository::Repository;
 use crate::scan::Listings;
 use crate::state::{Entry, State, bytes_of, path_of};
@@ -103,6 +105,9 @@ impl Journal {
         connection.execute_batch(
             "PRAGMA foreign_keys = on; PRAGMA journal_mode = truncate; PRAGMA cache_size = -32000",
         )?;
+        if snapshots.is_scratch {
+            connection.execute_batch("PRAGMA synchronous = off")?;
+        }
         let version = |connection: &Connection| {
             connection.pragma_query_value(None, "user_version", |row| Ok(row.get::<_, u32>(0)? as usize))
         };
@@ -138,12 +143,17 @@ impl Journal {
         Ok(stored.map(|encoded| postcard::from_bytes(&encoded)).transpose()?.unwrap_or_default())
     }
 
-    pub fn git_objects(&self) -> Result<GitObjects, Error> {
-        Ok(GitObjects {
+    pub fn git_objects(&self) -> Result<AllObjects, Error> {
+        let own = GitObjects {
             source: self.workspace.join(self.repository()?.common()).join("objects"),
             kept: self.folder.join("git-objects"),
             max_copied_bytes: self.snapshots.limits.file,
-        })
+        };
+        AllObjects::find(own, &self.folder.join("git-submodules"))
+    }
+
+    pub fn is_durable(&self) -> bool {
+        !self.snapshots.is_scratch
     }
 
     /// Runs `work` as one transaction.

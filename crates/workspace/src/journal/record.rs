@@ -1,6 +1,6 @@
 //! Brings the journal up to date with a scan, and credits what changed to a person or to a turn.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::os::unix::fs::MetadataExt;
@@ -16,7 +16,7 @@ use crate::lock::HEARTBEAT;
 use crate::repository::Repository;
 use crate::scan::{ChangedFolder, Scanner};
 use crate::snapshots::short_hash;
-use crate::state::{Author, Entry, FileChange, State, bytes_of, nanoseconds, path_of};
+use crate::state::{Author, Entry, FileChange, Stamp, State, bytes_of, nanoseconds, path_of};
 use crate::{RebuiltKind, Snapshots};
 
 /// Which turn is writing. While one is, this is in a marker file, from which the next scan learns of a crash.
@@ -45,7 +45,10 @@ impl Journal {
         let path = Self::marker_path(&self.snapshots, &self.workspace, copy);
         let encoded = postcard::to_stdvec(&writing)?;
         File::create(&path)
-            .and_then(|mut file| file.write_all(&encoded).and_then(|()| file.sync_all()))
+            .and_then(|mut file| {
+                file.write_all(&encoded)
+                    .and_then(|()| if self.is_durable() { file.sync_all() } else { Ok(()) })
+            })
             .at(&path)
     }
 
@@ -59,9 +62,11 @@ impl Journal {
         if self.recover_killed_turn(copy)? {
             info!("recorded the changes of a turn that was killed while it wrote");
         }
-        // Only a person's scan looks for the repository, so a turn cannot point the journal at another.
-        let repository = Repository::find(&self.workspace);
-        if copy.is_none() && repository != self.repository()? {
+        // A repository that a turn has broken is no longer found, and must stay the one that an undo mends.
+        let known = self.repository()?;
+        let repository = Some(Repository::find(&self.workspace))
+            .filter(|found| found.is_outside() || self.workspace.join(".git").is_dir());
+        if let Some(repository) = repository.filter(|found| copy.is_none() && *found != known) {
             self.connection
                 .execute("UPDATE workspace SET repository = ?", [postcard::to_stdvec(&repository)?])?;
         }
@@ -87,6 +92,65 @@ impl Journal {
     /// Records what has changed since the last scan as the turn's.
     pub fn record_turns_changes(&mut self, copy: Option<&str>, writing: Writing) -> Result<Recorded, Error> {
         self.record(copy, writing.includes_installed, Some(writing), i64::MAX)
+    }
+
+    /// Credits a turn with putting the files at these paths of `source` into the workspace, and returns those changes,
+    /// sorted by path. It scans nothing, and leaves the workspace as it is.
+    pub fn record_arrivals(
+        &self,
+        turn: TurnKey,
+        source: &Path,
+        paths: &BTreeSet<&Path>,
+    ) -> Result<Vec<FileChange>, Error> {
+        self.write(|| {
+            let mut changes = Vec::new();
+            for path in paths {
+                let after = self.record_path(source, path)?;
+                let before = self.record_path(&self.workspace, path)?;
+                let keeps_folder = before.as_ref().is_some_and(State::is_folder)
+                    && after.as_ref().is_none_or(State::is_folder);
+                if before != after && !keeps_folder {
+                    let change = FileChange { path: path.to_path_buf(), before, after, is_installed: false };
+                    self.add_change(turn, None, change.clone(), Author::Call)?;
+                    changes.push(change);
+                }
+            }
+            self.note_write_time(turn)?;
+            Ok(changes)
+        })
+    }
+
+    /// What is at one path below `root`, with its content stored.
+    fn record_path(&self, root: &Path, path: &Path) -> Result<Option<State>, Error> {
+        let whole = root.join(path);
+        let Some(metadata) = if_exists(whole.symlink_metadata()).at(&whole)? else { return Ok(None) };
+        let mode = metadata.mode() & 0o7777;
+        if metadata.is_dir() {
+            return Ok(Some(State::Folder { mode }));
+        }
+        if metadata.is_symlink() {
+            return Ok(Some(State::Link { target: bytes_of(&whole.read_link().at(&whole)?).to_vec() }));
+        }
+        let size = metadata.len();
+        let state = State::Unrecorded {
+            size,
+            mode,
+            modified_at: nanoseconds(metadata.mtime(), metadata.mtime_nsec()),
+        };
+        let name = bytes_of(Path::new(path.file_name().unwrap_or_default())).to_vec();
+        let mut entry = Entry {
+            name,
+            state,
+            stamp: Stamp { inode: metadata.ino(), ..Stamp::default() },
+            is_recent: false,
+        };
+        if size <= self.snapshots.limits.file {
+            self.store_contents(
+                root,
+                vec![Unread { folder: path.parent().unwrap_or(path), entry: &mut entry, size, mode }],
+            )?;
+        }
+        Ok(Some(entry.state))
     }
 
     pub fn clear_marker(&self, copy: Option<&str>) -> Result<(), Error> {
@@ -118,17 +182,19 @@ impl Journal {
         if scan.changed.is_empty() {
             return Ok(recorded);
         }
-        let others = repository.branches_of_others(&root);
         self.write(|| {
             let room = self.snapshots.limits.workspace.saturating_sub(scan.unchanged_bytes);
             self.store_contents(&root, files_that_fit(&mut scan.changed, self.snapshots.limits.file, room))?;
+            if let Some(writing) = writing {
+                let changes = scan.changed.iter().flat_map(|folder| changes_in(folder, until)).collect();
+                for change in
+                    self.without_others_work(self.with_refs_by_value(changes, &root)?, &repository)?
+                {
+                    self.add_change(writing.turn, copy, change, writing.author)?;
+                }
+            }
             for folder in &scan.changed {
                 self.store_listing(copy, folder)?;
-                if let Some(writing) = writing {
-                    for change in changes_in(folder, until).filter(|change| !others.contains(&change.path)) {
-                        self.add_change(writing.turn, copy, change, writing.author)?;
-                    }
-                }
                 let unrecorded = folder
                     .new
                     .iter()

@@ -39,25 +39,29 @@ impl Tracker {
         .await
     }
 
-    /// Throws away all changes in an isolated session's copy, for the running turn to start again on a new one.
+    /// Throws away all changes in a private copy, for the running turn to start again.
     pub async fn start_over(&self) -> Result<(), Error> {
         self.run_blocking(|tracker, recording| {
             let shared = &*tracker.0;
             tracker.settle(recording)?;
             recording.row = None;
-            let mut journal = shared.journal()?;
-            journal.forget_copy(&shared.session)?;
-            shared.copy_workspace()?;
-            journal.record_persons_changes(shared.copy(), true)?;
             let settings = shared.turn.lock().settings.clone();
+            let mut journal = shared.journal()?;
+            if shared.is_isolated {
+                journal.forget_copy(&shared.session)?;
+                shared.copy_workspace()?;
+                journal.record_persons_changes(shared.copy(), true)?;
+            } else if !shared.snapshots.discard_turn(&shared.workspace, &shared.session, &settings.id)? {
+                return Err(Error::NotUndone);
+            }
             shared.store_turn(&journal, recording, &settings).map(drop)
         })
         .await
     }
 
     /// Whether turns work on a private copy, so that they can start over.
-    pub fn is_isolated(&self) -> bool {
-        self.0.is_isolated
+    pub fn can_start_over(&self) -> bool {
+        self.0.is_isolated || self.0.snapshots.is_scratch
     }
 
     /// If the session is isolated, makes the changes that earlier turns have left in its copy the running turn's own.

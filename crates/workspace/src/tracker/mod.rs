@@ -195,7 +195,7 @@ impl Tracker {
                 let marker = Journal::marker_path(&shared.snapshots, &shared.workspace, shared.copy());
                 let lock = FolderLock::try_acquire(&shared.snapshots, &claim)?;
                 journal = shared.journal()?;
-                let includes_installed = settings.has_checks || shared.is_isolated;
+                let includes_installed = settings.has_checks || self.can_start_over();
                 recording.last_scan = journal.record_persons_changes(shared.copy(), includes_installed)?;
                 if recording.row.is_none() && !shared.is_isolated {
                     let missing = journal.git_objects()?.keep()?;
@@ -419,6 +419,8 @@ impl Shared {
             ..TurnChanges::default()
         };
         let settings = self.turn.lock().settings.clone();
+        ended.has_deleted_repository |=
+            ended.has_deleted_objects && journal.git_objects()?.has_lost_history()?;
         ended.has_deleted_repository &= !settings.may_change.matches(Path::new(".git"));
         let has_passed = has_passed && !ended.has_deleted_repository;
         if self.is_isolated && !journal.has_unapplied_changes(&self.session)? {
@@ -433,7 +435,11 @@ impl Shared {
         if has_passed && !ended.is_unapplied {
             journal.accept(&own_turns)?;
             let paths = changes.iter().map(|change| change.path.as_path());
-            journal.unmark_references(paths.filter(|path| settings.may_change.matches(path)))?;
+            let allowed: Vec<&Path> = paths.filter(|path| settings.may_change.matches(path)).collect();
+            if !allowed.is_empty() {
+                journal.open_related()?;
+                journal.unmark_references(allowed.into_iter())?;
+            }
         } else {
             journal.mark_failed(key)?;
         }

@@ -6,6 +6,15 @@ use crate::error::Error;
 use crate::state::State;
 
 impl Tracker {
+    /// See [`Snapshots::distrust`](crate::Snapshots::distrust). It blocks, briefly.
+    pub fn distrust(&self, cause: &str) -> Result<(), Error> {
+        self.0.snapshots.distrust(&self.0.workspace, &format!("in {}, {cause}", self.0.workspace.display()))
+    }
+
+    pub fn cause_of_distrust(&self) -> Result<Option<String>, Error> {
+        self.0.snapshots.cause_of_distrust(&self.0.workspace)
+    }
+
     /// Takes a seal of the snapshot. An activity must be running.
     pub async fn seal(&self) -> Result<Seal, Error> {
         self.run_blocking(|tracker, recording| {

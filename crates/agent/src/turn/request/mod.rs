@@ -32,8 +32,9 @@ use crate::pending_spend::spend_records;
 const MAX_RESENDS: u32 = 2;
 
 /// Sends a turn's requests. It holds what the turn remembers from one request to the next.
-#[derive(Default)]
 pub struct Requester {
+    /// The attempt's own model, which is asked first.
+    primary: Model,
     /// The ids of the models that have failed. They are not asked again in this turn.
     failed_models: Vec<String>,
     overrides: OverrideTracker,
@@ -92,21 +93,32 @@ enum AttemptResult {
 }
 
 impl Requester {
+    pub fn new(primary: Model) -> Self {
+        Self {
+            primary,
+            failed_models: Vec::new(),
+            overrides: Default::default(),
+            limits: Default::default(),
+            compactor: Default::default(),
+            encoded: Default::default(),
+        }
+    }
+
     pub async fn ask_model(&mut self, turn: &mut TurnContext<'_>) -> Result<(), Ending> {
         unusable_replies::ensure_worth_asking(turn.log.entries())?;
         let config = &turn.session.config.models;
-        let current =
-            self.usable_models(&config.primary, &config.fallbacks).next().unwrap_or(&config.primary);
+        let primary = &self.primary.clone();
+        let current = self.usable_models(primary, &config.fallbacks).next().unwrap_or(primary);
         let overrides = self.overrides.run_request_hooks(turn, current).await?;
-        let first = overrides.model.as_ref().unwrap_or(&config.primary);
+        let first = overrides.model.as_ref().unwrap_or(primary);
         let mut models = self.usable_models(first, &config.fallbacks).collect::<Vec<_>>().into_iter();
-        let mut attempts = ModelAttempts::new(models.next().unwrap_or(&config.primary), models.len() > 0);
+        let mut attempts = ModelAttempts::new(models.next().unwrap_or(primary), models.len() > 0);
         self.limits.before_request(turn, attempts.model).await?;
 
         // The loop is bounded, because each pass that does not return uses up something limited: the step's one fold,
         // one of its summaries or resends, the model's earlier reasoning, its one warning, an adaptation, or a model.
         loop {
-            let model = &self.limits.apply_to(attempts.model);
+            let model = &config.client.adjusted(self.limits.apply_to(attempts.model));
             let inputs = RequestInputs {
                 model,
                 overrides: &overrides,
@@ -225,7 +237,12 @@ impl Requester {
             max_output_tokens: overrides.patch.max_output_tokens.map(|tokens| tokens.max(1)),
             temperature: overrides.patch.temperature,
             metadata: Some(&overrides.patch.metadata).filter(|metadata| !metadata.is_empty()),
-            cache_key: Some(&turn.session.info.id),
+            // A batch's items begin alike, so they share the key of the session that holds them.
+            cache_key: Some(if turn.session.delegation().is_some() {
+                &turn.session.info.id
+            } else {
+                turn.session.info.root()
+            }),
             ..Request::default()
         };
         let mut settings = history::planner_settings(projection, entries, &fold_at);

@@ -17,7 +17,10 @@ const MAX_PRINTED_CALLS: usize = 3;
 /// Fails if the replies since the last prompt show that asking again is pointless.
 pub fn ensure_worth_asking(entries: &[Entry]) -> Result<(), Ending> {
     let is_prompt = |record: &Record| {
-        matches!(record, Record::TurnStarted { .. } | Record::TurnResumed { prompt: Some(_) })
+        matches!(
+            record,
+            Record::TurnStarted { .. } | Record::AttemptFailed(_) | Record::TurnResumed { prompt: Some(_) }
+        )
     };
     let newest_first =
         || entries.iter().rev().map(|entry| &entry.record).take_while(|record| !is_prompt(record));

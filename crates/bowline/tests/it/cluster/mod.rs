@@ -1,5 +1,6 @@
 //! Several `bowline serve` nodes on one PostgreSQL database.
 
+mod batches;
 mod faults;
 mod invariants;
 mod link;

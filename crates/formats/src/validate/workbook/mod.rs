@@ -11,6 +11,7 @@ use alignment::Alignment;
 use bowline_core::Issue;
 
 use super::issues::Fault;
+use super::rows::{self, count_known_names, sheet_rows};
 use super::table::{HEAD_ROWS, Row, Table, same_name};
 use super::{Delivery, Issues, Options, no_content, placeholders, read_issue};
 use crate::document::package::Package;
@@ -144,6 +145,19 @@ fn check_sheets(workbook: &Workbook, options: &Options, issues: &mut Issues) {
         let table = table(workbook, sheet);
         (table.unmet_requirements(&format!("sheet {:?}", sheet.name), options), table.rows)
     };
+    let fit = |sheet: &&Sheet| (count_known_names(sheet_rows(workbook, sheet), options), sheet.cells.len());
+    let checks_rows = options.schema.is_some() || !options.unique_by.is_empty();
+    if let Some(sheet) =
+        workbook.sheets.iter().filter(|sheet| checks_rows && is_candidate(sheet)).max_by_key(fit)
+    {
+        rows::check(
+            sheet_rows(workbook, sheet),
+            &format!("sheet {:?}, row", sheet.name),
+            false,
+            options,
+            issues,
+        );
+    }
     let candidates = workbook.sheets.iter().filter(is_candidate).map(unmet);
     if let Some((unmet, _)) = candidates.min_by_key(|(unmet, rows)| (unmet.len(), std::cmp::Reverse(*rows))) {
         issues.extend(unmet);

@@ -1,9 +1,12 @@
-//! Runs the client as if Bowline were not in between: on the same terminal, with its signals and status.
+//! Runs another agent as if Bowline were not in between: on the same terminal, with its signals and status.
 
+use std::convert::Infallible;
 use std::fs::File;
-use std::io;
+use std::io::{self, Seek, Write};
 use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
 
+use bowline_runtime::CancellationToken;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpgrp, getpid, kill_process, waitid};
 use tokio::process::Command;
 use tokio::signal::unix::{SignalKind, signal};
@@ -12,8 +15,18 @@ use tokio::sync::mpsc;
 const WATCHED: [Signal; 7] =
     [Signal::INT, Signal::QUIT, Signal::TERM, Signal::HUP, Signal::USR1, Signal::USR2, Signal::CHILD];
 
-/// Runs the client to its end. Returns its exit status, or 128 plus the number of the signal that ended it.
-pub async fn run(mut command: Command) -> io::Result<u8> {
+/// How long a child has to end after SIGTERM.
+const STOP_GRACE: Duration = Duration::from_secs(5);
+
+/// Runs the client to its end, or until `stop` is cancelled. Returns its exit status, or 128 plus the number of the signal
+/// that ended it. With `input`, that is its standard input.
+pub async fn run(mut command: Command, input: Option<&str>, stop: &CancellationToken) -> io::Result<u8> {
+    if let Some(input) = input {
+        let mut file = tempfile::tempfile()?;
+        file.write_all(input.as_bytes())?;
+        file.rewind()?;
+        command.stdin(file);
+    }
     let (sender, mut signals) = mpsc::channel(WATCHED.len());
     for watched in WATCHED {
         let mut stream = signal(SignalKind::from_raw(watched.as_raw()))?;
@@ -26,8 +39,16 @@ pub async fn run(mut command: Command) -> io::Result<u8> {
         io::Error::new(cause.kind(), format!("{}: {cause}", command.as_std().get_program().display()))
     })?;
     let pid = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
+    let mut stopping = std::pin::pin!(async {
+        stop.cancelled().await;
+        pid.into_iter().for_each(|pid| forward_signal(Signal::TERM, pid));
+        tokio::time::sleep(STOP_GRACE).await;
+        pid.into_iter().for_each(|pid| forward_signal(Signal::KILL, pid));
+        std::future::pending::<Infallible>().await
+    });
     loop {
         tokio::select! {
+            never = &mut stopping => match never {},
             status = child.wait() => {
                 let status = status?;
                 let code = status.code().or(status.signal().map(|number| 128 + number));

@@ -1,0 +1,132 @@
+//! What a second run skips, judges and does again, also after a kill.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::*;
+
+#[test]
+fn an_item_runs_again_only_if_something_that_it_depends_on_has_changed() {
+    let (world, provider) = (world_of(3), provider(copy));
+    world.write("check.py", "import rules").write("rules.py", "");
+    let again = |more: &[&str]| {
+        counts(&batch(&world, &provider, &[&["--check", "python3 -B check.py"], more].concat()).exits(0))
+    };
+    assert_eq!(again(&["--limit", "2"]), [2, 0, 0, 1]);
+    let listed = batch(&world, &provider, &["--check", "python3 -B check.py", "--dry-run"]).exits(0);
+    assert_eq!(
+        listed.lines().iter().map(|line| line["action"].as_str().unwrap()).collect::<Vec<_>>(),
+        ["skip", "skip", "run"]
+    );
+    assert_eq!(again(&[]), [3, 2, 0, 0]);
+    assert_eq!((again(&[]), provider.request_count()), ([3, 3, 0, 0], 6));
+
+    world.write("in/0.txt", "[0]");
+    std::fs::remove_file(world.workspace().join("out/1.json")).unwrap();
+    assert_eq!((again(&[]), world.read("out/0.json").as_str()), ([3, 1, 0, 0], "[0]"));
+    world.write("rules.py", "STRICT = True");
+    assert_eq!(again(&[]), [3, 0, 0, 0]);
+    assert_eq!(again(&["--redo"]), [3, 0, 0, 0]);
+}
+
+#[test]
+fn an_output_that_a_person_has_edited_is_judged_and_kept() {
+    let (world, provider) = (world_of(2), provider(copy));
+    batch(&world, &provider, &[]).exits(0);
+    world.write("out/0.json", "{\"mine\": true}").write("out/1.json", "{ broken");
+    let ran = batch(&world, &provider, &["--merge", "all.csv"]).exits(3);
+    assert_has(item(&ran, "in/1.txt")["reason"].as_str().unwrap(), "as you have edited it");
+    assert_has(&world.read("all.csv"), "mine\nin/0.txt,completed,0.02,,true");
+    world.write("in/0.txt", "[]");
+    batch(&world, &provider, &[]).exits(3).says("--redo");
+    assert_eq!((provider.request_count(), world.read("out/0.json").as_str()), (4, "{\"mine\": true}"));
+    batch(&world, &provider, &["--redo"]).exits(0);
+    assert_eq!(world.read("out/0.json"), "[]");
+    world.bowline(&["undo"]).exits(0);
+    assert_eq!(world.read("out/0.json"), "{\"mine\": true}");
+}
+
+#[test]
+fn an_input_that_is_edited_in_place_is_edited_once() {
+    let world = world_of(2);
+    let provider = provider(|request: &Received| {
+        if request.calls().is_empty() { bash(&format!("echo more >> {}", named(request)[0])) } else { done() }
+    });
+    let edit = || {
+        Ran::of(&mut command(
+            &world,
+            &provider,
+            &["Add to <<{input}>>", "--each", "in", "--expect", "{input}", "--json"],
+        ))
+        .exits(0)
+    };
+    assert_eq!([counts(&edit()), counts(&edit())], [[2, 0, 0, 0], [2, 2, 0, 0]]);
+    assert_eq!(world.read("in/1.txt"), "{\"number\":1}more\n");
+}
+
+/// The merged table without its column of costs.
+pub fn without_costs(table: &str) -> Vec<Vec<&str>> {
+    table
+        .lines()
+        .map(|line| {
+            line.split(',').enumerate().filter(|(column, _)| *column != 2).map(|(_, cell)| cell).collect()
+        })
+        .collect()
+}
+
+/// Starts the batch again and again, and kills it at a random moment after a random request. No item is asked for once its
+/// output has arrived. Returns the number of kills.
+pub fn kill_repeatedly(
+    world: &World,
+    provider: &Provider,
+    most: usize,
+    mut command: impl FnMut() -> Command,
+) -> usize {
+    let mut random = fastrand::Rng::with_seed(20);
+    // For each output, how many requests had been made when it was first seen.
+    let mut arrived: HashMap<String, usize> = HashMap::new();
+    let mut kills = 0;
+    while kills < most {
+        let goal = provider.request_count() + random.usize(0..3);
+        let mut running = command().spawn().unwrap();
+        wait_until(|| provider.request_count() >= goal || running.try_wait().unwrap().is_some());
+        std::thread::sleep(Duration::from_millis(random.u64(0..150)));
+        if running.try_wait().unwrap().is_some() {
+            break;
+        }
+        running.kill().unwrap();
+        running.wait().unwrap();
+        kills += 1;
+        for entry in world.workspace().join("out").read_dir().into_iter().flatten() {
+            arrived
+                .entry(format!("out/{}", entry.unwrap().file_name().display()))
+                .or_insert(provider.request_count());
+        }
+    }
+    Ran::of(&mut command()).exits(0);
+    for (number, request) in provider.requests().iter().enumerate() {
+        let output = &named(request)[1];
+        assert!(arrived.get(output).is_none_or(|at| number < *at), "{output} was paid for again");
+    }
+    kills
+}
+
+#[test]
+fn fifty_kills_lose_no_item_and_repeat_none_that_has_passed() {
+    const ITEMS: usize = 150;
+    let (world, provider) = (world_of(ITEMS), provider(copy));
+    let args = [TASK, &["--jobs", "2", "--merge", "all.csv", "--quiet"]].concat();
+    assert_eq!(kill_repeatedly(&world, &provider, 50, || command(&world, &provider, &args)), 50);
+    assert_eq!(without_costs(&world.read("all.csv")), without_costs(&unbroken_table(ITEMS)));
+    assert_eq!(world.workspace().join("out").read_dir().unwrap().count(), ITEMS);
+    world.bowline(&["undo"]).exits(0);
+    assert!(!world.exists("out"));
+}
+
+/// The table of a batch in which all of so many items passed.
+pub fn unbroken_table(items: usize) -> String {
+    let mut rows: Vec<String> =
+        (0..items).map(|number| format!("in/{number}.txt,completed,0.02,,{number}\n")).collect();
+    rows.sort();
+    format!("input,outcome,cost,reason,number\n{}", rows.concat())
+}

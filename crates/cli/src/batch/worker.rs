@@ -1,0 +1,335 @@
+//! Runs items one after another in one copy of the workspace, and brings over the outputs of those that pass.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bowline_contracts::{ALLOW_EXISTING, sha256_at};
+use bowline_core::log::{OpenTurn, Record};
+use bowline_core::panics::blocking;
+use bowline_core::store::{SessionInfo, read_log};
+use bowline_runtime::internal::{RuntimeExt, SessionOptionsExt};
+use bowline_runtime::{ContractError, Outcome, SessionOptions, Status, Task, TaskError, TurnReport};
+use bowline_workspace::Scratch;
+
+use super::Batch;
+use super::items::Item;
+use super::ledger::{Ended, Hashes, Started};
+use super::pacer::{Stop, rounded};
+use super::results::ItemResult;
+use super::standing::Standing;
+use crate::Error;
+use crate::report::failure_text;
+
+pub struct Worker {
+    pub(super) batch: Arc<Batch>,
+    pub(super) number: usize,
+    pub(super) scratch: Scratch,
+    /// Whether the copy holds the shared files and nothing else.
+    is_clean: bool,
+}
+
+/// Takes items from the queue until it is empty, or the batch has to stop.
+pub async fn run(batch: Arc<Batch>, number: usize) -> Result<(), Error> {
+    let mut worker = Worker { scratch: batch.scratch(number), batch: batch.clone(), number, is_clean: false };
+    while !batch.abort.is_cancelled() && batch.pace.stop().is_none() {
+        let Some((position, standing)) = batch.queue.lock().pop_front() else { break };
+        let item = &batch.items.all[position];
+        let result =
+            if standing == Standing::Edited { worker.judge(item).await } else { worker.work(item).await };
+        batch.report(position, result)?;
+    }
+    Ok(())
+}
+
+/// Goes on with an item that a kill interrupted, so that nothing is paid for twice. One that cannot go on stays in the queue.
+pub async fn recover(batch: Arc<Batch>, started: Started) -> Result<(), Error> {
+    let is_same = |(position, _): &(usize, Standing)| {
+        let item = &batch.items.all[*position];
+        (&item.key, &item.fingerprint) == (&started.key, &started.fingerprint)
+    };
+    let position = batch.queue.lock().iter().find(|entry| is_same(entry)).map(|(position, _)| *position);
+    let worker = Worker {
+        scratch: batch.scratch(started.copy),
+        batch: batch.clone(),
+        number: started.copy,
+        is_clean: false,
+    };
+    let is_in_same_place = started.reserved_usd.is_some() == batch.remote.is_some();
+    let Some(position) = position.filter(|_| is_in_same_place) else {
+        return batch.ledger.drop_item(&started.key);
+    };
+    let item = &batch.items.all[position];
+    let result = match &batch.remote {
+        Some(remote) => worker.recover_remotely(remote, item, &started).await,
+        None => worker.resume(item, &started).await,
+    };
+    if matches!(result, Ok(Some(_))) {
+        batch.queue.lock().retain(|(other, _)| *other != position);
+    }
+    batch.report(position, result)
+}
+
+impl Batch {
+    /// An error is one that every item would meet, so it stops the batch.
+    fn report(&self, position: usize, result: Result<Option<ItemResult>, Error>) -> Result<(), Error> {
+        let result = result.inspect_err(|error| self.pace.halt(Stop::Fault(error.to_string())))?;
+        result.into_iter().for_each(|result| self.results.add(position, result));
+        self.results.show_spend(self.pace.spent());
+        Ok(())
+    }
+}
+
+impl Worker {
+    pub(super) fn task(&self, item: &Item) -> Result<Task, Error> {
+        Ok(self.batch.flags.task_of(self.batch.items.template.clone().filled(&item.values)?))
+    }
+
+    /// Puts the item's own files in the copy. The inner error is the item's: one of them could not be read.
+    async fn prepare(&mut self, files: Vec<PathBuf>) -> Result<Result<(), String>, Error> {
+        let batch = self.batch.clone();
+        let scratch = self.scratch.clone();
+        let is_clean = std::mem::take(&mut self.is_clean);
+        blocking(move || {
+            if !is_clean {
+                scratch.fill(&|path| batch.items.is_private(&batch.workspace, path)).map_err(Error::other)?;
+            }
+            Ok(files.iter().try_for_each(|path| scratch.add(path)).map_err(|error| error.to_string()))
+        })
+        .await
+    }
+
+    /// Returns `None` if the item got no verdict, through no fault of its own.
+    async fn work(&mut self, item: &Item) -> Result<Option<ItemResult>, Error> {
+        let batch = self.batch.clone();
+        let earlier = batch.ledger.ended(&item.key);
+        let outputs = item
+            .plain_outputs()
+            .map(PathBuf::from)
+            .chain(item.input.clone().filter(|input| item.writes(input)));
+        let outputs = outputs.chain(earlier.iter().flat_map(|ended| ended.outputs.keys().cloned()));
+        let existing: Hashes = outputs
+            .filter_map(|path| sha256_at(&batch.workspace.join(&path)).map(|hash| (path, hash)))
+            .collect();
+        // A row has no input file. An output of its that no run has written is the person's, and there to be edited.
+        let is_in_place = |path: &&PathBuf| match &earlier {
+            _ if item.input.is_some() => item.input.as_ref() == Some(*path),
+            Some(ended) => ended.in_place.contains(path) || !ended.outputs.contains_key(*path),
+            None => true,
+        };
+        let in_place: Vec<PathBuf> = existing.keys().filter(is_in_place).cloned().collect();
+        let added = [item.own_files.clone(), in_place.clone()].concat();
+        let mut started = Started {
+            key: item.key.clone(),
+            fingerprint: item.fingerprint.clone(),
+            session: String::new(),
+            copy: self.number,
+            existing,
+            in_place,
+            reserved_usd: None,
+        };
+        if let Some(remote) = &batch.remote {
+            return self.work_remotely(remote, item, started).await;
+        }
+        if let Err(cause) = self.prepare(added.clone()).await? {
+            return Ok(Some(ItemResult::refused(item, cause)));
+        }
+        let info = batch.session.new_child().await?;
+        let id = info.id.clone();
+        started.session.clone_from(&id);
+        batch.ledger.start(started.clone())?;
+        let result = self.run_turn(item, info, self.task(item)?.id(&id), &started).await?;
+
+        let scratch = self.scratch.clone();
+        let cleared = blocking(move || scratch.clear(&id, &id, &added)).await;
+        self.is_clean = cleared
+            .inspect_err(|error| tracing::warn!(%error, "could not clear a copy, so it is made anew"))
+            .unwrap_or(false);
+        Ok(result)
+    }
+
+    /// Returns `None` if the item has to start afresh.
+    async fn resume(&self, item: &Item, started: &Started) -> Result<Option<ItemResult>, Error> {
+        let start_afresh = || self.batch.ledger.drop_item(&started.key).map(|()| None);
+        let store = self.batch.runtime.store();
+        let Some(info) = store.find(&started.session).await?.filter(|_| self.scratch.files.is_dir()) else {
+            return start_afresh();
+        };
+        let log = read_log(&**store, &info.id).await?;
+        // A call that was cut off may have done half of its work, so such an item starts afresh.
+        if OpenTurn::of(&log).is_some_and(|turn| turn.unanswered.is_empty()) {
+            return self.run_turn(item, info, Task::resume(), started).await;
+        }
+        let completed = log.into_iter().rev().find_map(|entry| match entry.record {
+            Record::TurnFinished(report) if report.outcome == Outcome::Completed => Some(report),
+            _ => None,
+        });
+        let Some(report) = completed else { return start_afresh() };
+        self.conclude(item, &report, started).await.map(Some)
+    }
+
+    async fn run_turn(
+        &self,
+        item: &Item,
+        info: SessionInfo,
+        task: Task,
+        started: &Started,
+    ) -> Result<Option<ItemResult>, Error> {
+        let batch = &self.batch;
+        let abort = batch.abort.child_token();
+        let (pacer, _running) = batch.pace.for_item(abort.clone());
+        let client = batch.runtime.settings().client.paced_by(pacer.clone());
+        let options =
+            SessionOptions::new(&batch.workspace).stored(info).batch_item(self.scratch.clone(), client);
+        let session = batch.runtime.session(options).await?;
+        batch.results.warn_once(session.warnings());
+        let finished = session.run(task.abort_on(&abort)).await;
+        session.close().await;
+        match finished {
+            Ok(report)
+                if report.outcome == Outcome::Aborted
+                    || (report.outcome == Outcome::Failed && pacer.blames_provider()) =>
+            {
+                batch.ledger.drop_item(&item.key).map(|()| None)
+            }
+            Ok(report) => self.conclude(item, &report, started).await.map(Some),
+            Err(error) => {
+                batch.ledger.drop_item(&item.key)?;
+                if is_about_item(&error, item) {
+                    Ok(Some(ItemResult::refused(item, error.to_string())))
+                } else {
+                    Err(error.into())
+                }
+            }
+        }
+    }
+
+    /// Delivers the outputs of a turn that passed, and only then notes in the ledger that the item has ended.
+    pub(super) async fn conclude(
+        &self,
+        item: &Item,
+        report: &TurnReport,
+        started: &Started,
+    ) -> Result<ItemResult, Error> {
+        let batch = &self.batch;
+        let earlier = batch.ledger.ended(&item.key);
+        let passed = report.artifacts.iter().filter(|file| file.status == Status::Passed);
+        let outputs: Hashes =
+            passed.filter_map(|file| Some((PathBuf::from(&file.path), file.sha256.clone()?))).collect();
+        let (outcome, reason) = match report.outcome {
+            Outcome::Completed => match self.deliver(&outputs, earlier.as_ref(), started).await? {
+                None => (Outcome::Completed, None),
+                Some(cause) => (Outcome::Failed, Some(cause)),
+            },
+            outcome => (outcome, Some(failure_text(report))),
+        };
+        let mut ended = Ended {
+            passed_as: Some(item.fingerprint.clone()),
+            outcome,
+            session: report.session.clone(),
+            cost_usd: report.cost_usd.map(rounded),
+            outputs,
+            replaced: started.existing.clone(),
+            in_place: started.in_place.clone(),
+            answer: report.output.clone(),
+            is_recent: true,
+        };
+        if outcome != Outcome::Completed {
+            // What an earlier run delivered is still there, and must still be told from a person's edit.
+            (ended.outputs, ended.replaced) =
+                earlier.map(|earlier| (earlier.outputs, earlier.replaced)).unwrap_or_default();
+            ended.passed_as = None;
+            ended.answer = None;
+        }
+        batch.ledger.end(&item.key, ended.clone())?;
+        Ok(ItemResult { reason, ..ItemResult::of(item, ended) })
+    }
+
+    /// Returns why the outputs were not brought over, if they were not.
+    async fn deliver(
+        &self,
+        outputs: &Hashes,
+        earlier: Option<&Ended>,
+        started: &Started,
+    ) -> Result<Option<String>, Error> {
+        let workspace = &self.batch.workspace;
+        // What an earlier run wrote and this one did not would pass for this run's work.
+        let outdated = earlier.iter().flat_map(|ended| ended.outputs.keys()).filter(|path| {
+            !outputs.contains_key(*path)
+                && started.existing.contains_key(*path)
+                && !self.scratch.files.join(path).exists()
+                && !started.in_place.contains(path)
+        });
+        let files: Vec<PathBuf> = outputs.keys().chain(outdated).cloned().collect();
+        for path in &files {
+            if sha256_at(&self.scratch.files.join(path)).as_ref() != outputs.get(path) {
+                return Ok(Some(format!("{} changed after it was judged", path.display())));
+            }
+            let now = sha256_at(&workspace.join(path));
+            if now.is_some()
+                && now.as_ref() != started.existing.get(path)
+                && now.as_ref() != outputs.get(path)
+            {
+                return Ok(Some(format!(
+                    "it passed, but someone else has written {}, which is left alone",
+                    path.display()
+                )));
+            }
+        }
+        let blocked = if files.is_empty() {
+            Vec::new()
+        } else {
+            self.batch.session.deliver(&self.scratch, files).await?
+        };
+        Ok((!blocked.is_empty()).then(|| format!("it passed, but {} is in the way", blocked.join(", "))))
+    }
+
+    /// Judges the outputs as a person has left them. It asks no model, so there is no review.
+    async fn judge(&mut self, item: &Item) -> Result<Option<ItemResult>, Error> {
+        let batch = self.batch.clone();
+        let Some(ended) = batch.ledger.ended(&item.key) else { return self.work(item).await };
+        if let Err(cause) =
+            self.prepare(item.own_files.iter().chain(ended.outputs.keys()).cloned().collect()).await?
+        {
+            return Ok(Some(ItemResult::refused(item, cause)));
+        }
+        let mut requirements = self.task(item)?.requirements;
+        requirements
+            .contracts
+            .iter_mut()
+            .for_each(|contract| drop(contract.options.insert(ALLOW_EXISTING.to_owned(), true.into())));
+        requirements.checks.iter_mut().for_each(|check| check.is_hidden = false);
+        let report = batch
+            .runtime
+            .settings()
+            .verify_copy(&batch.workspace, &self.scratch.files, requirements, &batch.abort)
+            .await?;
+        let reason = (report.outcome != Outcome::Completed)
+            .then(|| format!("as you have edited it: {}", failure_text(&report)));
+        let result = ItemResult {
+            outcome: Some(report.outcome),
+            reason,
+            skipped: true,
+            ..ItemResult::of(item, ended)
+        };
+        Ok((report.outcome != Outcome::Aborted).then_some(result))
+    }
+}
+
+/// Whether a task was refused for something that came from the item's own values. Otherwise every item would be refused.
+fn is_about_item(error: &bowline_runtime::Error, item: &Item) -> bool {
+    let bowline_runtime::Error::Task(refusal) = error else { return false };
+    let has_value =
+        |text: &str| item.values.iter().any(|(_, value)| bowline_contracts::has_word(text, value));
+    match refusal {
+        TaskError::EmptyPrompt
+        | TaskError::PromptTooLong
+        | TaskError::Contract(ContractError::PassesAlready) => true,
+        TaskError::Contract(
+            ContractError::MissingProgram { name: text, .. } | ContractError::NothingProtected(text),
+        ) => has_value(text),
+        TaskError::Contract(ContractError::Invalid { cause, .. }) => {
+            cause.starts_with("the path") || cause.contains("cannot be read")
+        }
+        _ => false,
+    }
+}
