@@ -21,7 +21,7 @@ pub(crate) struct Recorder {
     /// Whether a write waits for a store that is full or locked. It is set during a stored prompt's turn, which
     /// nobody would start again. A caller who waits in this process gets the error at once.
     pub waits_for_store: bool,
-    /// What the running turn holds until it makes progress.
+    /// How the running turn holds others back.
     pub admission: Option<Admission>,
 }
 
@@ -80,8 +80,10 @@ impl Recorder {
             return Err(error);
         }
         let entries = &self.log.entries()[count_before..];
-        if entries.iter().any(|entry| is_progress(&entry.record)) {
-            self.admission = None;
+        if let Some(admission) = &mut self.admission
+            && entries.iter().any(|entry| is_progress(&entry.record))
+        {
+            admission.note_progress();
         }
         session.config.observers.trace_entries(entries);
         let background_jobs = session.gate().background().labels().len();

@@ -176,8 +176,9 @@ impl Session {
         Ok(submission)
     }
 
-    /// Aborts one turn, or with `None` the running turn and all that wait. Returns false if there was none.
-    pub async fn abort(&self, turn: Option<&str>) -> bool {
+    /// Aborts one turn, or with `None` the running turn and all that wait. Returns false if there was none. An
+    /// error means that the store did not take the abort, so a prompt could still run after a restart.
+    pub async fn abort(&self, turn: Option<&str>) -> Result<bool, StoreError> {
         self.gate().abort(turn).await
     }
 

@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, error, error_span, warn};
 
 use crate::config::SessionContext;
-use crate::crashes::{self, Attempt, Attempts, CRASH_LOOP, MAX_CRASHES};
+use crate::crashes::{self, Attempt, Attempts};
 use crate::gate::{PastTurns, QueuedPrompt, TurnRunner};
 use crate::hooks::{self, HookAnswer};
 use crate::log::Log;
@@ -33,7 +33,8 @@ enum Admitted {
     Yes,
     /// It was aborted while it waited for other turns that have crashed.
     Aborted,
-    CrashLoop,
+    /// With the reason.
+    CrashLoop(String),
 }
 
 #[async_trait]
@@ -151,13 +152,7 @@ impl Writer {
             Ok(Admitted::Aborted) => {
                 self.end_without_work(&prompt, Outcome::Aborted, "the turn was aborted".to_owned()).await
             }
-            Ok(Admitted::CrashLoop) => {
-                error!(crashes = MAX_CRASHES, "failing a turn that keeps killing its process");
-                let reason = format!(
-                    "{CRASH_LOOP}: the turn was resumed {MAX_CRASHES} times without progress, and each time its process died"
-                );
-                self.end_without_work(&prompt, Outcome::Failed, reason).await
-            }
+            Ok(Admitted::CrashLoop(reason)) => self.end_without_work(&prompt, Outcome::Failed, reason).await,
             Err(error) => Err(TaskError::Internal(error.to_string())),
         };
         if !self.has_outcome(&prompt.id) && !self.lost().is_cancelled() {
@@ -192,14 +187,13 @@ impl Writer {
                 Err(error) => retries.wait_after(error).await?,
             }
         };
-        if crashes >= MAX_CRASHES {
-            return Ok(Admitted::CrashLoop);
+        if let Some(reason) = crashes.verdict() {
+            error!(crashes = crashes.total, "failing a turn that keeps killing its process");
+            return Ok(Admitted::CrashLoop(reason));
         }
+        let crashes = crashes.suspicion();
         if crashes > 0 {
-            warn!(
-                crashes,
-                "a turn's process has died again without progress; it runs apart from other such turns"
-            );
+            warn!(crashes, "a turn's process has died again; it runs apart from other such turns");
         }
         // Closing must not wait for other turns, nor end this one: it is left for the next writer.
         let admission = tokio::select! {

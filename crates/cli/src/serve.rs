@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bowline_contracts::{named_scripts, sha256_at};
 use bowline_core::store::Store;
 use bowline_gateway::http::{self, Access, Token};
 use bowline_gateway::{Hub, HubOptions};
@@ -93,8 +94,18 @@ async fn serve(args: Args) -> Result<u8, Error> {
     let mut settings = builder.settings()?;
     settings.config.limits = args.limits.over(settings.config.limits);
     let mut tasks = BTreeMap::new();
+    let mut task_scripts: BTreeMap<PathBuf, Vec<String>> = BTreeMap::new();
     for (name, path) in &args.task {
-        if tasks.insert(name.clone(), settings.task_file(&root, Path::new(path))?).is_some() {
+        let file = settings.task_file(&root, Path::new(path))?;
+        for check in file.clone().into_task().requirements.checks {
+            for script in named_scripts(&check.command) {
+                let copies = [Path::new(path).with_file_name(&script), root.join(&script)];
+                if let Some(hash) = copies.iter().find_map(|copy| sha256_at(copy)) {
+                    task_scripts.entry(script).or_default().push(hash);
+                }
+            }
+        }
+        if tasks.insert(name.clone(), file).is_some() {
             return Err(Error::usage(format!("two tasks have the name {name:?}")));
         }
     }
@@ -108,6 +119,7 @@ async fn serve(args: Args) -> Result<u8, Error> {
 
     let mut options = HubOptions::new(&root);
     options.tasks = Arc::new(tasks);
+    options.task_scripts = Arc::new(task_scripts);
     options.max_open = args.max_sessions.map_or(options.max_open, |most| most.get().into());
     options.idle_time = args.idle_timeout.unwrap_or(options.idle_time);
     options.approval_time = args.approval_timeout.unwrap_or(options.approval_time);

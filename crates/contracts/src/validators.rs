@@ -163,7 +163,7 @@ mod tests {
             (Contract::new("a.csv").with_option("minRows", "many"), "minRows must be a number"),
             (
                 Contract::new("a.csv").with_option("minrows", 1),
-                "they read: accept, allowExisting, builtByCheck, minRows",
+                "they read: accept, allowExisting, builtByCheck, literal, minRows",
             ),
             (Contract::new("a.txt").with_option("minRows", 1), "no validator of a.txt reads"),
             (Contract::new("a").with_validator("cvs"), "there is no validator \"cvs\""),

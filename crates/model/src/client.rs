@@ -41,6 +41,11 @@ impl Client {
         }
     }
 
+    /// How long this client's pacer has held its requests back.
+    pub fn time_held(&self) -> std::time::Duration {
+        self.pacer.as_ref().map(|pacer| pacer.time_held()).unwrap_or_default()
+    }
+
     /// Gets a reply to the projection of a request, answering the model's recalls on the way.
     ///
     /// All usage is added to `report`, even if the call fails or is cancelled. The error carries none.

@@ -203,36 +203,48 @@ impl ModelError {
 
     /// Whether the fault lies with the model or its provider, not with the request.
     pub fn warrants_failover(&self) -> bool {
-        !matches!(
-            self.kind(),
-            ErrorKind::ContextOverflow
-                | ErrorKind::ThinkingRejected
-                | ErrorKind::ImagesRejected
-                | ErrorKind::InvalidRequest
-        )
+        !FAULTS_OF_REQUEST.contains(&self.kind())
+    }
+
+    /// Whether a text that quotes a model's error, such as a failed turn's reason, blames the request itself.
+    pub fn blames_request(text: &str) -> bool {
+        FAULTS_OF_REQUEST.iter().any(|kind| text.contains(kind.words()))
+    }
+}
+
+const FAULTS_OF_REQUEST: [ErrorKind; 4] = [
+    ErrorKind::ContextOverflow,
+    ErrorKind::ThinkingRejected,
+    ErrorKind::ImagesRejected,
+    ErrorKind::InvalidRequest,
+];
+
+impl ErrorKind {
+    /// What follows the name of the model in an error.
+    fn words(self) -> &'static str {
+        match self {
+            Self::Auth => "refused access; check the API key",
+            Self::RateLimited => "is rate limited",
+            Self::Quota => "has no credit or quota left",
+            Self::Unavailable => "is unavailable",
+            Self::Network => "had a connection failure",
+            Self::NotFound => "was not found; check the model's name, the base URL and the API",
+            Self::ContextOverflow => "has too small a context window for this request",
+            Self::ThinkingRejected => "refused its earlier reasoning",
+            Self::ImagesRejected => "refused an image",
+            Self::RolesRejected => "refused the order of the messages",
+            Self::ReasoningSummaryRejected => "refused to summarise its reasoning",
+            Self::BadEnding => "did not finish its reply",
+            Self::InvalidRequest => "refused the request",
+            Self::Protocol => "gave no usable answer",
+        }
     }
 }
 
 impl fmt::Display for ModelError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Details { kind, model, detail, status, attempts, .. } = &*self.0;
-        let what = match kind {
-            ErrorKind::Auth => "refused access; check the API key",
-            ErrorKind::RateLimited => "is rate limited",
-            ErrorKind::Quota => "has no credit or quota left",
-            ErrorKind::Unavailable => "is unavailable",
-            ErrorKind::Network => "had a connection failure",
-            ErrorKind::NotFound => "was not found; check the model's name, the base URL and the API",
-            ErrorKind::ContextOverflow => "has too small a context window for this request",
-            ErrorKind::ThinkingRejected => "refused its earlier reasoning",
-            ErrorKind::ImagesRejected => "refused an image",
-            ErrorKind::RolesRejected => "refused the order of the messages",
-            ErrorKind::ReasoningSummaryRejected => "refused to summarise its reasoning",
-            ErrorKind::BadEnding => "did not finish its reply",
-            ErrorKind::InvalidRequest => "refused the request",
-            ErrorKind::Protocol => "gave no usable answer",
-        };
-        write!(f, "{model} {what}")?;
+        write!(f, "{model} {}", kind.words())?;
         match (status, attempts) {
             (Some(status), 1) => write!(f, " (HTTP {status})")?,
             (Some(status), _) => write!(f, " (HTTP {status}, {attempts} attempts)")?,

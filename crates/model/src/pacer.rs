@@ -21,6 +21,9 @@ pub trait Pacer: Debug + Send + Sync {
     fn wait_after(&self, error: &ModelError, planned: Option<Duration>, waited: Duration)
     -> Option<Duration>;
 
+    /// How long it has held requests back so far. That does not count against a turn's time limit.
+    fn time_held(&self) -> Duration;
+
     /// The request has failed for good.
     fn note_failure(&self, error: &ModelError);
 }

@@ -1,6 +1,5 @@
 //! The `[on_failure]` table: a command to run and a webhook to call when a scheduled turn does not complete.
 
-use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +8,7 @@ use bowline_agent::schedule::schedule_of_turn;
 use bowline_core::store::SessionInfo;
 use bowline_core::{EventKind, Observer, Outcome};
 use bowline_model::Transport;
+use bowline_sandbox::Environment;
 use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method};
 use serde::{Deserialize, Deserializer};
@@ -38,11 +38,11 @@ fn web_address<'de, D: Deserializer<'de>>(source: D) -> Result<Option<Url>, D::E
 }
 
 impl FailureAlerts {
-    /// Adds the alerts to a session's observer. The command runs in `folder`, where no model can have left anything.
+    /// Adds the alerts to a session's observer. The command gets `environment`, whose folder no model can write.
     pub(crate) fn observing(
         &self,
         session: &SessionInfo,
-        folder: PathBuf,
+        environment: Environment,
         inner: Option<Observer>,
     ) -> Option<Observer> {
         if self.command.is_none() && self.webhook.is_none() {
@@ -71,14 +71,14 @@ impl FailureAlerts {
                 "reason": report.reason,
                 "costUsd": report.cost_usd,
             });
-            tokio::spawn(alerts.clone().send(format!("{alert}\n"), folder.clone(), session.id.clone()));
+            tokio::spawn(alerts.clone().send(format!("{alert}\n"), environment.clone(), session.id.clone()));
         }))
     }
 
-    async fn send(self, alert: String, folder: PathBuf, session: String) {
+    async fn send(self, alert: String, environment: Environment, session: String) {
         let running = async {
             let Some(command) = &self.command else { return Ok(()) };
-            let ran = tokio::time::timeout(TIMEOUT, run(command, &alert, folder)).await;
+            let ran = tokio::time::timeout(TIMEOUT, run(command, &alert, environment)).await;
             ran.unwrap_or_else(|elapsed| Err(elapsed.into())).map_err(|error| error.to_string())
         };
         let calling = async {
@@ -94,9 +94,9 @@ impl FailureAlerts {
     }
 }
 
-async fn run(command: &str, alert: &str, folder: PathBuf) -> std::io::Result<()> {
-    let mut shell = tokio::process::Command::new("/bin/sh");
-    shell.args(["-c", command]).current_dir(folder).env("BOWLINE_CHILD", "1");
+async fn run(command: &str, alert: &str, environment: Environment) -> std::io::Result<()> {
+    let mut shell = tokio::process::Command::from(environment.command("/bin/sh"));
+    shell.args(["-c", command]);
     let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::null()).kill_on_drop(true).spawn()?;
     if let Some(mut input) = child.stdin.take() {
         match input.write_all(alert.as_bytes()).await {

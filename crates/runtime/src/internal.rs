@@ -15,6 +15,8 @@ use bowline_model::{Client, Model};
 use bowline_workspace::Scratch;
 use serde_json::Value;
 
+pub use bowline_contracts::named_scripts;
+
 pub use crate::changes::{TurnHistory, TurnName};
 pub use crate::config::{Config, Limits, Sandbox};
 pub use crate::home::Home;

@@ -130,7 +130,9 @@ impl Session {
 
     /// Aborts the running turn and all that wait.
     pub async fn abort(&self) {
-        self.inner.abort(None).await;
+        if let Err(error) = self.inner.abort(None).await {
+            tracing::warn!(%error, "an aborted prompt is still stored, and may run after a restart");
+        }
     }
 
     /// What the session is doing now.

@@ -13,6 +13,7 @@ use bowline_agent::{
 use bowline_contracts::Validators;
 use bowline_core::store::SessionInfo;
 use bowline_core::{Shell, Tool, Waker};
+use bowline_sandbox::Environment;
 use bowline_tools::mcp::Servers;
 use bowline_tools::{Mode, Policy, Toolbox};
 use bowline_workspace::Tracker;
@@ -97,7 +98,9 @@ impl Runtime {
             [&toolbox.tools, &services.tools, &added.tools, &consulting[..], servers.tools()].concat();
         let mut observer = options.observer.clone();
         if options.is_autonomous {
-            observer = settings.config.on_failure.observing(info, settings.home.state.clone(), observer);
+            let environment =
+                Environment { workspace: settings.home.state.clone(), ..Environment::default() };
+            observer = settings.config.on_failure.observing(info, environment, observer);
         }
         let config = SessionConfig {
             system_prompt: instructions.system_prompt(policy.visible_workspace(), &policy)

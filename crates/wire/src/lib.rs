@@ -34,6 +34,7 @@ mod encode;
 mod escape;
 pub mod index;
 mod lenient;
+mod placeholder_key;
 mod printed_call;
 mod provider_error;
 pub mod relay;
@@ -48,6 +49,7 @@ pub use decode::{DecodeError, Delta, MAX_REPLY_BYTES, MAX_REPLY_PARTS, ReplyDeco
 pub use dialect::{Dialect, UnknownDialect};
 pub use effort::{Effort, UnknownEffort};
 pub use encode::{IncrementalEncoder, RESERVED_FIELDS, encode_request};
+pub use placeholder_key::is_placeholder_key;
 pub use printed_call::has_printed_call;
 pub use provider_error::{Fault, FaultKind};
 pub use request::{Item, Replay, Request};

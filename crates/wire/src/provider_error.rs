@@ -105,6 +105,8 @@ const QUOTA: &[&str] = &[
     "billing_hard_limit",
     "you have reached your specified",
 ];
+const NOT_FOUND: &[&str] =
+    &["not_found", "invalid model", "unknown model", "not a valid model", "model not exist"];
 const AUTH: &[&str] =
     &["authentication_error", "permission_error", "invalid_api_key", "api key not valid", "valid api key"];
 
@@ -161,7 +163,7 @@ impl Fault {
             Some(404 | 405) => FaultKind::NotFound,
             Some(408 | 409 | 425 | 500..) => FaultKind::Unavailable,
             _ if mentions(AUTH) => FaultKind::Auth,
-            _ if mentions(&["not_found"]) => FaultKind::NotFound,
+            _ if mentions(NOT_FOUND) => FaultKind::NotFound,
             Some(_) => FaultKind::InvalidRequest,
             None if mentions(&["invalid_request", "invalid_prompt", "policy"]) => FaultKind::InvalidRequest,
             // Without a status the error came in a stream. The request was accepted, so the provider is at
@@ -203,6 +205,7 @@ mod tests {
             (400, "Unexpected role 'user' after role 'tool'", FaultKind::RolesRejected),
             (403, "", FaultKind::Auth),
             (404, "<html>", FaultKind::NotFound),
+            (400, "acme/large is not a valid model ID", FaultKind::NotFound),
             (529, "Overloaded", FaultKind::Unavailable),
             (422, r#"{"detail":"Unknown field"}"#, FaultKind::InvalidRequest),
         ] {

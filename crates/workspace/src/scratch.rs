@@ -75,6 +75,18 @@ impl Scratch {
         fs::copy(self.workspace.join(path), &target).map(drop).at(path)
     }
 
+    /// Makes a file of the copy as it is in the workspace, or removes it if the workspace has none.
+    pub fn put_back(&self, path: &Path) -> Result<(), Error> {
+        let original = self.workspace.join(path);
+        if original.is_file() {
+            self.add(path)
+        } else if original.exists() || self.is_behind_link(path) {
+            Ok(())
+        } else {
+            remove_tree(&self.files.join(path))
+        }
+    }
+
     /// Takes back a session's turn, and removes the files that were added for it. Returns false if something is left, so
     /// that the copy must be filled again.
     pub fn clear(&self, session: &str, turn: &str, added: &[PathBuf]) -> Result<bool, Error> {
@@ -89,13 +101,14 @@ impl Scratch {
         path.ancestors().skip(1).any(|folder| folder != "" && self.files.join(folder).is_symlink())
     }
 
-    /// Makes these paths of the workspace as they are in the copy, as the work of one of the workspace's turns. Returns the
-    /// paths that could not be replaced, in which case none was. After a kill, calling it again finishes it.
+    /// Makes these paths of the workspace as they are in the copy, as the work of one of the workspace's turns. That turn
+    /// takes over what the session delivered before, so that one undo takes back all of it. Returns the paths that could
+    /// not be replaced, in which case none was. After a kill, calling it again finishes it.
     pub fn deliver(&self, session: &str, turn: &str, files: &[PathBuf]) -> Result<Vec<String>, Error> {
         let _lock = FolderLock::acquire_soon(&self.origin, &Claim::writer(&self.workspace, session))?;
         let mut journal = Journal::open(&self.origin, &self.workspace)?;
         journal.recover_killed_turn(None)?;
-        let key = match journal.turn(session, turn)? {
+        let key = match journal.continue_turn(session, turn)? {
             Some(row) => row.key,
             None => journal.add_turn(session, turn, None, false)?,
         };
@@ -144,7 +157,7 @@ impl Snapshots {
     /// Ends a turn whose changes were [delivered](Scratch::deliver), and returns them.
     pub fn end_deliveries(&self, workspace: &Path, session: &str, turn: &str) -> Result<Vec<Change>, Error> {
         let mut journal = Journal::open(self, workspace)?;
-        let Some(row) = journal.turn(session, turn)? else { return Ok(Vec::new()) };
+        let Some(row) = journal.continue_turn(session, turn)? else { return Ok(Vec::new()) };
         let changes = summarise(&journal.changes(row.key, None)?);
         journal.clean_up(row.key)?;
         Ok(changes)

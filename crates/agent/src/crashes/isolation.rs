@@ -6,7 +6,7 @@
 //! | 1 | Few other turns that have crashed |
 //! | 2 | No other turn that has crashed, and none that has only just started |
 //!
-//! A turn holds others back only until it makes progress, and never for long.
+//! A turn holds others back only until shortly after it has made progress.
 
 use std::time::Duration;
 
@@ -17,8 +17,10 @@ use super::MAX_CRASHES;
 
 /// How many turns that have crashed may run at once.
 const MAX_SUSPECTS: u32 = 8;
-/// The longest that a turn which has crashed holds back the others that have.
-const SUSPECT_TIME: Duration = Duration::from_secs(120);
+/// The longest that a turn which has crashed holds back the others that have. It outlasts the longest command.
+const SUSPECT_TIME: Duration = Duration::from_secs(15 * 60);
+/// How long it still does after its first progress, which may come just before the work that kills the process.
+const TIME_AFTER_PROGRESS: Duration = Duration::from_secs(10);
 /// How long a turn counts as just started. A last attempt waits this long for others, and holds new ones back as long.
 const START_TIME: Duration = Duration::from_secs(5);
 
@@ -33,7 +35,16 @@ struct Isolation {
 
 /// A turn's hold on others. Dropping it lets them go.
 pub(crate) struct Admission {
-    _holds: Vec<AbortOnDropHandle<()>>,
+    suspect: Option<AbortOnDropHandle<()>>,
+    start: Option<AbortOnDropHandle<()>>,
+}
+
+impl Admission {
+    pub fn note_progress(&mut self) {
+        if self.start.take().is_some() {
+            self.suspect = self.suspect.take().map(|suspect| hold(suspect, TIME_AFTER_PROGRESS));
+        }
+    }
 }
 
 /// Waits until a turn with this many crashes may start.
@@ -48,17 +59,17 @@ impl Isolation {
 
     async fn admit(&'static self, crashes: usize) -> Admission {
         let is_last_attempt = crashes + 1 >= MAX_CRASHES;
-        let mut holds = Vec::new();
+        let mut suspect = None;
         if crashes > 0 {
             let permits = if is_last_attempt { MAX_SUSPECTS } else { 1 };
-            holds.push(hold(self.suspects.acquire_many(permits).await, SUSPECT_TIME));
+            suspect = Some(hold(self.suspects.acquire_many(permits).await, SUSPECT_TIME));
         }
-        holds.push(if is_last_attempt {
+        let start = Some(if is_last_attempt {
             hold(self.starts.write().await, START_TIME)
         } else {
             hold(self.starts.read().await, START_TIME)
         });
-        Admission { _holds: holds }
+        Admission { suspect, start }
     }
 }
 

@@ -1,12 +1,13 @@
 //! Ends a turn that keeps killing the process that runs it, and spares the turns that died beside it.
 //!
 //! Before a writer runs a stored prompt that an earlier writer left, it stores an [`Attempt`]. It removes that again
-//! if it survives, so an outage or a handover leaves none. The attempts that remain since the turn last made progress
-//! are its crashes. The more it has, the fewer turns [`isolation`] lets run beside it, so that its last crash is its own.
+//! if it survives, so an outage or a handover leaves none. The attempts that remain are the turn's [`Crashes`].
+//! The more it has, the fewer turns [`isolation`] lets run beside it, so that its last crash is its own.
 
 mod isolation;
 mod opening;
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,8 @@ use tracing::{debug, warn};
 
 /// A turn fails once this many attempts in a row have ended with their process, and without progress.
 pub(crate) const MAX_CRASHES: usize = 3;
+/// It also fails after this many in all, however much progress it makes between them.
+const MAX_TOTAL_CRASHES: usize = 30;
 /// How the reason of such a turn begins.
 pub const CRASH_LOOP: &str = "crash loop";
 /// The pause between two tries at removing an attempt, and how many tries there are.
@@ -31,7 +34,7 @@ const MAX_REMOVAL_TRIES: u32 = 3600;
 pub(crate) enum Attempt {
     Turn {
         turn: String,
-        /// The number of the log's last entry that [is progress](is_progress).
+        /// The number of the log's last entry that is progress.
         progress: u64,
     },
     Opening {
@@ -41,6 +44,30 @@ pub(crate) enum Attempt {
 
 impl Document for Attempt {
     const KIND: DocumentKind = DocumentKind::Attempts;
+}
+
+/// How many of a turn's attempts have ended with their process.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Crashes {
+    pub without_progress: usize,
+    pub total: usize,
+}
+
+impl Crashes {
+    /// Why the turn must fail, if it must.
+    pub fn verdict(self) -> Option<String> {
+        let resumed = match self {
+            Self { without_progress: MAX_CRASHES.., .. } => format!("{MAX_CRASHES} times without progress"),
+            Self { total: MAX_TOTAL_CRASHES.., .. } => format!("{MAX_TOTAL_CRASHES} times"),
+            _ => return None,
+        };
+        Some(format!("{CRASH_LOOP}: the turn was resumed {resumed}, and each time its process died"))
+    }
+
+    /// The number by which [`isolation`] keeps it apart. Progress does not clear a turn of all suspicion.
+    pub fn suspicion(self) -> usize {
+        self.without_progress.max(self.total.min(1))
+    }
 }
 
 /// Whether the record shows that a turn got past some work. A reply does not: a model that is told of an interrupted
@@ -62,7 +89,30 @@ pub struct Attempts {
 
 impl Attempt {
     pub fn new(turn: &str, log: &[Entry]) -> Self {
-        let progress = log.iter().rfind(|entry| is_progress(&entry.record)).map_or(0, |entry| entry.seq);
+        let mut calls = HashMap::new();
+        let mut ended = HashSet::new();
+        let mut progress = 0;
+        for entry in log {
+            // A call that has ended before, in the same turn and with the same result, is no progress.
+            let is_new = match &entry.record {
+                Record::TurnStarted { .. } => {
+                    ended.clear();
+                    false
+                }
+                Record::Reply(reply) => {
+                    calls = reply.calls().map(|call| (&call.id, &call.arguments)).collect();
+                    false
+                }
+                record @ Record::ToolResult(result) => {
+                    is_progress(record)
+                        && ended.insert((&result.tool, calls.get(&result.call_id).copied(), &result.text))
+                }
+                record => is_progress(record),
+            };
+            if is_new {
+                progress = entry.seq;
+            }
+        }
         Self::Turn { turn: turn.to_owned(), progress }
     }
 }
@@ -72,14 +122,18 @@ impl Attempts {
         Self { store, session: session.to_owned() }
     }
 
-    /// How many attempts like this one have ended with their process. All others are removed.
-    pub(crate) async fn count_crashes(&self, next: &Attempt) -> Result<usize, StoreError> {
-        let mut crashes = 0;
+    /// Counts the earlier attempts at the same turn. All others are removed.
+    pub(crate) async fn count_crashes(&self, next: &Attempt) -> Result<Crashes, StoreError> {
+        let mut crashes = Crashes::default();
         for stored in self.store.documents::<Attempt>(Some(&self.session)).await? {
-            if stored.value.is_ok_and(|earlier| earlier == *next) {
-                crashes += 1;
-            } else {
-                self.store.remove_document::<Attempt>(&self.session, &stored.key).await?;
+            match (&stored.value, next) {
+                (Ok(earlier @ Attempt::Turn { turn, .. }), Attempt::Turn { turn: same, .. })
+                    if turn == same =>
+                {
+                    crashes.total += 1;
+                    crashes.without_progress += usize::from(earlier == next);
+                }
+                _ => self.store.remove_document::<Attempt>(&self.session, &stored.key).await?,
             }
         }
         Ok(crashes)

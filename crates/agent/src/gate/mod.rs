@@ -224,8 +224,8 @@ impl Gate {
     }
 
     /// Aborts one turn. With `None`, aborts the running turn, all that wait, and background subagents. Returns false
-    /// if there was nothing to abort.
-    pub(crate) async fn abort(&self, turn: Option<&str>) -> bool {
+    /// if there was nothing to abort. An error means that a prompt could still run after a restart.
+    pub(crate) async fn abort(&self, turn: Option<&str>) -> Result<bool, StoreError> {
         let mut queue = self.0.queue.lock().await;
         let is_selected = |id: &str| turn.is_none_or(|turn| turn == id);
         let mut found = false;
@@ -233,41 +233,62 @@ impl Gate {
             running.abort.cancel();
             found = true;
         }
-        let waiting: Vec<_> =
-            queue.pending().map(|queued| queued.id.clone()).filter(|id| is_selected(id)).collect();
-        for id in &waiting {
-            self.settle_without_running(&mut queue, id, DispatchStatus::Aborted).await;
-            found = true;
-        }
         if turn.is_none() {
             found |= self.0.background.abort();
         }
-        found
+        let waiting: Vec<_> = queue
+            .waiting
+            .iter()
+            .map(|waiting| waiting.queued.id.clone())
+            .filter(|id| is_selected(id))
+            .collect();
+        found |= queue.pending().any(|queued| is_selected(&queued.id));
+        let mut stored = Ok(found);
+        // Those that are aborted already are stored again, in case that failed the first time.
+        for id in &waiting {
+            if let Err(error) =
+                self.try_settling(&mut queue, id, DispatchStatus::Aborted, stored.is_ok()).await
+            {
+                stored = Err(error);
+            }
+        }
+        stored
     }
 
     /// Gives a waiting prompt its result at once, and makes sure that it never runs.
     async fn settle_without_running(&self, queue: &mut Queue, id: &str, status: DispatchStatus) {
-        let Some(position) = queue.position(id) else { return };
+        if let Err(error) = self.try_settling(queue, id, status, true).await {
+            warn!(session = %self.0.session, turn = id, %error, "a withdrawn prompt is still stored, and may run after a restart");
+        }
+    }
+
+    /// This process will not run the prompt, even if the store fails or is not tried.
+    async fn try_settling(
+        &self,
+        queue: &mut Queue,
+        id: &str,
+        status: DispatchStatus,
+        is_store_usable: bool,
+    ) -> Result<(), StoreError> {
+        let Some(position) = queue.position(id) else { return Ok(()) };
         let dispatch = Dispatch::without_turn(status, queue.phase(position));
         let waiting = &mut queue.waiting[position];
         // A person's stored prompt stays in the queue, marked as aborted, so that its outcome reaches the log.
         let stays = waiting.queued.is_stored && !waiting.queued.prompt.is_internal();
         waiting.queued.is_aborted = stays;
-        if waiting.queued.is_stored {
-            let written = if stays {
-                self.put_stored(&waiting.queued).await
-            } else {
-                self.discard_stored(&waiting.queued).await
-            };
-            if let Err(error) = written {
-                warn!(session = %self.0.session, turn = id, %error, "a withdrawn prompt is still stored, and may run after a restart");
-            }
-        }
+        let written = if !waiting.queued.is_stored || !is_store_usable {
+            Ok(())
+        } else if stays {
+            self.put_stored(&waiting.queued).await
+        } else {
+            self.discard_stored(&waiting.queued).await
+        };
         waiting.settle(dispatch);
         if !stays {
             queue.waiting.remove(position);
         }
         self.0.queue_changed.notify_one();
+        written
     }
 
     /// Whether [`take_wake_ups`](Self::take_wake_ups) would return any.
@@ -338,7 +359,9 @@ impl PromptQueue for Gate {
     }
 
     async fn abort_turn(&self, turn: &str) {
-        self.abort(Some(turn)).await;
+        if let Err(error) = self.abort(Some(turn)).await {
+            warn!(session = %self.0.session, turn, %error, "an aborted prompt is still stored, and may run after a restart");
+        }
     }
 
     fn start_background_work(&self, label: String) -> BackgroundWork {

@@ -63,17 +63,21 @@ impl Cancellation {
     }
 }
 
-/// Runs `work` to its end. If it takes longer than `limit`, `token` is cancelled to tell it to stop.
+/// Runs `work` to its end. If it takes longer than `limit`, which may grow meanwhile, `token` is cancelled to tell it to stop.
 pub async fn with_deadline<T>(
-    limit: Option<Duration>,
+    limit: impl Fn() -> Option<Duration>,
     token: &CancellationToken,
     work: impl Future<Output = T>,
 ) -> T {
     let mut work = std::pin::pin!(work);
-    if let Some(limit) = limit {
-        match tokio::time::timeout(limit, &mut work).await {
-            Ok(result) => return result,
-            Err(_) => token.cancel(),
+    let started = Instant::now();
+    while let Some(left) = limit().map(|limit| limit.saturating_sub(started.elapsed())) {
+        if left.is_zero() {
+            token.cancel();
+            break;
+        }
+        if let Ok(result) = tokio::time::timeout(left, &mut work).await {
+            return result;
         }
     }
     work.await

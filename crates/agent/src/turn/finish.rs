@@ -133,7 +133,7 @@ async fn verify_for_report(turn: &mut TurnContext<'_>, outcome: Outcome) -> Veri
         Some(FINAL_VERIFICATION_TIME)
     };
     let verifying = caught(turn.deliverables.verify(turn.log.state(), &cancel));
-    match with_deadline(limit, &cancel, verifying).await {
+    match with_deadline(|| limit, &cancel, verifying).await {
         Ok(Ok(verification)) => return verification,
         Ok(Err(error)) => warn!(%error, "the deliverables of a turn that was cut short were not judged"),
         Err(_) => error!("judging the deliverables panicked"),

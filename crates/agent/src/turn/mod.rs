@@ -81,7 +81,10 @@ pub(crate) async fn run(
     let is_stored = prompt.is_stored;
     let (mut turn, accepted) = start::accept(session, recorder, prompt, abort, *session_has_started).await?;
     let stop = turn.cancellation.stop().clone();
-    let time_limit = turn.limits.time;
+    let client = &session.config.models.client;
+    let held_before = client.time_held();
+    let time = turn.limits.time;
+    let time_limit = || time.map(|time| time.saturating_add(client.time_held().saturating_sub(held_before)));
     let work = async {
         start::start(&mut turn, accepted, session_has_started).await?;
         match session.outside_agent() {

@@ -21,7 +21,6 @@ fn bad_flags_are_refused_before_any_model_call() {
         (&["--expect", "/tmp/a"], "is absolute"),
         (&["--expect", "../a"], "`..`"),
         (&["--expect", "link/a"], "outside the workspace"),
-        (&["--expect", "out/"], "names a folder"),
         (&["--check", " "], "no command"),
         (&["--protect", "tests/**"], "matches no file"),
         (&["--protect", "a["], "not a glob"),

@@ -1,27 +1,29 @@
-//! Makes a task of each file or row, and works out which files it depends on and which it writes.
+//! Makes a task of each file or row, and works out which files it sees and which it writes.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use bowline_contracts::{CheckFiles, sha256_at};
 use bowline_runtime::Contract;
 use bowline_runtime::internal::{TaskFile, Values};
 use bowline_workspace::inside_workspace;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
-use super::ledger::Ledger;
-use super::relative_to;
+use super::dependencies::{Dependencies, Files, Name};
+use super::ledger::{Ended, Ledger};
 use super::sources::Source;
 use crate::Error;
+
+/// Each job has a copy of the inputs, which is scanned at every step. Above either limit, an item gets only its own.
+const MAX_SHARED_INPUTS: usize = 1000;
+const MAX_SHARED_INPUT_BYTES: u64 = 256 << 20;
 
 pub struct Items {
     /// The task with its placeholders.
     pub template: TaskFile,
     pub all: Vec<Item>,
-    /// The files that every item depends on.
-    pub common_files: BTreeSet<PathBuf>,
-    /// The files that belong to some items and not to all, the outputs, and the batch's own reports.
-    private: HashSet<PathBuf>,
+    /// The outputs, the batch's own reports, and the inputs if there are too many to share.
+    left_out: HashSet<PathBuf>,
     output_patterns: GlobSet,
 }
 
@@ -29,119 +31,154 @@ pub struct Item {
     pub label: String,
     pub values: Values,
     pub input: Option<PathBuf>,
-    /// What the ledger knows it by: its outputs, or else a hash of its task and its input's path.
+    /// What the ledger knows it by: one of its outputs, or else a hash of its task and its input's path.
     pub key: String,
     /// A hash of its task and of the files that it depends on.
     pub fingerprint: String,
     /// Its contracts, without their options.
     pub outputs: Vec<Contract>,
-    /// The files that it depends on, and that other items do not see.
-    pub own_files: Vec<PathBuf>,
     /// Why it cannot run.
     pub fault: Option<String>,
+    names: BTreeSet<Name>,
+    dependencies: Vec<Arc<Files>>,
 }
 
-/// Remembers the hashes of files that many items depend on.
-struct Dependencies<'a> {
-    workspace: &'a Path,
-    checks: CheckFiles<'a>,
-    hashes: HashMap<PathBuf, Option<String>>,
+/// What all items have in common.
+pub struct Common<'a> {
+    pub values: Values,
+    pub workspace: &'a Path,
+    /// The position of the output by which the ledger knows an item.
+    pub key_output: usize,
+    /// The files that the batch itself writes.
+    pub reports: Vec<PathBuf>,
+    /// Those of them that hold something other than an earlier run's results.
+    pub occupied: Vec<PathBuf>,
 }
 
 impl Items {
-    /// `reports` are the files that the batch itself writes. It blocks.
+    /// It blocks.
     pub fn new(
         template: TaskFile,
-        common: &Values,
         sources: Vec<Source>,
-        workspace: &Path,
+        common: &Common<'_>,
         ledger: &Ledger,
-        reports: Vec<PathBuf>,
     ) -> Result<Self, Error> {
-        let with_common = |own: &Values| {
-            let mut values = common.clone();
-            values.extend(own);
-            values
-        };
+        let workspace = common.workspace;
         // A placeholder that has no value is a fault of the task, whereas a value that does not fit is one item's.
-        let mut plain = Values::default();
+        let mut plain = common.values.clone();
         sources
-            .first()
-            .into_iter()
+            .iter()
+            .take(1)
             .flat_map(|first| first.values.iter())
             .for_each(|(name, _)| plain.set(name, "x"));
-        outputs_of(&template.clone().filled(&with_common(&plain))?).map_err(Error::Usage)?;
+        outputs_of(&template.clone().filled(&plain)?).map_err(Error::Usage)?;
 
-        let mut dependencies =
-            Dependencies { workspace, checks: CheckFiles::new(workspace), hashes: HashMap::new() };
-        let item =
-            |source: Source| Item::new(&template, with_common(&source.values), source, &mut dependencies);
-        let mut all: Vec<Item> = sources.into_iter().map(item).collect();
+        let mut dependencies = Dependencies::new(workspace);
+        let mut all: Vec<Item> = sources
+            .into_iter()
+            .map(|source| Item::new(&template, source, common, &mut dependencies))
+            .collect();
         let output_patterns = patterns_of(&all)?;
-        let is_output = |item: &Item, plain: &HashSet<PathBuf>| {
-            let Some(input) = item.input.as_ref().filter(|input| !item.writes(input)) else { return false };
-            plain.contains(input) || output_patterns.is_match(input)
-        };
-        let mut written: HashSet<PathBuf> =
-            ledger.new_outputs().into_iter().chain(reports.iter().cloned()).collect();
-        written.extend(all.iter().flat_map(|item| {
-            item.plain_outputs().filter(|path| item.input.as_deref() != Some(path)).map(Path::to_owned)
-        }));
-        all.retain(|item| !is_output(item, &written));
+        let mut written: HashSet<PathBuf> = ledger.new_outputs().into_iter().collect();
+        written.extend(common.reports.iter().filter(|path| !common.occupied.contains(path)).cloned());
+        let mut edited = HashSet::new();
+        for item in &all {
+            let earlier = ledger.ended(&item.key);
+            for path in item.plain_outputs() {
+                let is_edited = item.edits_in_place(path, earlier.as_ref()) && workspace.join(path).is_file();
+                if is_edited { &mut edited } else { &mut written }.insert(path.to_owned());
+            }
+        }
+        let is_written = |path: &Path| written.contains(path) || output_patterns.is_match(path);
+        all.retain(|item| item.input.as_ref().is_none_or(|input| item.writes(input) || !is_written(input)));
         if all.is_empty() {
             return Err(Error::usage("every file that matches is one of the batch's own outputs"));
         }
-        ensure_distinct(&mut all, &reports)?;
+        ensure_distinct(&mut all, &common.reports)?;
 
-        let mut counts: HashMap<&PathBuf, usize> = HashMap::new();
-        all.iter().flat_map(|item| &item.own_files).for_each(|path| *counts.entry(path).or_default() += 1);
-        let runnable = all.iter().filter(|item| item.fault.is_none()).count();
-        let mut private: HashSet<PathBuf> =
-            counts.into_iter().filter(|(_, count)| *count < runnable).map(|(path, _)| path.clone()).collect();
-        private.extend(all.iter().flat_map(|item| {
-            item.input.iter().map(PathBuf::as_path).chain(item.plain_outputs()).map(Path::to_owned)
-        }));
-        private.extend(written);
-        let named = all.iter().flat_map(|item| &item.own_files);
-        let common_files =
-            named.filter(|path| path.is_relative() && !private.contains(*path)).cloned().collect();
+        let mut inputs: HashSet<PathBuf> = all.iter().filter_map(|item| item.input.clone()).collect();
         for item in &mut all {
-            item.own_files.retain(|path| path.is_relative() && private.contains(path));
-            item.own_files.shrink_to_fit();
+            item.add_dependencies(&mut dependencies, |name, path| {
+                let is_other_input = matches!(name, Name::Folder(_)) && inputs.contains(path);
+                !(is_written(path) || edited.contains(path) || is_other_input)
+            });
+            if let Some(path) = common.occupied.iter().find(|path| item.files().any(|file| file == *path)) {
+                return Err(Error::file(
+                    path,
+                    "is one of the batch's inputs, so its results would overwrite it",
+                ));
+            }
         }
-        Ok(Self { template, all, common_files, private, output_patterns })
+        inputs.extend(files_of_few(&all));
+        inputs.extend(edited);
+        let mut left_out = written;
+        let size = |path: &PathBuf| workspace.join(path).metadata().map_or(0, |metadata| metadata.len());
+        if inputs.len() > MAX_SHARED_INPUTS || inputs.iter().map(size).sum::<u64>() > MAX_SHARED_INPUT_BYTES {
+            left_out.extend(inputs);
+        }
+        // A file that cannot be read must not keep the copy from being made.
+        left_out.extend(all.iter().filter(|item| item.fault.is_some()).filter_map(|item| item.input.clone()));
+        Ok(Self { template, all, left_out, output_patterns })
     }
 
     /// Whether a path is left out of the copy that all items share.
-    pub fn is_private(&self, workspace: &Path, path: &Path) -> bool {
-        self.private.contains(path) || (self.output_patterns.is_match(path) && !workspace.join(path).is_dir())
+    pub fn is_left_out(&self, workspace: &Path, path: &Path) -> bool {
+        self.left_out.contains(path)
+            || (self.output_patterns.is_match(path) && !workspace.join(path).is_dir())
+    }
+
+    /// The files that an item depends on, and that the shared copy lacks.
+    pub fn to_add(&self, item: &Item, workspace: &Path) -> Vec<PathBuf> {
+        item.files().filter(|path| path.is_relative() && self.is_left_out(workspace, path)).cloned().collect()
     }
 }
 
+/// The files that only one item depends on, such as those that a row names.
+fn files_of_few(items: &[Item]) -> impl Iterator<Item = PathBuf> {
+    let mut users: HashMap<&str, (usize, &Files)> = HashMap::new();
+    for item in items {
+        let distinct: HashMap<&str, &Files> =
+            item.dependencies.iter().map(|files| (files.hash.as_str(), &**files)).collect();
+        distinct.into_iter().for_each(|(hash, files)| users.entry(hash).or_insert((0, files)).0 += 1);
+    }
+    users.into_values().filter(|(count, _)| *count == 1).flat_map(|(_, files)| files.paths.clone())
+}
+
 impl Item {
-    fn new(template: &TaskFile, values: Values, source: Source, dependencies: &mut Dependencies<'_>) -> Self {
-        let Source { label, input, .. } = source;
+    fn new(
+        template: &TaskFile,
+        source: Source,
+        common: &Common<'_>,
+        dependencies: &mut Dependencies<'_>,
+    ) -> Self {
+        let mut values = common.values.clone();
+        values.extend(&source.values);
         let mut item = Self {
-            key: label.clone(),
-            label,
+            key: source.label.clone(),
+            label: source.label,
             values,
-            input,
+            input: source.input,
             fingerprint: String::new(),
             outputs: Vec::new(),
-            own_files: Vec::new(),
             fault: None,
+            names: BTreeSet::new(),
+            dependencies: Vec::new(),
         };
-        item.fault = item.describe(template, dependencies).err();
+        item.fault = item.describe(template, common, dependencies).err();
         item
     }
 
     /// The error says why the item cannot run.
-    fn describe(&mut self, template: &TaskFile, dependencies: &mut Dependencies<'_>) -> Result<(), String> {
+    fn describe(
+        &mut self,
+        template: &TaskFile,
+        common: &Common<'_>,
+        dependencies: &mut Dependencies<'_>,
+    ) -> Result<(), String> {
         let file = template.clone().filled(&self.values).map_err(|error| error.to_string())?;
         self.outputs = outputs_of(&file)?;
         let task = file.into_task();
         let requirements = &task.requirements;
-        let commands = || requirements.checks.iter().map(|check| check.command.as_str());
         // The model, the limits and the attempts are left out: they decide how an item is done, and not what it is.
         let described = serde_json::json!([
             task.prompt,
@@ -152,14 +189,13 @@ impl Item {
             requirements.output_schema,
             self.input.as_ref().map(|path| path.to_string_lossy())
         ]);
-        let mut hasher = blake3::Hasher::new();
-        hasher.update(described.to_string().as_bytes());
-        self.key = match &self.outputs[..] {
-            [first, ..] => first.path.clone(),
-            [] => blake3::hash(format!("{:?} {:?}", task.prompt, self.input).as_bytes()).to_string(),
+        self.fingerprint = blake3::hash(described.to_string().as_bytes()).to_string();
+        self.key = match self.outputs.get(common.key_output) {
+            Some(output) => output.path.clone(),
+            None => blake3::hash(format!("{:?} {:?}", task.prompt, self.input).as_bytes()).to_string(),
         };
         if let Some(input) = &self.input {
-            let path = dependencies.workspace.join(input);
+            let path = common.workspace.join(input);
             input.to_str().ok_or("its name is not UTF-8; rename it")?;
             let is_file = path.metadata().map_err(|error| format!("it cannot be read: {error}"))?.is_file();
             is_file
@@ -167,38 +203,45 @@ impl Item {
                 .ok_or("it is not a regular file")?
                 .map_err(|error| format!("it cannot be read: {error}"))?;
         }
-
-        let texts = task.prompt.as_deref().into_iter().chain(commands());
-        let words = texts.flat_map(|text| {
-            text.split(|letter: char| letter.is_whitespace() || "'\"`()<>|;,=".contains(letter))
-        });
-        let words = words
-            .map(|word| word.trim_end_matches(['.', ':', '!', '?']))
-            .filter(|word| word.contains(['.', '/']));
         let cells = self.values.iter().map(|(_, value)| value).filter(|_| self.input.is_none());
-        let sources = requirements
-            .contracts
-            .iter()
-            .filter_map(|contract| contract.options.get("sources")?.as_array())
-            .flatten();
-        let named = words
-            .chain(cells)
-            .chain(sources.filter_map(|source| source.as_str()))
-            .filter_map(|word| inside_workspace(word).ok());
-        let mut files: BTreeSet<PathBuf> = named.map(PathBuf::from).chain(self.input.clone()).collect();
-        for command in commands() {
-            files.extend(
-                dependencies.checks.of(command).iter().map(|path| relative_to(dependencies.workspace, path)),
-            );
-        }
-        for path in files.into_iter().filter(|path| !self.writes(path)).collect::<Vec<_>>() {
-            if let Some(hash) = dependencies.hash(&path) {
-                hasher.update(format!("{path:?} {hash}").as_bytes());
-                self.own_files.push(path);
+        self.names = dependencies.names(&task, cells);
+        self.names.extend(self.input.clone().map(Name::File));
+        Ok(())
+    }
+
+    /// Finds the files that the item names and for which `counts` holds, and adds them to its fingerprint.
+    fn add_dependencies(
+        &mut self,
+        dependencies: &mut Dependencies<'_>,
+        counts: impl Fn(&Name, &Path) -> bool,
+    ) {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.fingerprint.as_bytes());
+        for name in std::mem::take(&mut self.names) {
+            match dependencies.files(&name, |path| counts(&name, path)) {
+                Ok(files) if files.paths.is_empty() => {}
+                Ok(files) => {
+                    hasher.update(files.hash.as_bytes());
+                    self.dependencies.push(files);
+                }
+                Err(cause) => self.fault = Some(cause),
             }
         }
         self.fingerprint = hasher.finalize().to_string();
-        Ok(())
+    }
+
+    /// The files that it depends on, apart from those that it edits in place.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.dependencies.iter().flat_map(|files| &files.paths)
+    }
+
+    /// Whether an output that exists is there to be edited. A row has no input file, so that holds for any of its outputs
+    /// that was there before its first run.
+    pub fn edits_in_place(&self, path: &Path, earlier: Option<&Ended>) -> bool {
+        match &self.input {
+            Some(input) => input == path,
+            None => earlier.is_none_or(|ended| ended.in_place.iter().any(|own| own == path)),
+        }
     }
 
     /// The outputs that are single files, and not patterns.
@@ -216,17 +259,6 @@ impl Item {
         };
         self.plain_outputs().any(|output| output == path)
             || self.outputs.iter().any(|contract| contract.is_pattern() && matches(contract))
-    }
-}
-
-impl Dependencies<'_> {
-    /// `None` if there is no file at the path.
-    fn hash(&mut self, path: &Path) -> Option<String> {
-        let whole = self.workspace.join(path);
-        if !whole.is_file() {
-            return None;
-        }
-        self.hashes.entry(path.to_owned()).or_insert_with(|| sha256_at(&whole)).clone()
     }
 }
 

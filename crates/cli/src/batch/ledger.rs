@@ -15,6 +15,8 @@ use serde_json::Value;
 use crate::Error;
 use crate::report::replace_file;
 
+const FILE: &str = "ledger.jsonl";
+
 /// The SHA-256 of each file, by its path in the workspace.
 pub type Hashes = BTreeMap<PathBuf, String>;
 
@@ -51,20 +53,26 @@ pub struct Started {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Ended {
-    /// The fingerprint with which it passed, or `None` if it failed.
-    pub passed_as: Option<String>,
+    /// Its fingerprint when it ran.
+    pub fingerprint: String,
     pub outcome: Outcome,
     pub session: String,
     pub cost_usd: Option<f64>,
     /// What it delivered when it last passed.
     pub outputs: Hashes,
-    /// What those replaced, which is what an undo brings back.
+    /// What was at its outputs' paths before that, which is what an undo brings back.
     pub replaced: Hashes,
     pub in_place: Vec<PathBuf>,
     /// Its answer, if the task has an output schema.
     pub answer: Option<Value>,
-    /// Whether it ended in the batch that is not finished yet.
-    pub is_recent: bool,
+    /// Whether it ran under a `--redo` that is not finished yet.
+    pub is_redone: bool,
+}
+
+impl Ended {
+    pub fn has_passed(&self) -> bool {
+        self.outcome == Outcome::Completed
+    }
 }
 
 #[derive(Default)]
@@ -94,7 +102,7 @@ impl State {
             }
             Line::Spent(usd) => self.spent_usd += usd,
             Line::Finished => {
-                self.ended.values_mut().for_each(|ended| ended.is_recent = false);
+                self.ended.values_mut().for_each(|ended| ended.is_redone = false);
                 self.session = None;
                 self.spent_usd = 0.0;
             }
@@ -118,8 +126,12 @@ fn encode(line: &Line) -> io::Result<Vec<u8>> {
 }
 
 impl Ledger {
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(FILE).exists()
+    }
+
     pub fn open(folder: &Path, will_write: bool) -> Result<Self, Error> {
-        let path = folder.join("ledger.jsonl");
+        let path = folder.join(FILE);
         let lock = will_write.then(|| File::create(folder.join("lock"))).transpose()?;
         match lock.as_ref().map_or(Ok(()), File::try_lock) {
             Err(TryLockError::WouldBlock) => {

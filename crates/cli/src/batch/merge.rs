@@ -29,8 +29,14 @@ enum Kind {
 
 type Row = Map<String, Value>;
 
+/// Whether the file is a table that a batch has merged.
+pub fn is_table(path: &Path) -> bool {
+    let names = super::sources::header(path).unwrap_or_default();
+    OWN_COLUMNS.iter().all(|own| names.iter().any(|name| name == own))
+}
+
 impl Target {
-    pub fn new(path: &Path, rows_file: Option<&Path>) -> Result<Self, Error> {
+    pub fn new(path: &Path) -> Result<Self, Error> {
         let kind = match path.extension().unwrap_or_default().to_string_lossy().to_lowercase().as_str() {
             "csv" => Kind::Delimited(b','),
             "tsv" => Kind::Delimited(b'\t'),
@@ -38,11 +44,6 @@ impl Target {
             "jsonl" | "ndjson" => Kind::JsonLines,
             _ => return Err(Error::file(path, "must end in .csv, .tsv, .xlsx or .jsonl")),
         };
-        if path.canonicalize().is_ok_and(|real| {
-            rows_file.is_some_and(|rows| rows.canonicalize().is_ok_and(|rows| rows == real))
-        }) {
-            return Err(Error::file(path, "holds the rows, so --merge would overwrite them"));
-        }
         Ok(Self { path: path.to_owned(), kind })
     }
 

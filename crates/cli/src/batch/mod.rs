@@ -1,11 +1,12 @@
 //! `bowline batch`: runs one task over many files or rows.
 //!
-//! `sources` lists the files or rows, and `items` makes a task of each. The `ledger` remembers across runs what has passed
+//! `sources` lists the files or rows, and `items` makes a task of each, with its `dependencies`. The `ledger` remembers across runs what has passed
 //! and what was spent, and `standing` decides from it what to do with each item. Each `worker` runs items one after another
 //! in a copy of the workspace, with their requests held to one budget by the `pacer`. The items' sessions are children of
 //! the batch's own `session`, whose turn holds all that they deliver. `results` and `merge` say how it went. With
 //! `--server`, a worker has its items run on a `remote` `gateway`.
 
+mod dependencies;
 mod gateway;
 mod items;
 mod ledger;
@@ -26,11 +27,11 @@ use std::time::Instant;
 use bowline_core::Limits;
 use bowline_runtime::internal::{BuilderExt, ModelChoice, RuntimeExt, TaskFile};
 use bowline_runtime::{CancellationToken, Runtime};
-use bowline_workspace::Scratch;
+use bowline_workspace::{Scratch, Snapshots};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
-use self::items::Items;
+use self::items::{Common, Items};
 use self::ledger::Ledger;
 use self::pacer::{Pace, Stop};
 use self::remote::Remote;
@@ -39,7 +40,7 @@ use self::session::BatchSession;
 use self::standing::Standing;
 use crate::flags::RuntimeFlags;
 use crate::output::{counted, json_to_stdout, printable, to_stderr, to_stdout, warn};
-use crate::report::{ReportFlags, ensure_writable, parse_destination};
+use crate::report::{ReportFlags, ensure_writable, is_report, parse_destination};
 use crate::run::OutputFlags;
 use crate::task_flags::TaskFlags;
 use crate::{Error, open_files, signals};
@@ -122,6 +123,7 @@ struct Batch {
     /// Holds the ledger and the workers' copies.
     folder: PathBuf,
     flags: TaskFlags,
+    is_redo: bool,
     items: Items,
     ledger: Arc<Ledger>,
     pace: Arc<Pace>,
@@ -158,8 +160,7 @@ async fn run(args: Args) -> Result<u8, Error> {
             "--branch commits one turn's workspace, and a batch has one for each item; commit its outputs afterwards",
         ));
     }
-    let merge =
-        args.merge.as_deref().map(|path| merge::Target::new(path, args.rows.as_deref())).transpose()?;
+    let merge = args.merge.as_deref().map(merge::Target::new).transpose()?;
     args.merge.as_deref().map(ensure_writable).transpose()?;
     let sources = match &args.rows {
         Some(path) => sources::rows(path)?,
@@ -167,11 +168,15 @@ async fn run(args: Args) -> Result<u8, Error> {
     };
 
     let snapshots = settings.snapshots(&workspace);
-    let folder = snapshots.batch_folder(&workspace, name_of(&template)).map_err(Error::other)?;
+    let (key_output, folder) = folder_of(&template, &snapshots, &workspace).map_err(Error::other)?;
     let ledger = Arc::new(Ledger::open(&folder, !args.dry_run)?);
-    let own_files: Vec<PathBuf> =
+    let reports: Vec<PathBuf> =
         args.reports.paths().chain(&args.merge).map(|path| relative_to(&workspace, path)).collect();
-    let items = Items::new(template, &args.task.values(), sources, &workspace, &ledger, own_files)?;
+    ensure_not_overwritten(args.rows.iter().chain(&args.task.task), &reports)?;
+    let is_occupied = |path: &&PathBuf| path.is_file() && !is_report(path) && !merge::is_table(path);
+    let occupied = reports.iter().filter(is_occupied).cloned().collect();
+    let common = Common { values: args.task.values(), workspace: &workspace, key_output, reports, occupied };
+    let items = Items::new(template, sources, &common, &ledger)?;
     let mut standings: Vec<Standing> =
         items.all.iter().map(|item| Standing::of(item, &workspace, &ledger, args.redo)).collect();
     if let Some(limit) = args.limit {
@@ -213,6 +218,7 @@ async fn run(args: Args) -> Result<u8, Error> {
         session: BatchSession::new(runtime.store().clone(), &workspace, prompt, ledger.clone()),
         pace: Arc::new(Pace::new(ledger.clone(), args.total_cost, args.jobs, args.tier.is_some())),
         flags: args.task,
+        is_redo: args.redo,
         queue: Mutex::new(queue),
         abort: signals::abort_on_interrupt()?,
         remote,
@@ -228,14 +234,35 @@ async fn run(args: Args) -> Result<u8, Error> {
     worked.and(ending)
 }
 
-/// A batch is known by its first output, so that it stays the same batch when its prompt or its checks change.
-fn name_of(template: &TaskFile) -> &str {
-    template
-        .artifacts
-        .first()
-        .map(|contract| contract.path.as_str())
-        .or(template.prompt.as_deref())
-        .unwrap_or_default()
+/// A batch is known by one of its outputs, so that it stays the same batch when its prompt, its checks or its other outputs
+/// change. Returns that output's position, and the batch's folder.
+fn folder_of(
+    template: &TaskFile,
+    snapshots: &Snapshots,
+    workspace: &Path,
+) -> Result<(usize, PathBuf), bowline_workspace::Error> {
+    let mut folders = Vec::new();
+    for contract in &template.artifacts {
+        folders.push(snapshots.batch_folder(workspace, &contract.path)?);
+    }
+    if folders.is_empty() {
+        folders.push(snapshots.batch_folder(workspace, template.prompt.as_deref().unwrap_or_default())?);
+    }
+    let position = folders.iter().position(|folder| Ledger::exists(folder)).unwrap_or(0);
+    Ok((position, folders.swap_remove(position)))
+}
+
+fn ensure_not_overwritten<'a>(
+    files: impl Iterator<Item = &'a PathBuf>,
+    reports: &[PathBuf],
+) -> Result<(), Error> {
+    for file in files {
+        let real = file.canonicalize().map_err(|error| Error::file(file, error))?;
+        if reports.iter().any(|report| report.canonicalize().is_ok_and(|report| report == real)) {
+            return Err(Error::file(file, "is one of the batch's inputs, so its results would overwrite it"));
+        }
+    }
+    Ok(())
 }
 
 /// A path inside the workspace without the workspace's own, and any other as an absolute one.

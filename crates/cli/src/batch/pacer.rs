@@ -68,6 +68,15 @@ pub struct ItemPacer {
     abort: CancellationToken,
     /// The error with which its latest request failed for good.
     failure: Arc<Mutex<Option<ModelError>>>,
+    held: Mutex<Held>,
+}
+
+/// The time for which an item has waited for the budget, for other items or for the provider.
+#[derive(Default)]
+struct Held {
+    total: Duration,
+    /// The start of the wait that is not in the total yet.
+    since: Option<Instant>,
 }
 
 pub struct RunningItem(Arc<ItemPacer>);
@@ -97,6 +106,7 @@ impl Pace {
             number: state.items_begun,
             abort,
             failure: Arc::default(),
+            held: Mutex::default(),
         });
         (pacer.clone(), RunningItem(pacer))
     }
@@ -192,6 +202,7 @@ impl Pacer for ItemPacer {
 
     fn admit(&self, most_usd: Option<f64>) -> Pin<Box<dyn Future<Output = Box<dyn Admission>> + Send + '_>> {
         Box::pin(async move {
+            self.held.lock().since.get_or_insert_with(Instant::now);
             loop {
                 let freed = self.pace.freed.notified();
                 let paused_until =
@@ -202,6 +213,8 @@ impl Pacer for ItemPacer {
                 }
                 match self.pace.try_reserve(self.number, most_usd) {
                     Ok(Some(usd)) => {
+                        let held = &mut *self.held.lock();
+                        held.total += held.since.take().map(|since| since.elapsed()).unwrap_or_default();
                         return Box::new(Reservation {
                             pace: self.pace.clone(),
                             failure: self.failure.clone(),
@@ -242,7 +255,13 @@ impl Pacer for ItemPacer {
             let until = &mut self.pace.state.lock().paused_until;
             *until = (*until).max(Some(Instant::now() + wait));
         }
+        self.held.lock().since.get_or_insert_with(Instant::now);
         Some(wait)
+    }
+
+    fn time_held(&self) -> Duration {
+        let held = self.held.lock();
+        held.total + held.since.map(|since| since.elapsed()).unwrap_or_default()
     }
 
     fn note_failure(&self, error: &ModelError) {

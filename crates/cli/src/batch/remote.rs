@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bowline_core::store::fresh_id;
-use bowline_model::Pacer;
+use bowline_model::{ModelError, Pacer};
 use bowline_runtime::{Outcome, Status, Task, TurnReport};
 use http::StatusCode;
 use serde_json::{Value, json};
@@ -173,8 +173,10 @@ impl Worker {
         };
         let fetched = self.fetch_outputs(&session, item, &report).await?;
         settle(report.cost_usd, report.steps > 0)?;
-        // A turn in which the model never answered met a fault that every item would meet, such as a bad key.
-        let is_common_fault = report.outcome == Outcome::Failed && report.steps == 0;
+        // If the model never answered, and not because of this request, every item would fail, as with a bad key.
+        let is_common_fault = report.outcome == Outcome::Failed
+            && report.steps == 0
+            && !report.reason.as_deref().is_some_and(ModelError::blames_request);
         if is_common_fault {
             batch.pace.halt(Stop::Fault(report.reason.clone().unwrap_or_default()));
         }
@@ -227,23 +229,15 @@ impl Worker {
         if item.input.as_ref().is_some_and(|input| input.is_absolute()) {
             return Err("with --server, an input must be in this folder".to_owned());
         }
-        let sources = task
-            .requirements
-            .contracts
-            .iter()
-            .filter_map(|contract| contract.options.get("sources")?.as_array());
-        let globs = sources
-            .flatten()
-            .filter_map(Value::as_str)
-            .chain(task.requirements.protect.iter().map(String::as_str));
+        let globs = task.requirements.protect.iter().map(String::as_str);
         let mut paths: BTreeSet<PathBuf> =
-            item.own_files.iter().chain(in_place).chain(&batch.items.common_files).cloned().collect();
+            item.files().chain(in_place).filter(|path| path.is_relative()).cloned().collect();
         for glob in globs.chain(INSTRUCTIONS) {
             let matched = sources::matching(glob, &batch.workspace).map_err(|error| error.to_string())?;
             paths.extend(
                 matched
                     .into_iter()
-                    .filter(|path| path.is_relative() && !batch.items.is_private(&batch.workspace, path)),
+                    .filter(|path| path.is_relative() && !batch.items.is_left_out(&batch.workspace, path)),
             );
         }
         let bytes: u64 = paths

@@ -43,7 +43,7 @@ pub struct ItemResult {
 
 impl ItemResult {
     pub fn of(item: &Item, ended: Ended) -> Self {
-        let outputs = ended.outputs.into_keys().filter(|_| ended.passed_as.is_some()).collect();
+        let outputs = ended.outputs.keys().filter(|_| ended.has_passed()).cloned().collect();
         Self {
             outcome: Some(ended.outcome),
             session: Some(ended.session),

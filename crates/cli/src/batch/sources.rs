@@ -9,9 +9,11 @@ use serde_json::Value;
 
 use super::relative_to;
 use crate::Error;
+use crate::output::warn;
 
 pub const MAX_ITEMS: usize = 100_000;
 const MAX_ROWS_FILE_BYTES: u64 = 64 << 20;
+const TOTAL_LABELS: [&str; 4] = ["total", "totals", "grand total", "sum"];
 const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// One file or row.
@@ -98,18 +100,36 @@ pub fn matching(pattern: &str, workspace: &Path) -> Result<Vec<PathBuf>, Error> 
     Ok(paths)
 }
 
-pub fn rows(path: &Path) -> Result<Vec<Source>, Error> {
-    let refuse = |cause: &dyn std::fmt::Display| Error::file(path, cause);
-    if path.metadata().map_err(|error| refuse(&error))?.len() > MAX_ROWS_FILE_BYTES {
-        return Err(refuse(&format!("is larger than {MAX_ROWS_FILE_BYTES} bytes")));
+/// The names of a table's columns, or `None` if the file is not a table.
+pub fn header(path: &Path) -> Option<Vec<String>> {
+    Some(read_table(path).ok()?.0)
+}
+
+fn read_table(path: &Path) -> Result<(Vec<String>, Vec<Vec<String>>), String> {
+    if path.metadata().map_err(|error| error.to_string())?.len() > MAX_ROWS_FILE_BYTES {
+        return Err(format!("is larger than {MAX_ROWS_FILE_BYTES} bytes"));
     }
-    let bytes = std::fs::read(path).map_err(|error| refuse(&error))?;
+    let bytes = std::fs::read(path).map_err(|error| error.to_string())?;
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let (header, rows) = match extension.as_str() {
+    match extension.as_str() {
         "jsonl" | "ndjson" => json_lines(&bytes),
         _ => bowline_formats::table_rows(&extension, &bytes).map_err(|error| error.to_string()),
     }
-    .map_err(|cause| refuse(&cause))?;
+}
+
+/// Whether a row has no words but "Total" or its like.
+fn is_total(row: &[String]) -> bool {
+    let mut words = row.iter().filter(|cell| cell.contains(char::is_alphabetic));
+    let label = words.next().map(|label| label.trim().trim_end_matches(':').to_lowercase());
+    label.is_some_and(|label| TOTAL_LABELS.contains(&label.as_str())) && words.next().is_none()
+}
+
+pub fn rows(path: &Path) -> Result<Vec<Source>, Error> {
+    let refuse = |cause: &dyn std::fmt::Display| Error::file(path, cause);
+    let (header, mut rows) = read_table(path).map_err(|cause| refuse(&cause))?;
+    if header.len() > 1 && rows.len() > 1 && rows.pop_if(|row| is_total(row)).is_some() {
+        warn(&format!("the last row of {} is a total, so it is not an item", path.display()));
+    }
     if rows.len() > MAX_ITEMS {
         return Err(too_many());
     }

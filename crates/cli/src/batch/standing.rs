@@ -1,5 +1,6 @@
 //! Decides what a run does with an item, from the ledger and from the item's files as they are now.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bowline_contracts::sha256_at;
@@ -12,7 +13,7 @@ pub enum Standing {
     Run,
     /// It has passed, and nothing has changed since.
     Passed,
-    /// It has passed, and a person has edited an output since. That is judged, and not replaced.
+    /// A person has written one of its outputs since it ran. That is judged, and not replaced.
     Edited,
     /// `--limit` leaves it for another run.
     LeftOut,
@@ -29,26 +30,32 @@ impl Standing {
         // A `--redo` that was cut short goes on where it was.
         let Some(ended) = ledger
             .ended(&item.key)
-            .filter(|ended| (!redo || ended.is_recent) && !ledger.is_running(&item.key))
+            .filter(|ended| (!redo || ended.is_redone) && !ledger.is_running(&item.key))
         else {
             return Self::Run;
         };
-        let mut edited: Option<&PathBuf> = None;
-        let mut is_current = ended.passed_as.as_ref() == Some(&item.fingerprint);
-        for (path, delivered) in &ended.outputs {
+        let mut edited = None;
+        let mut is_current = ended.fingerprint == item.fingerprint;
+        let paths: BTreeSet<&Path> =
+            ended.outputs.keys().map(PathBuf::as_path).chain(item.plain_outputs()).collect();
+        for path in paths {
             let now = sha256_at(&workspace.join(path));
-            if now.as_ref() == Some(delivered) {
-                continue;
-            }
-            // A file that is edited in place is an input too, so a change there is a new input.
-            if now.is_none() || now.as_ref() == ended.replaced.get(path) || ended.in_place.contains(path) {
-                is_current = false;
-            } else {
+            let delivered = ended.outputs.get(path);
+            if now.as_ref() == delivered {
+                // After a failure, what an earlier run delivered is out of date.
+                is_current &= ended.has_passed() || now.is_none();
+            } else if now.is_some()
+                && now.as_ref() != ended.replaced.get(path)
+                && !ended.in_place.iter().any(|own| own == path)
+            {
                 edited = Some(path);
+            } else if delivered.is_some() || !ended.has_passed() {
+                // It is gone or undone. Or it is edited in place, so that a change there is a new input.
+                is_current = false;
             }
         }
         match edited {
-            None if is_current => Self::Passed,
+            None if is_current && ended.has_passed() => Self::Passed,
             None => Self::Run,
             Some(_) if redo => Self::Run,
             Some(_) if is_current => Self::Edited,

@@ -1,12 +1,14 @@
 //! Runs items one after another in one copy of the workspace, and brings over the outputs of those that pass.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bowline_contracts::{ALLOW_EXISTING, sha256_at};
+use bowline_contracts::{ALLOW_EXISTING, name_some, sha256_at};
 use bowline_core::log::{OpenTurn, Record};
 use bowline_core::panics::blocking;
 use bowline_core::store::{SessionInfo, read_log};
+use bowline_core::{Change, ChangeKind, Requirements};
 use bowline_runtime::internal::{RuntimeExt, SessionOptionsExt};
 use bowline_runtime::{ContractError, Outcome, SessionOptions, Status, Task, TaskError, TurnReport};
 use bowline_workspace::Scratch;
@@ -91,7 +93,9 @@ impl Worker {
         let is_clean = std::mem::take(&mut self.is_clean);
         blocking(move || {
             if !is_clean {
-                scratch.fill(&|path| batch.items.is_private(&batch.workspace, path)).map_err(Error::other)?;
+                scratch
+                    .fill(&|path| batch.items.is_left_out(&batch.workspace, path))
+                    .map_err(Error::other)?;
             }
             Ok(files.iter().try_for_each(|path| scratch.add(path)).map_err(|error| error.to_string()))
         })
@@ -110,14 +114,10 @@ impl Worker {
         let existing: Hashes = outputs
             .filter_map(|path| sha256_at(&batch.workspace.join(&path)).map(|hash| (path, hash)))
             .collect();
-        // A row has no input file. An output of its that no run has written is the person's, and there to be edited.
-        let is_in_place = |path: &&PathBuf| match &earlier {
-            _ if item.input.is_some() => item.input.as_ref() == Some(*path),
-            Some(ended) => ended.in_place.contains(path) || !ended.outputs.contains_key(*path),
-            None => true,
-        };
-        let in_place: Vec<PathBuf> = existing.keys().filter(is_in_place).cloned().collect();
-        let added = [item.own_files.clone(), in_place.clone()].concat();
+        let in_place: Vec<PathBuf> =
+            existing.keys().filter(|path| item.edits_in_place(path, earlier.as_ref())).cloned().collect();
+        let mut added = batch.items.to_add(item, &batch.workspace);
+        added.extend_from_slice(&in_place);
         let mut started = Started {
             key: item.key.clone(),
             fingerprint: item.fingerprint.clone(),
@@ -139,6 +139,7 @@ impl Worker {
         batch.ledger.start(started.clone())?;
         let result = self.run_turn(item, info, self.task(item)?.id(&id), &started).await?;
 
+        added.retain(|path| batch.items.is_left_out(&batch.workspace, path));
         let scratch = self.scratch.clone();
         let cleared = blocking(move || scratch.clear(&id, &id, &added)).await;
         self.is_clean = cleared
@@ -216,6 +217,9 @@ impl Worker {
         let outputs: Hashes =
             passed.filter_map(|file| Some((PathBuf::from(&file.path), file.sha256.clone()?))).collect();
         let (outcome, reason) = match report.outcome {
+            Outcome::Completed if let Some(cause) = self.missed_work(item, report).await? => {
+                (Outcome::ArtifactsFailed, Some(cause))
+            }
             Outcome::Completed => match self.deliver(&outputs, earlier.as_ref(), started).await? {
                 None => (Outcome::Completed, None),
                 Some(cause) => (Outcome::Failed, Some(cause)),
@@ -223,7 +227,7 @@ impl Worker {
             outcome => (outcome, Some(failure_text(report))),
         };
         let mut ended = Ended {
-            passed_as: Some(item.fingerprint.clone()),
+            fingerprint: item.fingerprint.clone(),
             outcome,
             session: report.session.clone(),
             cost_usd: report.cost_usd.map(rounded),
@@ -231,17 +235,59 @@ impl Worker {
             replaced: started.existing.clone(),
             in_place: started.in_place.clone(),
             answer: report.output.clone(),
-            is_recent: true,
+            is_redone: batch.is_redo,
         };
         if outcome != Outcome::Completed {
             // What an earlier run delivered is still there, and must still be told from a person's edit.
-            (ended.outputs, ended.replaced) =
-                earlier.map(|earlier| (earlier.outputs, earlier.replaced)).unwrap_or_default();
-            ended.passed_as = None;
+            let earlier = earlier.map(|earlier| (earlier.outputs, earlier.replaced)).unwrap_or_default();
+            ended.outputs = earlier.0;
+            ended.replaced.extend(earlier.1);
             ended.answer = None;
         }
         batch.ledger.end(&item.key, ended.clone())?;
         Ok(ItemResult { reason, ..ItemResult::of(item, ended) })
+    }
+
+    /// Only declared outputs arrive. Returns why the item is not done without its other changes, if it is not.
+    async fn missed_work(&self, item: &Item, report: &TurnReport) -> Result<Option<String>, Error> {
+        let batch = &self.batch;
+        let others: Vec<&Change> =
+            report.changes.iter().filter(|change| !item.writes(Path::new(&change.path))).collect();
+        if others.is_empty() {
+            return Ok(None);
+        }
+        let mut requirements = self.task(item)?.requirements;
+        let names: Vec<String> = others.iter().map(|change| change.path.clone()).collect();
+        let advice = format!("it also changed {}; only what --expect names arrives", name_some(&names));
+        if item.outputs.is_empty() && requirements.output_schema.is_none() {
+            return Ok(Some(advice.replacen("also ", "", 1)));
+        }
+        if requirements.checks.is_empty() {
+            return Ok(None);
+        }
+        if batch.remote.is_some() {
+            // The checks are the server's, so they cannot run again here.
+            return Ok(others.iter().any(|change| change.kind != ChangeKind::Added).then_some(advice));
+        }
+        let scratch = self.scratch.clone();
+        blocking(move || names.iter().try_for_each(|path| scratch.put_back(Path::new(path))))
+            .await
+            .map_err(Error::other)?;
+        requirements.contracts.clear();
+        requirements.protect.clear();
+        let again = self.verify(requirements).await?;
+        Ok((again.outcome != Outcome::Completed)
+            .then(|| format!("{advice}, and with that alone it {}", failure_text(&again))))
+    }
+
+    /// Judges the copy as it is. It asks no model, so there is no review.
+    async fn verify(&self, mut requirements: Requirements) -> Result<TurnReport, Error> {
+        for contract in &mut requirements.contracts {
+            contract.options.insert(ALLOW_EXISTING.to_owned(), true.into());
+        }
+        requirements.checks.iter_mut().for_each(|check| check.is_hidden = false);
+        let Batch { runtime, workspace, abort, .. } = &*self.batch;
+        Ok(runtime.settings().verify_copy(workspace, &self.scratch.files, requirements, abort).await?)
     }
 
     /// Returns why the outputs were not brought over, if they were not.
@@ -283,32 +329,27 @@ impl Worker {
         Ok((!blocked.is_empty()).then(|| format!("it passed, but {} is in the way", blocked.join(", "))))
     }
 
-    /// Judges the outputs as a person has left them. It asks no model, so there is no review.
+    /// Judges the outputs as a person has left them.
     async fn judge(&mut self, item: &Item) -> Result<Option<ItemResult>, Error> {
         let batch = self.batch.clone();
         let Some(ended) = batch.ledger.ended(&item.key) else { return self.work(item).await };
+        let mut outputs: BTreeSet<PathBuf> =
+            ended.outputs.keys().cloned().chain(item.plain_outputs().map(PathBuf::from)).collect();
+        outputs.retain(|path| batch.workspace.join(path).is_file());
+        let outputs = Vec::from_iter(outputs);
         if let Err(cause) =
-            self.prepare(item.own_files.iter().chain(ended.outputs.keys()).cloned().collect()).await?
+            self.prepare([batch.items.to_add(item, &batch.workspace), outputs.clone()].concat()).await?
         {
             return Ok(Some(ItemResult::refused(item, cause)));
         }
-        let mut requirements = self.task(item)?.requirements;
-        requirements
-            .contracts
-            .iter_mut()
-            .for_each(|contract| drop(contract.options.insert(ALLOW_EXISTING.to_owned(), true.into())));
-        requirements.checks.iter_mut().for_each(|check| check.is_hidden = false);
-        let report = batch
-            .runtime
-            .settings()
-            .verify_copy(&batch.workspace, &self.scratch.files, requirements, &batch.abort)
-            .await?;
+        let report = self.verify(self.task(item)?.requirements).await?;
         let reason = (report.outcome != Outcome::Completed)
             .then(|| format!("as you have edited it: {}", failure_text(&report)));
         let result = ItemResult {
             outcome: Some(report.outcome),
             reason,
             skipped: true,
+            outputs,
             ..ItemResult::of(item, ended)
         };
         Ok((report.outcome != Outcome::Aborted).then_some(result))

@@ -173,7 +173,7 @@ impl ReportFlags {
 }
 
 /// Whether the file is one that this module wrote.
-fn is_report(path: &Path) -> bool {
+pub fn is_report(path: &Path) -> bool {
     let start = || {
         let mut start = Vec::new();
         File::open(path)?

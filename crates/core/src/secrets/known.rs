@@ -148,7 +148,13 @@ fn login_password(line: &str) -> Option<Known> {
 fn holds_secret(name: &str, value: &str) -> bool {
     let is_small_number = value.len() < 4 && value.bytes().all(|byte| byte.is_ascii_digit());
     let is_comparison = value.starts_with('=') && (!is_certain_name(name) || value.contains(' '));
-    is_secret_name(name) && !is_blank(value) && !is_path(name, value) && !is_small_number && !is_comparison
+    let is_made_up = name.ends_with("_API_KEY") && bowline_wire::is_placeholder_key(value);
+    is_secret_name(name)
+        && !is_made_up
+        && !is_blank(value)
+        && !is_path(name, value)
+        && !is_small_number
+        && !is_comparison
 }
 
 /// Whether a value says where a secret is kept. A password may start with a slash too.

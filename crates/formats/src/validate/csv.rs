@@ -69,7 +69,7 @@ fn faults(bytes: &[u8], is_tsv: bool, options: &Options, issues: &mut Issues) ->
     issues.extend(table.unmet_requirements("the file", options));
     super::rows::check(delimited_rows(records.clone()), "line", records.separator != ',', options, issues);
     let mut faults = ragged_rows(records, header);
-    if table.has_only_headings(options) && options.min_rows.is_none() {
+    if table.has_only_headings(options, false) && options.min_rows.is_none() {
         faults.push(Fault::no_rows("the file"));
     }
     Ok(faults)

@@ -5,16 +5,20 @@
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
 
 use bowline_core::Issue;
+use regex::Regex;
 
 use super::prose::lines_outside_code;
 use super::table::same_name;
+use crate::fixed_regex;
 
 /// In a shorter table, a cut cannot be told from the deletion of a few rows.
 const MIN_ROWS: usize = 10;
 /// A column holds categories if its values occur this often on average.
 const MIN_ROWS_IN_CATEGORY: usize = 4;
+const MAX_CHANCE_ROWS: usize = 3;
 /// Further columns are not compared.
 const MAX_COLUMNS: usize = 100;
 const BLANK: u64 = 0;
@@ -24,33 +28,60 @@ const BLANK: u64 = 0;
 pub(super) struct Rows {
     headings: Vec<String>,
     rows: Vec<Vec<u64>>,
+    /// The month of each row's first date, read with the day first and with the month first.
+    months: Vec<[u64; 2]>,
+}
+
+fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn months_of(text: &str) -> Option<[u64; 2]> {
+    static DATE: LazyLock<Regex> =
+        LazyLock::new(|| fixed_regex(r"^([0-9]{1,4})[-./ ]([0-9]{1,2}|[A-Za-z]{3,9})[-./ ]([0-9]{1,4})\b"));
+    let (_, [first, second, third]) = DATE.captures(text)?.extract();
+    Some(if first.len() == 4 {
+        [hash((first, second)); 2]
+    } else {
+        [hash((second, third)), hash((first, third))]
+    })
 }
 
 impl Rows {
     pub fn new<T: AsRef<str>>(headings: impl IntoIterator<Item = T>) -> Self {
         let headings = headings.into_iter().take(MAX_COLUMNS).map(|it| it.as_ref().to_owned()).collect();
-        Self { headings, rows: Vec::new() }
+        Self { headings, ..Self::default() }
     }
 
     /// Adds a row. Each cell comes with its column, counted from 0.
     pub fn push<T: AsRef<str>>(&mut self, cells: impl IntoIterator<Item = (usize, T)>) {
         let mut row = Vec::new();
+        let mut months = None;
         for (column, text) in cells {
             let text = text.as_ref().trim();
             if column < MAX_COLUMNS && !text.is_empty() {
-                let mut hasher = DefaultHasher::new();
-                // Saving a table again can turn 5 into 5.0.
-                match text.parse::<f64>() {
-                    Ok(number) if text.contains('.') => number.to_string().hash(&mut hasher),
-                    _ => text.to_lowercase().hash(&mut hasher),
-                }
+                months = months.or_else(|| months_of(text));
                 row.resize(row.len().max(column + 1), BLANK);
-                row[column] = hasher.finish();
+                // Saving a table again can turn 5 into 5.0.
+                row[column] = match text.parse::<f64>() {
+                    Ok(number) if text.contains('.') => hash(number.to_string()),
+                    _ => hash(text.to_lowercase()),
+                };
             }
         }
         if !row.is_empty() {
             self.rows.push(row);
+            self.months.push(months.unwrap_or_default());
         }
+    }
+
+    /// How many of its rows are, in the columns that both have, also rows of `old`.
+    pub fn count_rows_of(&self, old: &Self) -> usize {
+        let [old_columns, own_columns] = shared_columns(old, self);
+        let known: HashSet<_> = old.select(&old_columns).into_iter().collect();
+        self.select(&own_columns).iter().filter(|row| known.contains(*row)).count()
     }
 
     /// The column with this heading, which is added if it is new.
@@ -89,13 +120,13 @@ pub(super) fn find(place: &str, old: &Rows, new: &Rows) -> Option<Issue> {
     })
 }
 
-/// Compares the tables of two texts that have the same first row.
+/// Compares the tables of two texts. Those with the same first row count as one, as rows can move between them.
 pub(super) fn find_in_text(old: &str, new: &str) -> Vec<Issue> {
-    let mut new: Vec<_> = text_tables(new).into_iter().map(Some).collect();
+    let new = text_tables(new);
     let compare = |old: Rows| {
-        let has_same_header = |new: &mut Rows| new.headings == old.headings;
-        let new = new.iter_mut().find_map(|new| new.take_if(has_same_header))?;
-        find(&format!("the table {:?}", old.headings.join(" | ")), &old, &new)
+        let has_its_columns = |new: &&Rows| old.headings.iter().all(|heading| new.headings.contains(heading));
+        let new = new.iter().filter(has_its_columns).max_by_key(|new| new.rows.len())?;
+        find(&format!("the table {:?}", old.headings.join(" | ")), &old, new)
     };
     text_tables(old).into_iter().filter_map(compare).collect()
 }
@@ -105,18 +136,21 @@ fn text_tables(text: &str) -> Vec<Rows> {
     /// This bounds the search for each table's new version.
     const MAX_TABLES: usize = 2000;
     let mut tables: Vec<Rows> = Vec::new();
-    let mut is_in_table = false;
+    let mut current: Option<usize> = None;
     for (_, line) in lines_outside_code(text) {
         let cells: Vec<_> = line.trim().trim_matches('|').split(['\t', '|']).map(str::trim).collect();
-        let is_full = tables.len() == MAX_TABLES;
-        match tables.last_mut().filter(|_| is_in_table) {
-            _ if cells.len() < 2 => {}
+        match current {
+            _ if cells.len() < 2 => current = None,
             Some(_) if line.chars().all(|it| "|-: ".contains(it)) => {}
-            Some(table) => table.push(cells.iter().enumerate()),
-            None if is_full => break,
-            None => tables.push(Rows::new(&cells)),
+            Some(table) => tables[table].push(cells.iter().enumerate()),
+            None if tables.len() == MAX_TABLES => break,
+            None => {
+                current = tables.iter().position(|table| table.headings == cells).or(Some(tables.len()));
+                if current == Some(tables.len()) {
+                    tables.push(Rows::new(&cells));
+                }
+            }
         }
-        is_in_table = cells.len() >= 2;
     }
     tables
 }
@@ -124,9 +158,9 @@ fn text_tables(text: &str) -> Vec<Rows> {
 fn is_cut(old: &Rows, new: &Rows) -> bool {
     let [old_columns, new_columns] = shared_columns(old, new);
     let mut seen = HashSet::new();
-    let mut old_rows = old.select(&old_columns);
-    let mut is_first = old.rows.iter().map(|row| seen.insert(row));
-    old_rows.retain(|_| is_first.next() == Some(true));
+    let all = old.select(&old_columns).into_iter().zip(&old.months).zip(&old.rows);
+    let (mut old_rows, months): (Vec<_>, Vec<_>) =
+        all.filter(|(_, whole)| seen.insert(*whole)).map(|((row, months), _)| (row, months.to_vec())).unzip();
     let mut new_rows = new.select(&new_columns);
     if end_in_total(&old_rows, &new_rows) {
         old_rows.pop();
@@ -138,21 +172,34 @@ fn is_cut(old: &Rows, new: &Rows) -> bool {
     let variety = |column: usize| old_rows.iter().map(|row| row[column]).collect::<HashSet<_>>().len();
     let varieties: Vec<_> = (0..old_columns.len()).map(variety).collect();
     let repeating: Vec<_> = (0..varieties.len()).filter(|it| varieties[*it] < old_rows.len()).collect();
+    let is_kept = kept_rows(&old_rows, &new_rows, &varieties);
+    let at_start = is_kept.iter().take_while(|it| **it).count();
+    let at_end = is_kept.iter().rev().take_while(|it| **it).count();
+    // So few first rows are often one of each kind, or all of one, by chance.
+    if at_start == new_rows.len() && at_start <= MAX_CHANCE_ROWS {
+        return true;
+    }
     let mut keys = repeating.chunks(1).chain([&repeating[..]]);
     if keys.any(|key| has_one_row_for_each(key, &old_rows, &new_rows)) {
         return false;
     }
-
-    let is_kept = kept_rows(&old_rows, &new_rows, &varieties);
     let is_category = |column: &usize| varieties[*column] * MIN_ROWS_IN_CATEGORY <= old_rows.len();
-    if (0..varieties.len()).filter(is_category).any(|column| is_filtered_by(column, &old_rows, &is_kept)) {
+    let is_month = |column: &usize| {
+        months.iter().map(|row| row[*column]).collect::<HashSet<_>>().len() * MIN_ROWS_IN_CATEGORY
+            <= months.len()
+    };
+    if (0..varieties.len()).filter(is_category).any(|column| is_filtered_by(column, &old_rows, &is_kept))
+        || (0..2).filter(is_month).any(|column| is_filtered_by(column, &months, &is_kept))
+    {
         return false;
     }
-    let at_start = is_kept.iter().take_while(|it| **it).count();
-    let at_end = is_kept.iter().rev().take_while(|it| **it).count();
-    let kept = is_kept.iter().filter(|it| **it).count();
-    let is_selection = kept >= 2 && kept > at_start + at_end;
-    let is_start = at_start >= 2 && at_start * 2 >= new_rows.len();
+    // The rows that are kept before those at the end, and how far into the table they reach.
+    let front = &is_kept[..is_kept.len() - at_end];
+    let kept = front.iter().filter(|it| **it).count();
+    let reach = front.iter().rposition(|it| *it).map_or(0, |last| last + 1);
+    let is_front_dense = kept * 5 >= reach * 4;
+    let is_selection = kept + at_end >= 2 && !is_front_dense;
+    let is_start = kept >= 2 && (kept + at_end) * 2 >= new_rows.len();
     !is_selection && (is_start || new_rows.len() * 10 <= old_rows.len())
 }
 
@@ -186,9 +233,16 @@ fn has_one_row_for_each(key: &[usize], old: &[Vec<u64>], new: &[Vec<u64>]) -> bo
     values.len() >= 2 && left.len() == values.len() && left.into_iter().collect::<HashSet<_>>() == values
 }
 
-/// For each old row, whether it is still there. A changed row is known by the column with the most values.
+/// For each old row, whether it is still there. A changed row is known by the column with the most values, of
+/// those that were not rewritten.
 fn kept_rows(old: &[Vec<u64>], new: &[Vec<u64>], varieties: &[usize]) -> Vec<bool> {
-    let key = (0..varieties.len()).rev().max_by_key(|column| varieties[*column]).unwrap_or(0);
+    let is_unchanged = |column: usize| {
+        let values: HashSet<_> = old.iter().map(|row| row[column]).collect();
+        new.iter().filter(|row| values.contains(&row[column])).count() * 2 >= new.len()
+    };
+    let is_distinct = |column: usize| varieties[column] * 2 > old.len();
+    let rank = |column: &usize| (is_distinct(*column) && is_unchanged(*column), varieties[*column]);
+    let key = (0..varieties.len()).rev().max_by_key(rank).unwrap_or(0);
     // In reverse, so that the first of two equal rows counts.
     let by_row: HashMap<_, _> = old.iter().enumerate().rev().map(|(index, row)| (row, index)).collect();
     let by_key: HashMap<_, _> =

@@ -19,6 +19,10 @@ pub(super) const EQUAL: &str = "equal";
 pub(super) const EDITABLE: &str = "editable";
 pub(super) const SOURCES: &str = "sources";
 
+/// The memory that the regular expressions of one option share, and how many there may be.
+const MAX_PATTERN_BYTES: usize = 16 << 20;
+const MAX_PATTERNS: usize = 1000;
+
 #[derive(Default)]
 pub(super) struct Options {
     pub schema: Option<jsonschema::Validator>,
@@ -81,7 +85,9 @@ impl Options {
             REQUIRED_COLUMNS => self.columns = strings(value)?,
             REQUIRED_SHEETS => self.sheets = strings(value)?,
             REQUIRED_PATTERNS => {
-                self.patterns = strings(value)?.iter().map(|it| pattern(it)).collect::<Result<_, _>>()?;
+                let sources = strings(value)?;
+                let max_bytes = bytes_for_each(sources.len())?;
+                self.patterns = sources.iter().map(|it| pattern(it, max_bytes)).collect::<Result<_, _>>()?;
             }
             MIN_ROWS => self.min_rows = Some(value.as_u64().ok_or("must be a whole number, 0 or more")?),
             SHEET => self.sheet = Some(string(value).ok_or("must be a sheet's name")?),
@@ -190,8 +196,34 @@ fn checks_items_alone(schema: &Value) -> bool {
     schema.as_object().is_some_and(|keywords| keywords.iter().all(is_about_each_item))
 }
 
-fn pattern(source: &str) -> Result<Regex, String> {
-    let compiled = RegexBuilder::new(source).multi_line(true).build();
+fn bytes_for_each(patterns: usize) -> Result<usize, String> {
+    if patterns > MAX_PATTERNS {
+        return Err(format!("has more than {MAX_PATTERNS} regular expressions"));
+    }
+    Ok(MAX_PATTERN_BYTES / patterns.max(1))
+}
+
+/// How many regular expressions a schema compiles to, at most. A look-around, and what follows it, are compiled alone.
+fn count_patterns(schema: &Value) -> usize {
+    let parts = |source: &str| {
+        1 + 2 * ["(?=", "(?!", "(?<"].iter().map(|it| source.matches(it).count()).sum::<usize>()
+    };
+    let in_field = |(name, value): (&String, &Value)| match (name.as_str(), value) {
+        ("pattern", Value::String(source)) => parts(source),
+        ("patternProperties", Value::Object(fields)) => {
+            fields.keys().map(|source| parts(source)).sum::<usize>() + count_patterns(value)
+        }
+        _ => count_patterns(value),
+    };
+    match schema {
+        Value::Object(fields) => fields.iter().map(in_field).sum(),
+        Value::Array(items) => items.iter().map(count_patterns).sum(),
+        _ => 0,
+    }
+}
+
+fn pattern(source: &str, max_bytes: usize) -> Result<Regex, String> {
+    let compiled = RegexBuilder::new(source).multi_line(true).size_limit(max_bytes).build();
     compiled.map_err(|error| format!("has an invalid regular expression: {error}"))
 }
 
@@ -199,6 +231,32 @@ fn schema(value: &Value) -> Result<jsonschema::Validator, String> {
     if !value.is_object() && !value.is_boolean() {
         return Err("must be the JSON Schema itself, not a path or a string".into());
     }
-    let compiled = jsonschema::options().offline().should_validate_formats(true).build(value);
+    let patterns =
+        jsonschema::PatternOptions::fancy_regex().size_limit(bytes_for_each(count_patterns(value))?);
+    let compiled = jsonschema::options()
+        .with_pattern_options(patterns)
+        .offline()
+        .should_validate_formats(true)
+        .build(value);
     compiled.map_err(|error| format!("is not a valid, self-contained JSON Schema: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn the_patterns_of_an_option_share_one_memory_limit() {
+        let large = |count: usize| (0..count).map(|number| format!(r"^\p{{L}}{{1,40}}{number}$"));
+        let properties =
+            |count| json!({"patternProperties": Value::from_iter(large(count).map(|it| (it, true)))});
+        assert!(schema(&properties(2)).is_ok());
+        assert!(schema(&properties(200)).is_err());
+        assert!(Options::default().set(REQUIRED_PATTERNS, &Value::from_iter(large(200))).is_err());
+        let ordinary =
+            (0..300).map(|number| (number.to_string(), json!({"pattern": r"^[A-Z]{2}\d{4}-\w+$"})));
+        assert!(schema(&json!({"properties": Value::from_iter(ordinary)})).is_ok());
+    }
 }

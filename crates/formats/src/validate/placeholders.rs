@@ -24,7 +24,7 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
         | \[(insert|enter|fill\ in|your)\ [^\[\]]{1,80}\]
         | \[[^\[\]]{1,60}\ (goes\ )?here\]
         | \[((company|client|customer|recipient|sender|author|project|full|first|last)('s)?[\ _])?name\]
-        | \[(date|author|address|company|recipient)\]
+        | \[(date|author|address|company|recipient|amount|total|price|title|phone|email|city|signature)\]
         | lorem\ ipsum\ dolor
         | click\ (or\ tap\ )?(here\ )?to\ (add|enter|edit)\ (a\ date|text|title|subtitle|master)",
     )
@@ -123,7 +123,9 @@ fn is_mentioned(before: &str, found: &str, after: &str) -> bool {
     const NEARBY_BYTES: usize = 300;
     let before = &before[before.floor_char_boundary(before.len().saturating_sub(NEARBY_BYTES))..];
     let after = &after[..after.floor_char_boundary(NEARBY_BYTES)];
-    let is_code = before.matches('`').count() % 2 == 1 || before.ends_with('$');
+    // `${{ github.sha }}` is an expression, whereas `${{amount}}` is a field for a sum of money.
+    let is_expression = before.ends_with('$') && found.starts_with('{') && found.contains('.');
+    let is_code = before.matches('`').count() % 2 == 1 || is_expression;
     let is_quoted = before.ends_with(['"', '“', '„', '‘', '\'', '«']);
     let is_link = found.starts_with('[') && (after.starts_with('(') || after.starts_with(": http"));
     let start = before.rsplit(". ").next().unwrap_or_default();
@@ -151,4 +153,17 @@ pub(super) fn refuse_stub(text: &str) -> Result<(), Issue> {
         ));
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::in_line;
+
+    #[test]
+    fn a_field_after_a_dollar_sign_is_a_field() {
+        for line in ["Pay ${{amount}} now", "Pay $[Insert amount] now", "Pay [Amount] now"] {
+            assert_eq!(in_line(line).count(), 1, "{line}");
+        }
+        assert_eq!(in_line("Set it to ${{ github.sha }}").count(), 0);
+    }
 }

@@ -75,14 +75,15 @@ impl Table {
         self.rows.saturating_sub(self.header(options) + 1)
     }
 
-    /// Whether the table ends with its header, which has two or more headings and no figure.
-    pub fn has_only_headings(&self, options: &Options) -> bool {
+    /// Whether the table ends with its header, which has two or more headings and no figure. With `may_state_fact`, a
+    /// label and its value are no header.
+    pub fn has_only_headings(&self, options: &Options, may_state_fact: bool) -> bool {
         let has_headings = |row: &Row| {
             let is_required = options.columns.len() > 1 && missing_columns(row, options).is_empty();
             is_required
                 || row.cells.len() > 1
                     && row.cells.iter().all(|(_, it)| is_heading(it))
-                    && !is_label_and_value(row)
+                    && !(may_state_fact && is_label_and_value(row))
         };
         self.data_rows(options) == 0 && self.head.get(self.header(options)).is_some_and(has_headings)
     }
@@ -105,9 +106,11 @@ fn is_heading(cell: &str) -> bool {
     static OTHER: LazyLock<Regex> = LazyLock::new(|| {
         fixed_regex(r"^=|:$|\s\S+\s\S{4,}[.!]$|\w@\w|://|\d[-./:]\d|\d,? \pL+,? \d{4}|\d, \d{4}")
     });
+    static YEARS: LazyLock<Regex> =
+        LazyLock::new(|| fixed_regex(r"(^|[ (]|FY)(19|20)?\d\d[-/](19|20)?\d\d($|[ )])"));
     cell.split_whitespace().count() <= MAX_HEADING_WORDS
         && cell.contains(char::is_alphabetic)
-        && !OTHER.is_match(cell.trim())
+        && !OTHER.is_match(&YEARS.replace_all(cell.trim(), " "))
 }
 
 /// Whether the row states a fact, as "Prepared by | Ada" and "Status | Approved" do and "Status | Count" does not.
@@ -115,7 +118,8 @@ fn is_label_and_value(row: &Row) -> bool {
     const LABELS: &str = "answer|approver|author|basis|client|comments?|company|conclusion|contact|currency|\
         customer|decision|department|description|method|notes?|outcome|owner|period|project|purpose|\
         recommendation|remarks?|report|result|reviewer|scope|sources?|status|subject|summary|title|units?|version";
-    const HEADINGS: &str = "address|amount|average|balance|budget|category|code|cost|count|date|deadline|details?|\
+    const HEADINGS: &str = "address|amount|average|balance|budget|category|city|code|cost|count|country|date|deadline|\
+        details?|employee|group|industry|lead|location|manager|month|phone|product|segment|state|supplier|team|vendor|\
         email|hours|id|items?|link|name|number|orders|percent|price|priority|quantity|question|rate|reason|region|\
         revenue|role|sales|score|share|target|tasks?|text|time|total|type|url|value|year";
     static LABEL: LazyLock<Regex> =

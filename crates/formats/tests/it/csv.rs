@@ -31,6 +31,9 @@ async fn what_spreadsheets_save_has_the_same_columns_and_rows() {
     }
     passes("a.csv", "note\nred; green\nblue\n", json!({"minRows": 2})).await;
     fails("a.csv", "name,size\n", json!({}), "no_rows", "minRows = 0").await;
+    for header in ["Customer,Nation\n", "Region,Sales 2023-24\n"] {
+        fails("a.csv", header, json!({}), "no_rows", "").await;
+    }
     passes("a.csv", "name,size\n", json!({"minRows": 0})).await;
     passes("a.csv", "total,5\n", json!({})).await;
 }

@@ -57,7 +57,20 @@ async fn a_cut_table_fails_and_names_the_flag() {
     let added = vec![["new", "c99", "open", "5"].map(String::from).to_vec()];
     let changed: Vec<_> = all[..50].iter().map(|row| [&row[..3], &["0.5".into()]].concat()).collect();
     let both_ends = [&all[..5], &all[195..]].concat();
-    for after in [&all[..1], &all[57..58], &all[199..], &all[..70], &added, &changed, &both_ends] {
+    let with_gap = [&all[..20], &all[21..50]].concat();
+    let more_at_end = [&all[..10], &all[172..]].concat();
+    for after in [
+        &all[..1],
+        &all[..2],
+        &with_gap,
+        &more_at_end,
+        &all[57..58],
+        &all[199..],
+        &all[..70],
+        &added,
+        &changed,
+        &both_ends,
+    ] {
         for found in errors(&all, after).await {
             assert_has(&found, "has lost rows: it had 20");
             assert_has(&found, "--accept lost_content");
@@ -96,4 +109,34 @@ async fn rows_may_move_to_another_sheet() {
     let before = Book::new("S", &list(&all)).bytes();
     let after = Book::new("S", &list(&all[..5])).sheet("Archive", &list(&all[5..])).bytes();
     assert_eq!(listed(&issues("a.xlsx", after, json!({}), &[("a.xlsx", &before)]).await), "");
+}
+
+#[tokio::test]
+async fn a_filter_by_month_passes_and_a_cut_with_rewritten_dates_does_not() {
+    let dated = |spell: fn(usize, usize) -> String| -> Vec<Row> {
+        let row =
+            |id: usize| vec![spell(id / 20 + 1, id % 20 + 1), format!("n{id}"), "x".into(), id.to_string()];
+        (0..240).map(row).collect()
+    };
+    let iso = dated(|month, day| format!("2024-{month:02}-{day:02}"));
+    let dotted = dated(|month, day| format!("{day}.{month}.2024"));
+    for (before, after, is_cut) in
+        [(&iso, &iso[..60], false), (&dotted, &dotted[220..], false), (&iso, &dotted[..50], true)]
+    {
+        for found in errors(before, after).await {
+            assert_eq!(found.contains("lost_content"), is_cut, "{found}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_new_table_with_the_same_header_is_no_cut_and_an_unrelated_sheet_is_no_excuse() {
+    let lines =
+        |rows: &[Row]| rows.iter().fold("a|b|c|d".to_owned(), |text, row| text + "\n" + &row.join("|"));
+    let all = orders();
+    let after = format!("{}\n\nAll orders\n\n{}", lines(&all[..3]), lines(&all));
+    assert_eq!(listed(&issues("a.md", after, json!({}), &[("a.md", lines(&all).as_bytes())]).await), "");
+    let before = Book::new("S", &lines(&all)).bytes();
+    let after = Book::new("S", &lines(&all[..5])).sheet("Days", &"1|2\n".repeat(300)).bytes();
+    assert_has(&listed(&issues("a.xlsx", after, json!({}), &[("a.xlsx", &before)]).await), "lost rows");
 }

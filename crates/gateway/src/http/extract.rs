@@ -201,7 +201,6 @@ mod tests {
     #[test]
     fn an_error_names_the_field_at_fault() {
         for (body, field) in [
-            (json!({}), "prompt"),
             (json!({"prompt": "Go", "origin": "runtime"}), "origin"),
             (json!({"prompt": "Go", "limits": {"maxSteps": 0}}), "limits.maxSteps"),
             (json!({"prompt": "Go", "contracts": [{}]}), "contracts[0].path"),

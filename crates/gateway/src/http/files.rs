@@ -98,7 +98,7 @@ fn has_changed(workspace: &Workspace, report: &ArtifactReport) -> bool {
     report.size != Some(size) || report.sha256.as_ref().is_some_and(has_other_bytes)
 }
 
-fn sha256(mut file: std::fs::File) -> std::io::Result<String> {
+pub(super) fn sha256(mut file: std::fs::File) -> std::io::Result<String> {
     let mut hasher = Sha256::new();
     let mut chunk = vec![0; CHUNK_BYTES];
     while let length @ 1.. = std::io::Read::read(&mut file, &mut chunk)? {

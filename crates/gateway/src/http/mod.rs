@@ -25,6 +25,7 @@ mod requests;
 mod schedules;
 mod service;
 mod sessions;
+pub(crate) mod task_scripts;
 mod tasks;
 mod turns;
 mod workspace;

@@ -123,6 +123,8 @@ pub async fn submit_turn(
         ));
     }
 
+    super::task_scripts::check_workspace(&hub, &info, &task).await?;
+
     // Subscribing first catches the events that are not stored.
     let updates = if streams {
         Some(hub.sessions.subscribe(&info.id, hub.store().head(&info.id).await?))

@@ -49,6 +49,7 @@ pub(crate) use self::router::{CommandRouter, KeepOpen};
 pub(crate) use self::subscription::Subscription;
 pub(crate) use self::update::{AnswerOutcome, ApprovalEnd, HubEvent, PendingApproval, Update};
 use crate::backend::Backend;
+use crate::http::task_scripts::TaskScripts;
 use crate::metrics::Metrics;
 
 /// The parts that every front end uses. Clones share everything.
@@ -62,6 +63,7 @@ pub struct Hub {
     pub(crate) peers: Arc<Peers>,
     pub(crate) metrics: Arc<Metrics>,
     pub(crate) tasks: NamedTasks,
+    pub(crate) task_scripts: Arc<TaskScripts>,
 }
 
 /// The tasks that the operator has named, which callers may run.
@@ -78,6 +80,7 @@ pub struct HubOptions {
     /// How long an approval waits for its answer.
     pub approval_time: Duration,
     pub tasks: NamedTasks,
+    pub task_scripts: Arc<TaskScripts>,
 }
 
 impl HubOptions {
@@ -88,6 +91,7 @@ impl HubOptions {
             idle_time: Duration::from_secs(5 * 60),
             approval_time: Duration::from_secs(10 * 60),
             tasks: NamedTasks::default(),
+            task_scripts: Arc::default(),
         }
     }
 }
@@ -120,6 +124,7 @@ impl Hub {
 
     fn new(backend: Backend, options: HubOptions, peers: Peers) -> Self {
         let tasks = options.tasks.clone();
+        let task_scripts = options.task_scripts.clone();
         let peers = Arc::new(peers);
         let metrics = Arc::new(Metrics::default());
         let clients = Arc::new(Clients::new(backend.store().clone(), options.root.clone()));
@@ -132,7 +137,7 @@ impl Hub {
             sessions.clone(),
             peers.clone(),
         ));
-        Self { backend, clients, directory, router, sessions, peers, metrics, tasks }
+        Self { backend, clients, directory, router, sessions, peers, metrics, tasks, task_scripts }
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn Store> {

@@ -86,7 +86,7 @@ impl OpenSessions {
             }
             SessionCommand::Abort(turn) => {
                 let (open, _guard) = self.open(info).await?;
-                let aborted = open.session.abort(turn.as_deref()).await;
+                let aborted = open.session.abort(turn.as_deref()).await?;
                 // Without the lease the abort was not stored, and the next writer would resume the turn.
                 if open.session.is_lost() {
                     return Err(StoreError::LeaseLost(info.id.clone()).into());

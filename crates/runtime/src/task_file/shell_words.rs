@@ -4,8 +4,25 @@ use super::placeholders::{Piece, Values};
 use crate::Error;
 
 /// Programs that read an argument as code, where no quoting of the shell's would keep a value text.
-const ALWAYS_READ_CODE: &[&str] = &["awk", "eval", "gawk", "jq", "let", "sed", "ssh", "trap"];
+const ALWAYS_READ_CODE: &[&str] = &["awk", "eval", "gawk", "jq", "let", "mawk", "sed", "ssh", "trap"];
 const INTERPRETERS: &[&str] = &["bash", "dash", "ksh", "node", "perl", "php", "python", "ruby", "sh", "zsh"];
+/// Options of those programs that take data, with the number of words that they take.
+const DATA_OPTIONS: &[(&str, usize)] = &[
+    ("-F", 1),
+    ("-v", 1),
+    ("--arg", 2),
+    ("--argjson", 2),
+    ("--assign", 1),
+    ("--field-separator", 1),
+    ("--indent", 1),
+    ("--rawfile", 2),
+    ("--slurpfile", 2),
+];
+/// Words after which the next operand is a program.
+const BEFORE_PROGRAM: &[&str] = &[
+    "!", "{", "command", "do", "elif", "else", "env", "exec", "if", "ionice", "nice", "nohup", "npx",
+    "setsid", "stdbuf", "sudo", "then", "time", "timeout", "until", "uvx", "while", "xargs",
+];
 /// Shell syntax that reads quoted text again.
 const READS_AGAIN: &[&str] = &["`", "<<", "((", "[[", "$[", "$'", "eval "];
 
@@ -72,16 +89,14 @@ impl Place {
 
     /// Returns `None` if no quoting is safe here.
     fn quote(&self, value: &str, written: &str) -> Option<String> {
-        // A value may not choose the program, which is the first word that assigns no variable.
-        if self
-            .words
-            .iter()
-            .position(|word| !word.contains('='))
-            .is_some_and(|program| program + 1 == self.words.len())
-        {
+        if self.is_program() {
             return None;
         }
-        let is_plain = |letter: char| letter.is_alphanumeric() || "_-./+,:@%".contains(letter);
+        // In a script of sed's, a slash ends a pattern and starts a command.
+        let is_sed_script = self.is_code() && self.words.iter().any(|word| name_of(word) == "sed");
+        let is_plain = |letter: char| {
+            letter.is_alphanumeric() || "_-.+,:@%".contains(letter) || (letter == '/' && !is_sed_script)
+        };
         if !value.is_empty() && value.chars().all(is_plain) && !written.ends_with('$') {
             return Some(value.to_owned());
         }
@@ -96,30 +111,53 @@ impl Place {
             .then(|| format!("{around}'{}'{around}", value.replace('\'', r"'\''")))
     }
 
+    /// Whether the word that the value joins names a program, also behind assignments and wrappers such as `timeout 5`.
+    fn is_program(&self) -> bool {
+        let Some((last, earlier)) = self.words.split_last() else { return false };
+        let leads_to_program = |word: &String| {
+            word.contains('=')
+                || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+                || word.chars().all(|letter| letter.is_ascii_uppercase())
+                || BEFORE_PROGRAM.contains(&name_of(word))
+        };
+        let follows_exec = earlier.last().is_some_and(|word| ["-exec", "-execdir"].contains(&word.as_str()));
+        !last.contains('=') && (follows_exec || earlier.iter().all(leads_to_program))
+    }
+
     /// Whether the word that the value joins is the text of a program.
     fn is_code(&self) -> bool {
-        let Some((_, earlier)) = self.words.split_last() else { return false };
-        let position_of = |programs: &[&str]| {
-            earlier.iter().position(|word| {
-                programs.contains(
-                    &word
-                        .rsplit('/')
-                        .next()
-                        .unwrap_or(word)
-                        .trim_end_matches(|last: char| last.is_numeric() || last == '.'),
-                )
+        let Some((last, earlier)) = self.words.split_last() else { return false };
+        let position_of =
+            |programs: &[&str]| earlier.iter().position(|word| programs.contains(&name_of(word)));
+        let follows_code_option = earlier.last().is_some_and(|word| {
+            word.starts_with('-')
+                && (word.ends_with(['c', 'e', 'E', 'l', 'p', 'r']) || word == "--expression")
+        });
+        let is_code_option = last.starts_with('-');
+        if (follows_code_option || is_code_option)
+            && position_of(INTERPRETERS).is_some_and(|at| {
+                earlier[at + 1..].iter().all(|word| !word.contains(['.', '/']) || word.starts_with('-'))
             })
-        };
-        let follows_code_option = earlier
-            .last()
-            .is_some_and(|word| word.starts_with('-') && word.ends_with(['c', 'e', 'l', 'p', 'r']));
-        let is_first_operand = |program: usize| {
-            earlier[program + 1..].iter().all(|word| word.starts_with('-')) || earlier[program] == "ssh"
-        };
-        (follows_code_option && position_of(INTERPRETERS).is_some())
-            || position_of(ALWAYS_READ_CODE)
-                .is_some_and(|program| follows_code_option || is_first_operand(program))
+        {
+            return true;
+        }
+        let Some(program) = position_of(ALWAYS_READ_CODE) else { return false };
+        let mut rest = &earlier[program + 1..];
+        let mut has_script = false;
+        while let Some((word, after)) = rest.split_first() {
+            let taken = DATA_OPTIONS.iter().find(|(name, _)| name == word).map(|(_, count)| *count);
+            let Some(after) = after.get(taken.unwrap_or(0)..) else { return false };
+            has_script |= !word.starts_with('-');
+            rest = after;
+        }
+        let reads_all_as_code = ["eval", "let", "ssh"].contains(&name_of(&earlier[program]));
+        !has_script || follows_code_option || is_code_option || reads_all_as_code
     }
+}
+
+/// A program's name without its folder and version.
+fn name_of(word: &str) -> &str {
+    word.rsplit('/').next().unwrap_or(word).trim_end_matches(|last: char| last.is_numeric() || last == '.')
 }
 
 #[cfg(test)]
@@ -168,15 +206,33 @@ mod tests {
             "echo `cat {v}`",
             "eval cat {v}",
             "awk '/{v}/' a",
-            "cat <<E\n{v}\nE",
+            "awk -F , '$1 == \"{v}\"' a",
+            "awk -v n=1 {v} a",
+            "jq --arg n 1 '.{v}' a",
+            "sed -e p -e 's/{v}//' a",
+            "perl -e'print \"{v}\"'",
+            "cat <<E\nsee {v}\nE",
             "true # {v}",
             "echo ${A:-{v}}",
         ] {
             assert!(fill(command, &with("a.txt")).is_ok(), "{command}");
             assert!(fill(command, &with("a'; b")).is_err(), "{command}");
         }
-        for command in ["{v}", "true && ./{v} a", "A=1 {v}"] {
+        for command in [
+            "{v}",
+            "true && ./{v} a",
+            "A=1 {v}",
+            "timeout -s KILL 5 {v}",
+            "if {v}; then :; fi",
+            "find -exec {v} +",
+        ] {
             assert!(fill(command, &with("a.sh")).is_err(), "{command}");
+        }
+        assert!(fill("sed -n '/{v}/p' a", &with("a/e")).is_err());
+        for command in
+            ["awk -F , -v n={v} 'NR > 1' {v}", "jq -e --arg n {v} .a {v}", "python3 check.py --file {v}"]
+        {
+            assert!(fill(command, &with("a/b c")).is_ok(), "{command}");
         }
         assert!(fill("A={v} ./check {v}", &with("a b")).is_ok());
         assert!(fill("awk 'NR > 1' {v} | grep -c {v}", &with("a b")).is_ok());

@@ -55,6 +55,15 @@ impl Journal {
         self.select_turn("session = ? AND id = ?", (session, id))
     }
 
+    /// The turn with this id. If there is none, the session's last turn takes the id, unless it has been undone.
+    pub fn continue_turn(&self, session: &str, id: &str) -> Result<Option<TurnRow>, Error> {
+        let rename = "
+            UPDATE OR IGNORE turns SET id = ?2
+            WHERE key = (SELECT max(key) FROM turns WHERE session = ?1) AND progress = 0 AND id != ?2";
+        self.connection.execute(rename, (session, id))?;
+        self.turn(session, id)
+    }
+
     /// The turns of other sessions that have written in the workspace itself since this time.
     pub fn turns_that_wrote_since(&self, time: i64, session: &str) -> Result<Vec<TurnKey>, Error> {
         let mut select = self

@@ -192,7 +192,7 @@ async fn a_full_queue_of_wake_ups_keeps_no_person_out() {
     }
     assert!(matches!(fixture.try_person("more").await, Err(SubmitError::QueueFull)));
     let last = fixture.gate.activity().await.queued.pop();
-    fixture.gate.abort(last.as_deref()).await;
+    fixture.gate.abort(last.as_deref()).await.unwrap();
     fixture.person("in its place").await;
 }
 

@@ -84,3 +84,14 @@ fn an_output_that_a_person_writes_meanwhile_is_left_alone_and_a_second_process_i
     Ran::after(running).exits(3).says("someone else has written out/0.json");
     assert_eq!(world.read("out/0.json"), "[\"mine\"]");
 }
+
+#[test]
+fn waiting_for_the_provider_does_not_count_against_an_items_time() {
+    let world = world_of(1);
+    let count = AtomicUsize::new(0);
+    let provider = provider(move |request: &Received| match count.fetch_add(1, Ordering::Relaxed) {
+        1 => Reply::status(429).with_header("retry-after", "11"),
+        _ => copy(request),
+    });
+    batch(&world, &provider, &["--timeout", "10s"]).exits(0);
+}

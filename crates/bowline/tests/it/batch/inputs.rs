@@ -17,6 +17,9 @@ fn a_fault_of_the_task_is_refused_before_any_cost() {
         (&["Do {input}", "--each", "in/*", "-e", "../{stem}.json"], "`..`"),
         (&["Do {input}", "--each", "in/*", "--check", "sh verfy.sh {input}"], "verfy.sh"),
         (&["Do {name}", "--rows", "rows.csv", "--merge", "rows.csv"], "overwrite"),
+        (&["Do {name}", "--rows", "rows.csv", "--junit", "rows.csv"], "overwrite"),
+        (&["Do {input}", "--each", "*.csv", "--merge", "wide.csv"], "overwrite"),
+        (&["Do {input} as in rows.csv", "--each", "in/*", "--report", "rows.csv"], "overwrite"),
         (&["Do {input}", "--each", "in/*", "--merge", "all.pdf"], "must end in"),
     ] {
         Ran::of(&mut command(&world, &provider, args)).exits(2).says(cause);
@@ -68,7 +71,7 @@ fn rows_are_the_same_however_they_were_saved_and_an_answer_is_merged() {
     world.write("clean.csv", "customer name,city\nAda,\"Oslo, NO\"\nBjörn,Malmö\n");
     world.write(
         "saved.CSV",
-        b"Customers;\r\n;\r\n Customer Name ;CITY\r\nAda;Oslo, NO\r\n;\r\nBj\xf6rn;Malm\xf6\r\n",
+        b"Customers;\r\n;\r\n Customer Name ;CITY\r\nAda;Oslo, NO\r\n;\r\nBj\xf6rn;Malm\xf6\r\nTotal;2\r\n",
     );
     world.write("lines.jsonl", "{\"customer_name\": \"Ada\", \"city\": \"Oslo, NO\"}\n\n{\"city\": \"Malmö\", \"customer_name\": \"Björn\"}\n");
     let run = |prompt: &str, rows: &str, merged: &str| {

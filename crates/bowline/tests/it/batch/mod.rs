@@ -91,7 +91,7 @@ fn only_the_outputs_of_items_that_pass_arrive_and_one_undo_takes_all_back() {
         [true, false, true, false]
     );
     assert_eq!(world.read("notes.md"), "Mine");
-    assert_eq!(last_result(&provider).trim(), "./in/2.txt\n./notes.md\n./out/2.json");
+    assert_eq!(last_result(&provider).trim(), "./in/0.txt\n./in/1.txt\n./in/2.txt\n./notes.md\n./out/2.json");
 
     let table = world.read("all.csv");
     assert!(
@@ -168,4 +168,35 @@ fn items_share_the_start_of_their_requests_and_ask_for_the_tier() {
             (&requests[0].body["messages"][0], &requests[0].body["tools"])
         );
     }
+}
+
+#[test]
+fn an_item_fails_if_it_is_done_only_with_changes_that_would_not_arrive() {
+    let world = world_of(1);
+    world.write("lib.sh", "false");
+    let provider = provider(|request: &Received| match request.calls().len() {
+        0 => bash("echo true > lib.sh; touch scratch; echo [] > in/0.txt"),
+        _ => done(),
+    });
+    let run = |more: &[&str]| {
+        Ran::of(&mut command(&world, &provider, &[&["Fix {input}", "--each", "in"], more].concat()))
+    };
+    run(&[]).exits(3).says("it changed in/0.txt, lib.sh, scratch; only what --expect names arrives");
+    run(&["-e", "{input}", "--check", "grep -q true lib.sh", "--allow-edit", "lib.sh"])
+        .exits(3)
+        .says("it also changed lib.sh");
+    assert_eq!(world.read("in/0.txt"), "{\"number\":0}");
+    run(&["-e", "{input}", "--check", "grep -qF [] {input}"]).exits(0);
+    assert_eq!([world.read("in/0.txt"), world.read("lib.sh")], ["[]\n", "false"]);
+}
+
+#[test]
+fn among_very_many_inputs_an_item_gets_only_its_own() {
+    let world = world_of(1001);
+    let provider = provider(|request: &Received| match request.calls().len() {
+        1 => bash("ls in"),
+        _ => copy(request),
+    });
+    batch(&world, &provider, &["--limit", "2", "--jobs", "1"]).exits(0);
+    assert_eq!(last_result(&provider).trim(), "1.txt");
 }

@@ -130,3 +130,48 @@ pub fn unbroken_table(items: usize) -> String {
     rows.sort();
     format!("input,outcome,cost,reason,number\n{}", rows.concat())
 }
+
+#[test]
+fn a_change_to_a_source_a_named_folder_or_a_name_with_spaces_makes_an_item_run_again() {
+    let world = world_of(0);
+    let provider = provider(|request: &Received| match request.calls().len() {
+        0 => write(&named(request)[0], "Dear reader"),
+        _ => done(),
+    });
+    world.write("rows.csv", "name,folder\na,cases/a\nb,cases/b\n").write("house style.md", "Plain");
+    world.write("cases/a/notes.txt", "A").write("cases/b/notes.txt", "B").write("facts/one.txt", "One");
+    let prompt = "Write <<{name}.md>> from {folder}, as house style.md says.";
+    let args = [prompt, "--rows", "rows.csv", "-e", "{name}.md", "--source", "facts/*.txt", "--json"];
+    let skipped = || counts(&Ran::of(&mut command(&world, &provider, &args)).exits(0))[1];
+    assert_eq!([skipped(), skipped()], [0, 2]);
+    for (path, count) in
+        [("cases/a/more.txt", 1), ("house style.md", 0), ("facts/two.txt", 0), ("other.txt", 2)]
+    {
+        world.write(path, "New");
+        assert_eq!(skipped(), count, "{path}");
+    }
+}
+
+#[test]
+fn what_a_person_writes_for_a_failed_item_is_judged_and_kept_whatever_the_order_of_the_outputs() {
+    let (world, provider) = (world_of(1), provider(copy));
+    world.write("in/0.txt", "not JSON");
+    batch(&world, &provider, &[]).exits(3);
+    let asked = provider.request_count();
+    world.write("out/0.json", "[\"mine\"]");
+    assert_eq!(counts(&batch(&world, &provider, &[]).exits(0)), [1, 1, 0, 0]);
+    let more = [&[TASK[0], "--expect", "{stem}.md"], &TASK[1..]].concat();
+    Ran::of(&mut command(&world, &provider, &more)).exits(3).says("--redo");
+    assert_eq!((provider.request_count(), world.read("out/0.json").as_str()), (asked, "[\"mine\"]"));
+}
+
+#[test]
+fn a_batch_that_the_budget_stopped_is_redone_and_undone_as_a_whole() {
+    let (world, provider) = (world_of(6), provider(copy));
+    assert_ne!(counts(&batch(&world, &provider, &["--total-cost", "0.08", "--jobs", "1"]).exits(5))[0], 0);
+    let listed = batch(&world, &provider, &["--redo", "--dry-run"]).exits(0);
+    assert!(listed.lines().iter().all(|line| line["action"] == "run"));
+    batch(&world, &provider, &[]).exits(0);
+    world.bowline(&["undo"]).exits(0);
+    assert!(!world.exists("out"));
+}

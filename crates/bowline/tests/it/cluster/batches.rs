@@ -39,7 +39,7 @@ fn on_three_nodes_fifty_kills_and_a_dead_node_repeat_no_item() {
 fn checks_come_from_the_operators_copy_of_the_task() {
     let task = "prompt = 'Copy <<{input}>> to <<out/{stem}.json>>'\nchecks = ['sh check.sh {input}']\n[[artifacts]]\npath = 'out/{stem}.json'";
     let (served, provider) = (world_of(0), provider(copy));
-    served.write("../task.toml", task);
+    served.write("../task.toml", task).write("../check.sh", "grep -q 1 \"$1\"");
     let server = Server::start(&served, &provider, &["--task", "copy=../task.toml"]);
     let world = world_of(0);
     world.write("task.toml", task).write("check.sh", "grep -q 1 \"$1\"").write("private.txt", "Mine");
@@ -58,9 +58,14 @@ fn checks_come_from_the_operators_copy_of_the_task() {
     run(&["--check", "true"]).exits(2).says("operator");
     run(&["--allow-net"]).exits(2);
     run(&["--total-cost", "1"]).exits(2).says("--max-cost");
-    assert_eq!(counts(&run(&["--total-cost", "0.1", "--max-cost", "0.05"]).exits(5)), [1, 0, 1, 2]);
+    assert_eq!(
+        counts(&run(&["--total-cost", "0.1", "--max-cost", "0.05", "--jobs", "1"]).exits(5)),
+        [1, 0, 1, 2]
+    );
     assert_eq!(counts(&run(&[]).exits(3)), [3, 1, 1, 0]);
     assert_eq!((world.read("out/a #1?.json").as_str(), world.exists("out/b.json")), ("[1]", false));
+    world.write("check.sh", "true");
+    run(&[]).exits(3).says("the same as the operator's");
     assert!(
         served.workspace().join("batch").read_dir().unwrap().all(|folder| !folder
             .unwrap()
@@ -68,4 +73,16 @@ fn checks_come_from_the_operators_copy_of_the_task() {
             .join("private.txt")
             .exists())
     );
+}
+
+#[test]
+fn a_request_that_the_provider_refuses_fails_only_its_item() {
+    let provider =
+        provider(|request: &bowline_testkit::Received| match crate::batch::named(request)[0].as_str() {
+            "in/0.txt" => bowline_testkit::Reply::status(400),
+            _ => copy(request),
+        });
+    let (served, world) = (world_of(0), world_of(3));
+    let server = Server::start(&served, &provider, &[]);
+    assert_eq!(counts(&Ran::of(&mut remote(&world, &[&server], TASK)).exits(3)), [2, 0, 1, 0]);
 }

@@ -55,7 +55,7 @@ fn it_fails_by_name_and_the_turns_that_died_beside_it_complete() {
 }
 
 #[test]
-fn a_turn_that_makes_progress_outlasts_any_number_of_crashes() {
+fn a_turn_that_makes_progress_outlasts_many_crashes() {
     let steps = (0..5).flat_map(|step| [write(&format!("{step}.txt"), "x"), Reply::stall()]);
     let (world, provider) = (World::new(), provider(steps.chain([done()]).collect::<Vec<_>>()));
     let mut server = Server::start(&world, &provider, &[]);
@@ -97,4 +97,19 @@ fn a_session_whose_log_does_not_fit_in_memory_is_left_closed() {
     server.send("DELETE", &session, "").text(204);
     server.terminate();
     server.ended().exits(0).says("crash loop: each process that opened it has died");
+}
+
+#[test]
+fn a_call_that_is_made_again_with_the_same_result_is_no_progress() {
+    let steps = (0..4).flat_map(|_| [read("a.txt"), Reply::stall()]);
+    let (world, provider) = (World::new(), provider(steps.collect::<Vec<_>>()));
+    world.write("a.txt", "x");
+    let mut server = Server::start(&world, &provider, &[]);
+    let turn = server.submit(&server.session(json!({})), json!({"prompt": "Go"}));
+    for crash in 1..=4 {
+        assert!(provider.wait_for_requests(2 * crash));
+        drop(server);
+        server = Server::start(&world, &provider, &[]);
+    }
+    assert_has(server.finished(&turn)["reason"].as_str().unwrap(), "crash loop");
 }

@@ -143,3 +143,23 @@ fn a_backup_of_any_format_is_restored_from_a_read_only_mount() {
         bowline(&["sessions", "delete", session, "--store", &backup]).exits(1);
     }
 }
+
+#[test]
+fn an_abort_that_cannot_be_stored_is_not_acknowledged() {
+    let reply = Latch::new();
+    let (world, provider) = (World::new(), provider(Script::always(done().held_by(&reply))));
+    let server = Server::start(&world, &provider, &[]);
+    let session = server.session(json!({}));
+    let [_, queued] = ["First", "Second"].map(|prompt| server.submit(&session, json!({"prompt": prompt})));
+    assert!(provider.wait_for_requests(1));
+    let body = json!({"turn": queued.rsplit('/').next()}).to_string();
+    let abort = || server.send("POST", &format!("{session}/abort"), &body).status;
+    let lock = hold_lock(&world);
+    assert_eq!(abort(), 503);
+    drop(lock);
+    assert_eq!(abort(), 200);
+    drop(server);
+    reply.open();
+    let server = Server::start(&world, &provider, &[]);
+    assert_eq!(server.finished(&queued)["outcome"], "aborted");
+}

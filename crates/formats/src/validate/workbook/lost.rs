@@ -60,16 +60,21 @@ pub(super) fn find(alignment: &Alignment, options: &Options) -> Vec<Issue> {
 fn cut_short(alignment: &Alignment, moved: &SheetMove, options: &Options) -> Option<Issue> {
     let count = |sheet: &Sheet| sheet.rows().filter(|row| !row.iter().all(Cell::is_blank)).count();
     let [before, after] = [moved.old, moved.new].map(count);
-    if after >= before {
-        return None;
-    }
-    // Rows that other sheets have gained were moved there.
-    let [all_before, all_after] =
-        [alignment.old, alignment.new].map(|it| it.sheets.iter().map(count).sum::<usize>());
-    if all_before.saturating_sub(all_after) * 2 < before - after {
+    if after * 3 > before * 2 {
         return None;
     }
     let old = rows(alignment.old, moved.old, options);
+    // Rows of its own that other sheets have gained were moved there.
+    let [all_before, all_after] = [alignment.old, alignment.new].map(|workbook| {
+        let others = workbook
+            .sheets
+            .iter()
+            .filter(|sheet| ![moved.old, moved.new].iter().any(|it| std::ptr::eq(*it, *sheet)));
+        others.map(|sheet| rows(workbook, sheet, options).count_rows_of(&old)).sum::<usize>()
+    });
+    if all_after.saturating_sub(all_before) * 2 > before - after {
+        return None;
+    }
     let new = rows(alignment.new, moved.new, options);
     lost_rows::find(&format!("sheet {:?}", moved.old.name), &old, &new)
 }
@@ -82,7 +87,7 @@ fn rows(workbook: &Workbook, sheet: &Sheet, options: &Options) -> Rows {
     let mut rows = Rows::new((0..width(header)).map(heading));
     for row in sheet.rows().filter(|row| row[0].at.row as usize > header.number) {
         let constants = row.iter().filter(|cell| cell.is_constant());
-        rows.push(constants.map(|cell| (cell.at.column as usize - 1, cell.value.text())));
+        rows.push(constants.map(|cell| (cell.at.column as usize - 1, workbook.plain_text(cell))));
     }
     rows
 }

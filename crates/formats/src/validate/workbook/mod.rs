@@ -114,7 +114,7 @@ fn has_only_headings(workbook: &Workbook, sheet: &Sheet, options: &Options) -> b
     // A hidden sheet with one row holds the choices of a list.
     !(sheet.is_hidden || has_other_content || has_label)
         && sheet.cells.iter().all(is_text)
-        && table(workbook, sheet).has_only_headings(options)
+        && table(workbook, sheet).has_only_headings(options, true)
 }
 
 fn table(workbook: &Workbook, sheet: &Sheet) -> Table {

@@ -1,6 +1,7 @@
 //! Writes the calls that the engine computes differently from Excel in a form that it computes alike.
 
 use ironcalc_base::expressions::parser::Node;
+use ironcalc_base::expressions::token::Error;
 
 use super::arrays::{is_array, is_computed_array, name, operands, takes_criterion};
 use super::functions::{self, is_in, parse_alone};
@@ -79,6 +80,11 @@ pub(super) fn rewrite(node: &mut Node) {
     }
     let has_computed_array = args.iter_mut().any(is_computed_array);
     match (function.as_str(), &args[..]) {
+        ("SUMIFS" | "COUNTIFS" | "AVERAGEIFS" | "MAXIFS" | "MINIFS", ranges)
+            if differ_in_size(&function, ranges) =>
+        {
+            *node = Node::ErrorKind(Error::VALUE);
+        }
         ("COUNT", [array]) if has_computed_array => *node = fill("SUMPRODUCT(ISNUMBER(first)*1)", &[array]),
         ("TEXTJOIN", [separator @ Node::StringKind(_), Node::BooleanKind(true), array])
             if has_computed_array =>
@@ -137,6 +143,29 @@ fn takes_range(function: &str, index: usize) -> bool {
         "XLOOKUP" => index == 1 || index == 2,
         _ => false,
     }
+}
+
+/// Whether a function's ranges differ in size, which Excel refuses and the engine does not.
+fn differ_in_size(function: &str, arguments: &[Node]) -> bool {
+    let size = |node: &Node| match *node {
+        Node::RangeKind {
+            absolute_row1,
+            absolute_row2,
+            absolute_column1,
+            absolute_column2,
+            row1,
+            row2,
+            column1,
+            column2,
+            ..
+        } if absolute_row1 == absolute_row2 && absolute_column1 == absolute_column2 => {
+            Some((row1.abs_diff(row2), column1.abs_diff(column2)))
+        }
+        _ => None,
+    };
+    let ranges = arguments.iter().enumerate().filter(|(index, _)| !takes_criterion(function, *index));
+    let sizes: Vec<_> = ranges.filter_map(|(_, range)| size(range)).collect();
+    sizes.iter().any(|size| *size != sizes[0])
 }
 
 fn is_one_column(node: &Node) -> bool {

@@ -1,0 +1,112 @@
+//! Finds the files that an item's result depends on, so that it runs again when one of them changes.
+
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use bowline_contracts::{CheckFiles, sha256_at};
+use bowline_runtime::Task;
+use bowline_workspace::inside_workspace;
+
+use super::{relative_to, sources};
+
+/// The most words of a file's name that a prompt is searched for.
+const MAX_WORDS_IN_NAME: usize = 6;
+
+/// Something in a task that may stand for files.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Name {
+    File(PathBuf),
+    /// The files in a folder, apart from the batch's inputs.
+    Folder(PathBuf),
+    Glob(String),
+}
+
+/// The files that a name stands for.
+pub struct Files {
+    pub paths: Vec<PathBuf>,
+    /// A hash of their paths and contents.
+    pub hash: String,
+}
+
+/// Remembers what it has found, because many items depend on the same files.
+pub struct Dependencies<'a> {
+    workspace: &'a Path,
+    checks: CheckFiles<'a>,
+    found: HashMap<Name, Arc<Files>>,
+}
+
+impl<'a> Dependencies<'a> {
+    pub fn new(workspace: &'a Path) -> Self {
+        Self { workspace, checks: CheckFiles::new(workspace), found: HashMap::new() }
+    }
+
+    /// The files, folders and globs that the task's prompt, checks and sources name, or that one of `cells` is.
+    pub fn names<'c>(&mut self, task: &Task, cells: impl Iterator<Item = &'c str>) -> BTreeSet<Name> {
+        let commands = || task.requirements.checks.iter().map(|check| check.command.as_str());
+        let texts = task.prompt.as_deref().into_iter().chain(commands());
+        let mut names: BTreeSet<Name> =
+            texts.flat_map(possible_paths).filter_map(|path| self.name_of(path)).collect();
+        names.extend(cells.filter_map(|cell| self.name_of(cell)));
+        let sources = task
+            .requirements
+            .contracts
+            .iter()
+            .filter_map(|contract| contract.options.get("sources")?.as_array());
+        names.extend(sources.flatten().filter_map(|source| Some(Name::Glob(source.as_str()?.to_owned()))));
+        for command in commands() {
+            names.extend(
+                self.checks.of(command).iter().map(|path| Name::File(relative_to(self.workspace, path))),
+            );
+        }
+        names
+    }
+
+    fn name_of(&self, text: &str) -> Option<Name> {
+        let path =
+            PathBuf::from(inside_workspace(text.trim_end_matches('/')).ok().filter(|path| !path.is_empty())?);
+        let metadata = self.workspace.join(&path).metadata().ok()?;
+        Some(if metadata.is_dir() { Name::Folder(path) } else { Name::File(path) })
+    }
+
+    /// `counts` says which of the files that a name stands for are meant. It must not differ between items.
+    pub fn files(&mut self, name: &Name, counts: impl Fn(&Path) -> bool) -> Result<Arc<Files>, String> {
+        if let Some(found) = self.found.get(name) {
+            return Ok(found.clone());
+        }
+        let matching =
+            |glob: &str| sources::matching(glob, self.workspace).map_err(|error| error.to_string());
+        let mut paths = match name {
+            Name::File(path) => vec![path.clone()],
+            Name::Folder(path) => matching(&format!("{}/**", globset::escape(&path.to_string_lossy())))?,
+            Name::Glob(glob) => matching(glob)?,
+        };
+        paths.retain(|path| counts(path) && self.workspace.join(path).is_file());
+        paths.sort();
+        let mut hasher = blake3::Hasher::new();
+        for path in &paths {
+            hasher.update(format!("{path:?} {:?}", sha256_at(&self.workspace.join(path))).as_bytes());
+        }
+        let found = Arc::new(Files { paths, hash: hasher.finalize().to_string() });
+        self.found.insert(name.clone(), found.clone());
+        Ok(found)
+    }
+}
+
+/// Each word that looks like a path, alone and with the words before it, as a name can have spaces.
+fn possible_paths(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|letter: char| "'\"`()<>|;,=\n“”".contains(letter)).flat_map(|phrase| {
+        let starts: Vec<usize> =
+            [0].into_iter().chain(phrase.match_indices([' ', '\t']).map(|(at, _)| at + 1)).collect();
+        let mut paths = Vec::new();
+        for (position, start) in starts.iter().enumerate() {
+            let end = starts.get(position + 1).map_or(phrase.len(), |next| next - 1);
+            let word = phrase[*start..end].trim_end_matches(['.', ':', '!', '?']);
+            if word.contains(['.', '/']) {
+                let firsts = starts[..=position].iter().rev().take(MAX_WORDS_IN_NAME);
+                paths.extend(firsts.map(|first| &phrase[*first..start + word.len()]));
+            }
+        }
+        paths
+    })
+}
