@@ -20,6 +20,7 @@
 //! | `recorder`, `hooks` | Storing and reporting records; running hooks |
 //! | `crashes`, `outage` | Ending a turn that kills its process; waiting for a full or locked store |
 //! | `config`, `give_up` | What a session is opened with; the tool that every session has |
+//! | [`standing`] | The last verdict on each deliverable, and what a person has dismissed |
 //! | [`consult`], [`schedule`] | Facts and the helper; prompts for set times |
 //! | `gate` | The queue in front of a session |
 //! | `history`, `log` | What the model sees of the log; the log in memory |
@@ -43,6 +44,7 @@ mod recorder;
 pub mod review;
 pub mod schedule;
 mod session;
+pub mod standing;
 pub mod subagent;
 mod tool_search;
 mod turn;

@@ -7,8 +7,8 @@ use bowline_contracts::{Registrar, Source};
 use bowline_core::panics::blocking;
 use bowline_core::store::{SessionInfo, Store, StoreError, fresh_id, read_log};
 use bowline_core::{
-    Activity, Contract, ContractError, MAX_PROMPT_BYTES, Requirements, Submission, SubmitError, Task,
-    TaskError, TurnReport, Waker, unstarted_report,
+    Activity, Contract, ContractError, MAX_PROMPT_BYTES, Requirements, Restriction, Submission, SubmitError,
+    Task, TaskError, ToolContext, TurnReport, Waker, unstarted_report,
 };
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -86,8 +86,35 @@ impl Session {
     /// aborts it.
     pub async fn run(&self, task: Task) -> Result<TurnReport, SubmitError> {
         let abort = task.abort.child_token();
+        self.run_prompt(self.prompt_for(task)?, abort).await
+    }
+
+    /// Has the history summarised, in a turn of its own.
+    pub async fn compact(&self) -> Result<TurnReport, SubmitError> {
+        let prompt = QueuedPrompt { prompt: Prompt::Compact, ..self.prompt_for(Task::resume())? };
+        self.run_prompt(prompt, CancellationToken::new()).await
+    }
+
+    /// A file as the `Read` tool gives it, under the same rules. The error says why it cannot be read.
+    pub async fn read_file(&self, path: &str) -> Result<String, String> {
+        let tools = &self.context.config.tools;
+        let input = serde_json::json!({"file_path": path});
+        let tool = tools.find("Read").ok_or("this session cannot read files")?;
+        if let Some(Restriction::Deny(reason)) = tools.restriction("Read", &input) {
+            return Err(reason);
+        }
+        let context =
+            ToolContext::new(self.context.tracker().tree(), CancellationToken::new()).with_approval();
+        tool.call(input, &context).await.map(|output| output.text).map_err(|error| error.to_string())
+    }
+
+    async fn run_prompt(
+        &self,
+        prompt: QueuedPrompt,
+        abort: CancellationToken,
+    ) -> Result<TurnReport, SubmitError> {
         let _abort_on_drop = abort.clone().drop_guard();
-        let submission = self.enqueue(self.prompt_for(task)?, abort).await?;
+        let submission = self.enqueue(prompt, abort).await?;
         let dispatch = submission.settled().await;
         match (dispatch.report, dispatch.refusal) {
             (Some(report), _) => Ok(report),
@@ -136,7 +163,7 @@ impl Session {
 
     /// Checks a task's prompt and limits, and puts it in the form that the gate queues.
     fn prompt_for(&self, task: Task) -> Result<QueuedPrompt, TaskError> {
-        let Task { id, prompt, requirements, limits, .. } = task;
+        let Task { id, prompt, requirements, limits, interjects, .. } = task;
         let prompt = match prompt {
             Some(text) if text.trim().is_empty() => return Err(TaskError::EmptyPrompt),
             Some(text) if text.len() > MAX_PROMPT_BYTES => return Err(TaskError::PromptTooLong),
@@ -155,6 +182,7 @@ impl Session {
             requirements,
             limits,
             is_aborted: false,
+            interjects,
             is_stored: false,
             is_inherited: false,
         })

@@ -289,6 +289,7 @@ fn past_turns(entries: &[Entry]) -> PastTurns {
                 past.internal_in_a_row =
                     if *origin == Origin::User || *standing { 0 } else { past.internal_in_a_row + 1 };
             }
+            Record::Interjected { id, .. } => drop(past.started.insert(id.clone())),
             Record::Woken { id, .. } => past.started.extend(id.clone()),
             _ => {}
         }

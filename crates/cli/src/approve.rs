@@ -7,7 +7,7 @@ use bowline_runtime::internal::is_own_child;
 use bowline_runtime::{Approval, ApprovalRequest, Approver};
 
 use crate::Error;
-use crate::output::{paint, printable, to_stderr, write_stderr};
+use crate::output::{paint, paint_diff_line, printable, to_stderr, write_stderr};
 use crate::progress::Progress;
 
 pub struct TerminalApprover(pub Arc<Progress>);
@@ -41,12 +41,7 @@ pub fn describe_request(request: &ApprovalRequest) -> Vec<String> {
     let mut lines =
         vec![format!("{} {}", paint("?").cyan().bold(), paint(printable(&request.action)).bold())];
     for line in printable(request.detail.as_deref().unwrap_or_default()).lines() {
-        let styled = match line.as_bytes().first() {
-            Some(b'+') => paint(line).green(),
-            Some(b'-') => paint(line).red(),
-            _ => paint(line),
-        };
-        lines.push(format!("    {styled}"));
+        lines.push(format!("    {}", paint_diff_line(line)));
     }
     lines.push(format!("  {}", paint(printable(&request.reason)).dim()));
     lines

@@ -123,6 +123,16 @@ pub fn print_table<const N: usize>(rows: &[[String; N]]) -> io::Result<()> {
     })
 }
 
+/// Colours a line of a unified diff by its first character.
+pub fn paint_diff_line(line: &str) -> String {
+    match line.as_bytes().first() {
+        Some(b'+') => paint(line).green(),
+        Some(b'-') => paint(line).red(),
+        _ => paint(line),
+    }
+    .to_string()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -15,7 +15,9 @@ pub fn lines(event: &Event, full: bool) -> Vec<String> {
         | EventKind::Woken { source, text, .. } => {
             message_lines(&format!("Wake-up from {}, not a person", one_line(source, 60)), text)
         }
-        EventKind::TurnStarted { prompt, .. } => message_lines("User", prompt),
+        EventKind::TurnStarted { prompt, .. } | EventKind::Interjected { prompt, .. } => {
+            message_lines("User", prompt)
+        }
         EventKind::TurnResumed { prompt, .. } => {
             let resumed = "(interrupted here, and resumed)".to_owned();
             std::iter::once(resumed)

@@ -41,6 +41,34 @@ pub struct FileDiff {
     pub diff: String,
 }
 
+/// What one call changed in a text file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+#[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
+pub struct Edit {
+    /// The hunks of a unified diff, with secrets masked. It ends after 16 KiB.
+    pub diff: String,
+    /// How many lines it added.
+    pub added: usize,
+    /// How many lines it removed.
+    pub removed: usize,
+}
+
+impl Edit {
+    /// Counts the lines of whole hunks, and keeps their start.
+    #[doc(hidden)]
+    pub fn of(mut diff: String) -> Self {
+        const MAX_BYTES: usize = 16 << 10;
+        let [added, removed] =
+            ['+', '-'].map(|sign| diff.lines().filter(|line| line.starts_with(sign)).count());
+        if diff.len() > MAX_BYTES {
+            diff.truncate(diff.floor_char_boundary(MAX_BYTES));
+            diff += "\n@@ the rest is left out @@\n";
+        }
+        Self { diff, added, removed }
+    }
+}
+
 /// What an undo, a redo or an apply did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]

@@ -77,6 +77,17 @@ pub enum EventKind {
         source: Option<String>,
         /// The text of the prompt.
         prompt: String,
+        /// True if no model was given the prompt, as when it was taken back while it waited.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        dropped: bool,
+    },
+    /// A person's message joined the running turn.
+    #[non_exhaustive]
+    Interjected {
+        /// The id under which it was submitted.
+        id: String,
+        /// Its text.
+        prompt: String,
     },
     /// The running turn received an internal prompt, and will answer it before it ends.
     #[non_exhaustive]
@@ -177,6 +188,13 @@ pub enum EventKind {
         text: String,
         /// How long it ran.
         duration_ms: u64,
+        /// What it changed in a text file.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[cfg_attr(feature = "openapi", schema(nullable = false))]
+        edit: Option<crate::Edit>,
+        /// True for a denied call that ran until it met the sandbox.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        partly_ran: bool,
     },
     /// One line of progress from a subagent.
     #[non_exhaustive]
@@ -297,15 +315,20 @@ fn kind_of(record: &Record) -> Option<EventKind> {
         | Record::HookAdditions { .. }
         | Record::Limits(_)
         | Record::RequirementsDropped
+        | Record::AwaitingApproval { .. }
         | Record::Closed => return None,
         Record::Woken { source, text, .. } => EventKind::Woken { source: source.clone(), text: text.clone() },
-        Record::TurnStarted { turn, origin, source, prompt, .. } => EventKind::TurnStarted {
+        Record::TurnStarted { turn, origin, source, prompt, dropped, .. } => EventKind::TurnStarted {
+            dropped: *dropped,
             turn: turn.clone(),
             origin: origin.clone(),
             source: source.clone(),
             prompt: prompt.clone(),
         },
         Record::TurnResumed { prompt } => EventKind::TurnResumed { prompt: prompt.clone() },
+        Record::Interjected { id, prompt } => {
+            EventKind::Interjected { id: id.clone(), prompt: prompt.clone() }
+        }
         Record::Requirements(added) => EventKind::ContractsAdded {
             contracts: added.contracts.iter().map(|registered| registered.contract.clone()).collect(),
             checks: added.checks.iter().map(|registered| registered.check.command.clone()).collect(),
@@ -323,6 +346,8 @@ fn kind_of(record: &Record) -> Option<EventKind> {
             status: result.status,
             text: result.text.clone(),
             duration_ms: result.duration_ms,
+            edit: result.edit.clone(),
+            partly_ran: result.partly_ran,
         },
         Record::Verified(verdicts) => {
             EventKind::Correction { artifacts: verdicts.artifacts.clone(), checks: verdicts.checks.clone() }

@@ -52,7 +52,7 @@ mod wake;
 pub use approval::{Approval, ApprovalRequest, Approver};
 pub use bowline_wire::{Image, ToolSpec, Usage};
 pub use call_rules::{CallRules, Restriction};
-pub use change::{Change, ChangeKind, FileDiff, Restored};
+pub use change::{Change, ChangeKind, Edit, FileDiff, Restored};
 pub use contract::{
     Artifact, ArtifactReport, Attempts, Baseline, Branch, CANNOT_RUN, Check, CheckReport, Contract,
     ContractError, Issue, MAX_BATCH, MAX_CONTRACTS, NOT_REVIEWED, RegisteredCheck, RegisteredContract,

@@ -25,6 +25,9 @@ pub struct Task {
     pub limits: Limits,
     #[doc(hidden)]
     pub abort: CancellationToken,
+    /// Whether the prompt joins a running turn before that turn's next call. If the turn ends first, it gets its own.
+    #[doc(hidden)]
+    pub interjects: bool,
 }
 
 #[warn(missing_docs)]
@@ -44,6 +47,7 @@ impl Task {
             requirements: Requirements::default(),
             limits: Limits::default(),
             abort: CancellationToken::new(),
+            interjects: false,
         }
     }
 
@@ -206,16 +210,18 @@ pub struct ForwardedTask {
     #[serde(rename = "demands")]
     requirements: Requirements,
     limits: Limits,
+    #[serde(default)]
+    interjects: bool,
 }
 
 impl ForwardedTask {
-    pub fn new(Task { id, prompt, requirements, limits, .. }: Task) -> Self {
-        Self { id, prompt, requirements, limits }
+    pub fn new(Task { id, prompt, requirements, limits, interjects, .. }: Task) -> Self {
+        Self { id, prompt, requirements, limits, interjects }
     }
 
     pub fn into_task(self) -> Task {
-        let Self { id, prompt, requirements, limits } = self;
-        Task { id, prompt, requirements, limits, abort: CancellationToken::new() }
+        let Self { id, prompt, requirements, limits, interjects } = self;
+        Task { id, prompt, requirements, limits, interjects, abort: CancellationToken::new() }
     }
 }
 

@@ -143,12 +143,14 @@ pub struct ToolOutput {
     pub text: String,
     /// Images to show with it.
     pub images: Vec<Image>,
+    #[doc(hidden)]
+    pub edit: Option<crate::Edit>,
 }
 
 impl ToolOutput {
     /// A result that is only text.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { text: text.into(), images: Vec::new() }
+        Self { text: text.into(), ..Self::default() }
     }
 
     /// Adds an image.
@@ -170,7 +172,7 @@ pub enum ToolError {
     /// `reason`, which names the flag that would allow it.
     #[error("{reason}")]
     Denied {
-        /// What the call printed before it was stopped; may be empty.
+        /// What the call printed before it was stopped. It is empty if the call never ran.
         output: String,
         /// What was denied, and how to allow it.
         reason: String,

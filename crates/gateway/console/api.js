@@ -1,6 +1,9 @@
 // Calls to the server. The pass is in local storage, which only this origin can read. A cookie would reach other ports.
 
 const PASS_KEY = "bowline.pass";
+/** A random id for one sign-in. What a tab keeps is for that sign-in alone. */
+const VISIT_KEY = "bowline.visit";
+const SIGNED_OUT_KEY = "bowline.signed-out";
 /** A read is given up after this long, so that a dead connection cannot stall the reads behind it. */
 const READ_MS = 60_000;
 
@@ -20,18 +23,33 @@ export const isSignedIn = () => localStorage.getItem(PASS_KEY) !== null;
 /** @param {string} secret The server's token, or the code in a link. It is not kept. */
 export async function signIn(secret) {
   const response = await send("console/sign-in", secret, { method: "POST" });
+  localStorage.setItem(VISIT_KEY, freshKey());
   localStorage.setItem(PASS_KEY, (await response.json()).pass);
 }
 
-export function signOut() {
-  localStorage.removeItem(PASS_KEY);
+export const freshKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+export const visitId = () => localStorage.getItem(VISIT_KEY);
+
+/** @param {string} reason Why the person did not choose it, if they did not. */
+export function signOut(reason = "") {
+  for (const key of [PASS_KEY, VISIT_KEY]) localStorage.removeItem(key);
+  sessionStorage.clear();
+  sessionStorage.setItem(SIGNED_OUT_KEY, reason);
   location.reload();
+}
+
+/** Why this tab was signed out. It is given once. */
+export function takeSignOutReason() {
+  const reason = sessionStorage.getItem(SIGNED_OUT_KEY) ?? "";
+  sessionStorage.removeItem(SIGNED_OUT_KEY);
+  return reason;
 }
 
 /** Follows a sign-in or a sign-out in another tab. */
 export function followOtherTabs() {
   addEventListener("storage", ({ key, oldValue, newValue }) => {
-    if (key === PASS_KEY && !(oldValue && newValue)) location.reload();
+    if (key === PASS_KEY && oldValue !== newValue) location.reload();
   });
 }
 
@@ -53,7 +71,8 @@ export async function request(path, options = {}) {
   try {
     return await send(`v1/${path}`, localStorage.getItem(PASS_KEY) ?? "", options);
   } catch (error) {
-    if (hasStatus(error, 401)) signOut();
+    if (hasStatus(error, 401))
+      signOut("You were signed out: your token was revoked or changed, or your 24 hours are over");
     throw error;
   }
 }
@@ -68,6 +87,10 @@ export const post = (path, body, headers = {}) =>
     body: JSON.stringify(body),
     headers: { ...headers, "Content-Type": "application/json" },
   });
+
+/** @param {Record<string, string | number>} selection @returns {Promise<Standings>} */
+export const standings = (selection) =>
+  get(`standings?${new URLSearchParams(Object.entries(selection).map(([name, value]) => [name, String(value)]))}`);
 
 /** @param {string} id */
 export const sessionPath = (id) => `sessions/${encodeURIComponent(id)}`;

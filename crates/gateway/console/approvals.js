@@ -3,7 +3,7 @@
 import { hasStatus, post, sessionPath } from "./api.js";
 import { diffView, linesOf } from "./diff.js";
 import { button, h, longText, messageOf } from "./dom.js";
-import { clock } from "./format.js";
+import { clock, count } from "./format.js";
 import { icon } from "./icons.js";
 
 /** A click this soon after a card appears is ignored, because it was meant for what was there before. */
@@ -18,6 +18,15 @@ const visible = (text) =>
     /(?![\t\n]|\r\n)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
     (unseen) => `\\u{${unseen.codePointAt(0)?.toString(16)}}`,
   );
+
+/**
+ * Names each long run of blank lines or spaces, which could push the rest of a command out of view.
+ * @param {string} text
+ */
+const withoutPadding = (text) =>
+  text
+    .replace(/\n(?:[^\S\n]*\n){2,}/g, (run) => `\n⟨${count(run.split("\n").length - 2, "blank line")}⟩\n`)
+    .replace(/[^\S\n]{40,}/g, (run) => ` ⟨${count(run.length, "space")}⟩ `);
 
 export class Approvals {
   element = h("div", { class: "approvals", "aria-live": "polite" });
@@ -44,7 +53,14 @@ export class Approvals {
     if (event.type === "lagged") this.clear();
     if (event.type === "approval_resolved") this.#remove(event.id);
     if (event.type === "approval_requested" && !this.#cards.has(event.id)) {
-      this.#cards.set(event.id, this.element.appendChild(this.#card(event)));
+      const card = this.element.appendChild(this.#card(event));
+      this.#cards.set(event.id, card);
+      const output = card.querySelector(".output");
+      if (output && output.scrollHeight > output.clientHeight) {
+        output.after(
+          h("p", "warn more", `It has ${count(linesOf(event.detail ?? "").length, "line")}. Scroll to read all of it.`),
+        );
+      }
     }
   }
 
@@ -82,9 +98,9 @@ export class Approvals {
       "section",
       { class: "approval", "aria-label": "Approval needed" },
       h("header", "", icon("shield"), h("span", "", visible(action))),
-      shown && (/^--- .*\n\+\+\+ /.test(shown) ? diffView(linesOf(shown), 2) : longText(shown)),
+      shown && (/^--- .*\n\+\+\+ /.test(shown) ? diffView(linesOf(shown), 2) : longText(withoutPadding(shown))),
       h("p", "muted", `${visible(messageOf(reason))}. Without an answer it is denied at ${clock(expiresAt)}.`),
-      h("div", "row wrap end", choices),
+      h("div", "row wrap end choices", choices),
     );
   }
 }

@@ -1,8 +1,9 @@
 // A tool call: one line, which unfolds to its input and its result.
 
-import { compare, diffStat, diffView } from "./diff.js";
+import { compare, diffView, linesOf, stat } from "./diff.js";
 import { fill, folded, h, longText } from "./dom.js";
 import { duration, firstLine, label, mark } from "./format.js";
+import { hrefOf } from "./roster.js";
 
 /** The first of these arguments that a call has is shown as its subject. */
 const SUBJECTS = [
@@ -28,15 +29,25 @@ function parsed(text) {
   }
 }
 
-/** @param {string} tool @param {Record<string, unknown>} input */
-function changeOf(tool, { content, old_string: before, new_string: after }) {
+/**
+ * The change that a call asks for. Only its result says what the file really lost.
+ * @param {string} tool
+ * @param {Record<string, unknown>} input
+ */
+function proposal(tool, { content, old_string: before, new_string: after }) {
   if (tool === "Write" && typeof content === "string") return compare("", content);
   return tool === "Edit" && typeof before === "string" && typeof after === "string" ? compare(before, after) : null;
 }
 
+/** @param {CallResult} result */
+const subagentOf = ({ tool, text }) =>
+  tool === "Agent" ? /(?:"agentId":"|^Subagent )([\w-]+)/.exec(text)?.[1] : undefined;
+
 export class CallView {
   #status = h("span", "", mark("waiting"));
   #time = h("span", "muted");
+  #stat = h("span");
+  #input = h("div", "stack");
   #output = h("div", "stack");
   /** @type {CallResult | undefined} */
   #result;
@@ -45,19 +56,18 @@ export class CallView {
   constructor(call, workspace) {
     const input = parsed(call.arguments);
     const subject = SUBJECTS.map((name) => input?.[name]).find((value) => typeof value === "string") ?? "";
-    const change = input && changeOf(call.tool, input);
     const title = h(
       "code",
       "clip",
       firstLine(subject.startsWith(`${workspace}/`) ? subject.slice(workspace.length + 1) : subject),
     );
-    const summary = [this.#status, h("b", "", call.tool), title, change && diffStat(change), this.#time];
+    const summary = [this.#status, h("b", "", call.tool), title, this.#stat, this.#time];
     this.element = folded("call", summary, () => {
       queueMicrotask(() => this.#showResult());
-      if (change) return [diffView(change), this.#output];
+      const change = input && proposal(call.tool, input);
       const text =
         call.tool === "Bash" && subject ? `$ ${subject}` : input ? JSON.stringify(input, null, 2) : call.arguments;
-      return [longText(text), this.#output];
+      return [fill(this.#input, change ? diffView(change) : longText(text)), this.#output];
     });
   }
 
@@ -68,13 +78,22 @@ export class CallView {
   /** @param {CallResult} result */
   finish(result) {
     this.#result = result;
-    fill(this.#status, mark(result.status));
-    fill(this.#time, result.status === "succeeded" ? duration(result.durationMs) : label(result.status));
+    const status = result.partlyRan ? "partly_ran" : result.status;
+    fill(this.#status, mark(status));
+    fill(this.#time, status === "succeeded" ? duration(result.durationMs) : label(status));
+    fill(this.#stat, result.edit && stat(result.edit));
     this.#showResult();
   }
 
   #showResult() {
     if (!this.#result || !this.element.contains(this.#output)) return;
-    fill(this.#output, this.#result.text ? longText(this.#result.text) : h("p", "muted", "No output"));
+    const { text, edit } = this.#result;
+    const subagent = subagentOf(this.#result);
+    if (edit) fill(this.#input, diffView(linesOf(edit.diff)));
+    fill(
+      this.#output,
+      subagent && h("a", { href: hrefOf(subagent) }, "Open the subagent"),
+      text ? longText(text) : h("p", "muted", "No output"),
+    );
   }
 }

@@ -1,15 +1,15 @@
 // The message box, where a person writes a prompt, attaches files and names the deliverables.
 
-import { filePath, hasStatus, post, request, sessionPath } from "./api.js";
+import { ApiError, filePath, get, hasStatus, post, request, sessionPath } from "./api.js";
 import { confirmed } from "./dialog.js";
 import { button, fill, h, messageOf } from "./dom.js";
+import { Draft } from "./drafts.js";
 import { bytes } from "./format.js";
 import { icon, iconButton } from "./icons.js";
+import { roster } from "./roster.js";
 
 /** The server's upload limit. It is checked here so that a larger file is refused before it is sent. */
 const MAX_UPLOAD_BYTES = 100 * 2 ** 20;
-
-const freshKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
 /**
  * Whether the workspace has this file. A forbidden name counts as missing: its upload then fails and says why.
@@ -28,9 +28,12 @@ async function exists(id, name) {
 
 /**
  * @typedef {object} Destination
- * @property {string} draft The key under which unsent text is stored, so that it survives a reload.
- * @property {() => Promise<string>} session Gives the session's id, and creates the session if need be.
- * @property {(id: string, turn: string, prompt: string) => void} sent
+ * @property {string} draft The name of the draft. Without `create`, it is the session's id.
+ * @property {() => string} folder Names the folder that attachments go to.
+ * @property {() => Promise<string>} [create] Creates the session, and gives its id.
+ * @property {(id: string) => Promise<unknown>} [discard] Deletes it again, because its first message was not sent.
+ * @property {() => boolean} [isWorking] Whether a turn is running.
+ * @property {(id: string) => void} sent
  */
 
 export class Composer {
@@ -39,7 +42,7 @@ export class Composer {
     rows: 1,
     "aria-label": "Message",
     placeholder: "Describe a task",
-    oninput: () => this.#changed(),
+    oninput: () => this.#typed(),
     onkeydown: (/** @type {KeyboardEvent} */ event) => this.#pressed(event),
     onpaste: (/** @type {ClipboardEvent} */ event) =>
       event.clipboardData?.types.includes("text/plain") || this.#attach(event.clipboardData?.files),
@@ -48,7 +51,7 @@ export class Composer {
     name: "expect",
     placeholder: "e.g. report.xlsx",
     autocomplete: "off",
-    oninput: () => this.#changed(),
+    oninput: () => this.#typed(),
   });
   /** @type {HTMLInputElement} */
   #picker = h("input", {
@@ -62,16 +65,21 @@ export class Composer {
   #send = h("button", { class: "primary square send", "aria-label": "Send", title: "Send (Enter)" }, icon("up"));
   /** Holds further controls, which are shown before the send button. */
   extras = h("span", "row");
-  /** @type {Map<string, { file: File, uploadedTo?: string }>} */
-  #files = new Map();
-  /** The idempotency key. It changes only with the message, so resending after a lost response starts no new turn. */
-  #key = freshKey();
+  /** Whether the problem that is shown is only that the server could not be reached. */
+  #wasUnreachable = false;
   #destination;
+  #draft;
 
-  /** @param {Destination} destination */
-  constructor(destination) {
+  /** @param {Destination} destination @param {AbortSignal} closed */
+  constructor(destination, closed) {
     this.#destination = destination;
-    this.#prompt.value = sessionStorage.getItem(this.#draftKey) ?? "";
+    this.#draft = Draft.of(destination.draft);
+    const forgetOutage = () => {
+      if (!this.#wasUnreachable || !roster.isReachable) return;
+      this.#wasUnreachable = false;
+      fill(this.#problem);
+    };
+    roster.addEventListener("change", forgetOutage, { signal: closed });
     const expect = h(
       "label",
       { class: "expect", title: "Files that the turn must deliver, separated by commas" },
@@ -95,11 +103,8 @@ export class Composer {
       tools,
       this.#picker,
     );
-    requestAnimationFrame(() => this.#changed());
-  }
-
-  get #draftKey() {
-    return `bowline.draft.${this.#destination.draft}`;
+    this.#show();
+    requestAnimationFrame(() => this.#fit());
   }
 
   focus() {
@@ -128,16 +133,14 @@ export class Composer {
     this.element.requestSubmit();
   }
 
-  #changed() {
-    this.#key = freshKey();
+  #typed() {
+    this.#draft.change({ prompt: this.#prompt.value, expect: this.#expect.value });
+    this.#fit();
+  }
+
+  #fit() {
     this.#prompt.style.height = "auto";
     this.#prompt.style.height = `${this.#prompt.scrollHeight}px`;
-    try {
-      sessionStorage.setItem(this.#draftKey, this.#prompt.value);
-    } catch {
-      // A draft that is too long to keep can still be sent.
-      sessionStorage.removeItem(this.#draftKey);
-    }
   }
 
   /** @param {FileList | null | undefined} files */
@@ -145,59 +148,86 @@ export class Composer {
     fill(this.#problem);
     for (const file of files ?? []) {
       if (file.size > MAX_UPLOAD_BYTES) fill(this.#problem, `${file.name} is larger than 100 MiB`);
-      else this.#files.set(file.name, { file });
+      else this.#draft.attach(file);
     }
     this.#picker.value = "";
-    this.#showFiles();
+    this.#show();
   }
 
-  #showFiles() {
-    const chips = Array.from(this.#files, ([name, { file }]) => {
+  #show() {
+    const { prompt, expect, attachments } = this.#draft;
+    [this.#prompt.value, this.#expect.value] = [prompt, expect];
+    const chips = attachments.map(({ name, file, uploadedTo }) => {
       const remove = () => {
-        this.#files.delete(name);
-        this.#showFiles();
+        this.#draft.change({ attachments: attachments.filter((it) => it.name !== name) });
+        this.#show();
         this.focus();
       };
+      const size = file ? bytes(file.size) : uploadedTo === undefined ? "attach it again" : "uploaded";
       const chip = button(
         "chip",
         remove,
         icon("file"),
         h("span", "clip", name),
-        h("span", "muted", bytes(file.size)),
+        h("span", "muted", size),
         icon("cross"),
       );
       chip.setAttribute("aria-label", `Remove ${name}`);
       return chip;
     });
     fill(this.#chips, chips);
-    this.#changed();
+    this.#fit();
   }
 
   /** @param {Event} event */
   async #submit(event) {
     event.preventDefault();
-    const attached = this.#files.size > 0 && `Uploaded to the workspace: ${[...this.#files.keys()].join(", ")}`;
-    const prompt = [this.#prompt.value.trim(), attached].filter(Boolean).join("\n\n");
-    if (!prompt || this.#send.disabled) return;
-    const expect = this.#expect.value
-      .split(",")
-      .map((path) => path.trim())
-      .filter(Boolean);
+    const draft = this.#draft;
+    if (this.#send.disabled || (!draft.prompt.trim() && !draft.attachments.length)) return;
     this.#setBusy(true);
     try {
-      const id = await this.#destination.session();
-      if (!(await this.#upload(id))) return;
-      const answer = await post(`${sessionPath(id)}/turns`, { prompt, expect }, { "Idempotency-Key": this.#key });
-      const turn = await answer.json();
-      this.element.reset();
-      this.#files.clear();
-      this.#showFiles();
-      this.#destination.sent(id, turn.id, prompt);
+      await this.#deliver();
     } catch (error) {
+      this.#wasUnreachable = hasStatus(error, 0);
       fill(this.#problem, messageOf(error));
     } finally {
+      draft.save();
       this.#setBusy(false);
     }
+  }
+
+  async #deliver() {
+    const [draft, { create, sent }] = [this.#draft, this.#destination];
+    const id = create ? (draft.session ??= await create()) : this.#destination.draft;
+    try {
+      if (!(await this.#upload(id))) return await this.#giveUp();
+      const names = draft.attachments.map(({ name }) => name);
+      const attached = names.length > 0 && `Uploaded to the workspace: ${names.join(", ")}`;
+      const prompt = [draft.prompt.trim(), attached].filter(Boolean).join("\n\n");
+      const expect = draft.expect
+        .split(",")
+        .map((path) => path.trim())
+        .filter(Boolean);
+      // Deliverables need a turn of their own.
+      draft.interjects ??= !expect.length && !!this.#destination.isWorking?.();
+      draft.save();
+      const body = { prompt, expect, interject: draft.interjects };
+      await post(`${sessionPath(id)}/turns`, body, { "Idempotency-Key": draft.key });
+    } catch (error) {
+      // Without a refusal from the server, the message may have arrived.
+      if (!(error instanceof ApiError) || (error.status >= 400 && error.status < 500)) await this.#giveUp();
+      throw error;
+    }
+    draft.clear();
+    this.#show();
+    sent(id);
+  }
+
+  /** Deletes a session that was created for this message, unless an earlier try has reached it. */
+  async #giveUp() {
+    const id = this.#draft.session;
+    this.#draft.session = undefined;
+    if (id && !(await get(`${sessionPath(id)}/history`)).events.length) await this.#destination.discard?.(id);
   }
 
   /** @param {boolean} isBusy */
@@ -215,17 +245,19 @@ export class Composer {
    * @param {string} id
    */
   async #upload(id) {
-    for (const [name, attachment] of this.#files) {
-      if (attachment.uploadedTo === id) continue;
+    const folder = this.#destination.folder();
+    for (const attachment of this.#draft.attachments.filter(({ uploadedTo }) => uploadedTo !== folder)) {
+      const { name, file } = attachment;
+      if (!file) throw new Error(`${name} was lost when the page was loaded again; attach it again, or remove it`);
       if (
         (await exists(id, name)) &&
         !(await confirmed(`Replace ${name}?`, "The workspace already has a file of this name.", "Replace"))
       )
         return false;
-      await request(filePath(id, "uploads", name), { method: "PUT", body: attachment.file }).catch((error) => {
-        throw new Error(`could not upload ${name}: ${error.message}`);
+      await request(filePath(id, "uploads", name), { method: "PUT", body: file }).catch((error) => {
+        throw new ApiError(error.status, `could not upload ${name}: ${error.message}`);
       });
-      attachment.uploadedTo = id;
+      attachment.uploadedTo = folder;
     }
     return true;
   }

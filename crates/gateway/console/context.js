@@ -24,6 +24,12 @@ const bills = ({ directBill, projectedBill }) => ({ plain: directBill, projected
 /** @param {RequestFigures} request */
 const sizes = ({ canonicalBytes, projectedBytes }) => ({ plain: canonicalBytes, projected: projectedBytes });
 
+/** A smaller difference between two sums comes from rounding. */
+const MIN_DOLLARS = 1e-9;
+
+/** @param {RequestFigures[]} requests @param {"directBill" | "projectedBill" | "costUsd"} figure */
+const sum = (requests, figure) => requests.reduce((total, request) => total + (request[figure] ?? 0), 0);
+
 /** @param {string} name @param {string} value */
 const tile = (name, value) => h("div", "tile", h("b", "", value), h("span", "muted", name));
 
@@ -46,15 +52,15 @@ export class ContextPanel {
   #tiles = h("div", "tiles");
   #legend = h("div", "row wrap legend");
   #caption = h("div", "grow");
-  #id;
+  #session;
 
-  /** @param {string} id The session's id. */
-  constructor(id) {
-    this.#id = id;
+  /** @param {() => Session} session Gives the session's current state. */
+  constructor(session) {
+    this.#session = session;
   }
 
   refresh = coalesced(async () => {
-    await catchUp(this.#requests, `${sessionPath(this.#id)}/requests`, "requests");
+    await catchUp(this.#requests, `${sessionPath(this.#session().id)}/requests`, "requests");
     if (this.#requests.length) this.#draw();
     else
       fill(
@@ -82,14 +88,16 @@ export class ContextPanel {
     this.#charts[0].draw("Context size", points(sizes), bytes);
     this.#charts[1].draw(isPriced ? "Cost per request" : "Input bill, in tokens", spent, money);
 
-    const total = (/** @type {"plain" | "projected"} */ series) => spent.reduce((sum, point) => sum + point[series], 0);
-    const saving = Math.round(100 * (1 - total("projected") / total("plain"))) || 0;
-    const [unit, verb] = [isPriced ? "" : " tokens", requests.at(-1)?.shadow ? "Would save" : "Saved"];
+    // The saving is worked out as in a turn's outcome, so that the two agree.
+    const [direct, projected] = [sum(requests, "directBill"), sum(requests, "projectedBill")];
+    const saving = Math.max(0, Math.floor((100 * (direct - projected)) / direct)) || 0;
+    const total = isPriced ? this.#session().costUsd : null;
+    const others = (total ?? 0) - sum(requests, "costUsd");
     fill(
       this.#tiles,
-      tile("With projection", money(total("projected")) + unit),
-      tile("Without", money(total("plain")) + unit),
-      tile(`${verb}, estimated`, `${saving}%`),
+      total === null ? tile("Input bill", `${compact(projected)} tokens`) : tile("Session’s cost", dollars(total)),
+      others > MIN_DOLLARS && tile("Of it, subagents, summaries and failed sends", dollars(others)),
+      tile(`Of the input bill, projection ${requests.at(-1)?.shadow ? "would save" : "saved"}`, `${saving}%`),
     );
     const key = (/** @type {string} */ kind, /** @type {string} */ name) => h("span", `key ${kind}`, name);
     const folds = requests.filter(({ folded }) => folded).length;
@@ -139,6 +147,6 @@ export class ContextPanel {
   }
 
   #open() {
-    showRequest(this.#id, this.#requests[this.#index].seq);
+    showRequest(this.#session().id, this.#requests[this.#index].seq);
   }
 }

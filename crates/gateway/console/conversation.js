@@ -40,7 +40,7 @@ export class Conversation {
   /** @type {number | null} */
   #earlier = null;
   #isAtEnd = true;
-  #lastTop = 0;
+  #last = { scrollTop: 0, scrollHeight: 0, clientHeight: 0 };
   #text = "";
   /** Whether the reply that is being written has been received from its first word. */
   #isWhole = false;
@@ -48,7 +48,7 @@ export class Conversation {
   #draftTimer = 0;
   #session;
 
-  /** @param {Session} session @param {HistoryPage} page */
+  /** @param {() => Session} session Gives the session's current state. @param {HistoryPage} page */
   constructor(session, page) {
     this.#session = session;
     for (const event of page.events) this.#append(event);
@@ -84,6 +84,10 @@ export class Conversation {
 
   /** @param {SessionEvent} event */
   take(event) {
+    if (event.type === "turn_finished" && this.#text) {
+      const note = h("p", "muted", "The reply was cut short here, and is not stored.");
+      this.#blocks.append(h("div", { class: "reply unfinished", "data-seq": event.seq }, markdown(this.#text), note));
+    }
     if (["reply", "request_started", "retrying", "lagged", "turn_finished"].includes(event.type)) this.dropDraft();
     if (["request_started", "retrying"].includes(event.type)) this.#isWhole = true;
     if (event.seq) {
@@ -134,7 +138,7 @@ export class Conversation {
 
   /** @param {SessionEvent} event @param {ParentNode} parent */
   #append(event, parent = this.#blocks, calls = this.#calls) {
-    const block = blockOf(this.#session, event, calls);
+    const block = blockOf(this.#session(), event, calls);
     if (!block) return;
     block.dataset.seq = String(event.seq);
     parent.append(block);
@@ -157,7 +161,7 @@ export class Conversation {
   async #loadEarlier() {
     const before = this.#earlier;
     /** @type {HistoryPage} */
-    const page = await get(`${sessionPath(this.#session.id)}/history?before=${before}`);
+    const page = await get(`${sessionPath(this.#session().id)}/history?before=${before}`);
     if (before !== this.#earlier) return;
     const [blocks, calls] = [document.createDocumentFragment(), new Map()];
     for (const event of page.events) this.#append(event, blocks, calls);
@@ -168,11 +172,17 @@ export class Conversation {
     if (page.earlier === null) this.#scroller.focus({ preventScroll: true });
   }
 
-  /** Only scrolling upwards stops following the end. A gap alone does not, because growing content also opens one. */
+  /**
+   * Only a person's scrolling upwards stops following the end. Growing content opens a gap too, and the browser
+   * itself scrolls up when the content shrinks or the view grows, as when an approval goes.
+   */
   #scrolled() {
     const { scrollTop, scrollHeight, clientHeight } = this.#scroller;
-    this.#isAtEnd = scrollHeight - scrollTop - clientHeight < NEAR || (this.#isAtEnd && scrollTop >= this.#lastTop);
-    this.#lastTop = scrollTop;
+    const last = this.#last;
+    const hasScrolledUp =
+      scrollTop < last.scrollTop && clientHeight <= last.clientHeight && scrollHeight >= last.scrollHeight;
+    this.#isAtEnd = scrollHeight - scrollTop - clientHeight < NEAR || (this.#isAtEnd && !hasScrolledUp);
+    this.#last = { scrollTop, scrollHeight, clientHeight };
     this.#jump.hidden = this.#isAtEnd;
   }
 }

@@ -42,10 +42,14 @@ export function compare(oldText, newText) {
   return lines;
 }
 
+/** @param {{ added: number, removed: number }} counts */
+export const stat = ({ added, removed }) =>
+  h("span", "stat", added > 0 && h("span", "good", `+${added}`), removed > 0 && h("span", "bad", `−${removed}`));
+
 /** @param {string[]} lines */
 export function diffStat(lines) {
   const [added, removed] = ["+", "-"].map((sign) => lines.filter((line) => line.startsWith(sign)).length);
-  return h("span", "stat", added > 0 && h("span", "good", `+${added}`), removed > 0 && h("span", "bad", `−${removed}`));
+  return stat({ added, removed });
 }
 
 /** @param {string} line @param {string} sign */

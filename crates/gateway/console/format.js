@@ -54,17 +54,23 @@ export const baseName = (path) => path.slice(path.lastIndexOf("/") + 1) || path;
 
 /** @type {Record<string, [tone: string, label?: string]>} */
 const STATES = {
+  aborted: ["plain"],
   artifacts_failed: ["bad", "Deliverables failed"],
   awaiting_approval: ["warn", "Needs approval"],
   blocked: ["bad"],
+  changed: ["warn", "Changed since it passed"],
   completed: ["good"],
+  deleted: ["bad", "Deleted since it passed"],
   denied: ["bad"],
+  dismissed: ["plain"],
   error: ["bad"],
   failed: ["bad"],
   gave_up: ["bad", "Gave up"],
   held: ["busy", "In another process"],
+  idle: ["plain"],
   interrupted: ["warn"],
   limit_reached: ["warn"],
+  partly_ran: ["warn", "Ran, then met the sandbox"],
   passed: ["good"],
   running: ["busy"],
   succeeded: ["good"],
@@ -76,6 +82,13 @@ const STATES = {
  */
 export const label = (state) =>
   STATES[state]?.[1] ?? state.charAt(0).toUpperCase() + state.slice(1).replaceAll("_", " ");
+
+/**
+ * The states that have this text in their words.
+ * @param {string} text
+ */
+export const statesLabelled = (text) =>
+  Object.keys(STATES).filter((state) => label(state).toLowerCase().includes(text.toLowerCase()));
 
 /** @param {string} state */
 export const tone = (state) => STATES[state]?.[0] ?? "plain";

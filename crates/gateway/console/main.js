@@ -1,9 +1,10 @@
 // Signs in, and shows the page that the address names.
 
-import { followOtherTabs, hasStatus, isSignedIn, signIn } from "./api.js";
+import { followOtherTabs, hasStatus, isSignedIn, signIn, takeSignOutReason } from "./api.js";
+import { batchPage } from "./batch.js";
 import { button, empty, fill, h, messageOf } from "./dom.js";
 import { homePage } from "./home.js";
-import { hrefOf, roster } from "./roster.js";
+import { hrefOf, roster, titleOf } from "./roster.js";
 import { sessionPage } from "./session.js";
 import { applyTheme, menuButton, setDrawer, sidebar } from "./sidebar.js";
 import { signInPage } from "./sign-in.js";
@@ -27,8 +28,9 @@ async function route() {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   showTitle();
   try {
-    const [, id] = /^#\/sessions\/(.+)/.exec(location.hash) ?? [];
-    const content = id ? await sessionPage(decodeURIComponent(id), signal, failed) : homePage(signal);
+    const [, kind, id] = /^#\/(sessions|batches)\/(.+)/.exec(location.hash) ?? [];
+    const open = kind === "batches" ? batchPage : sessionPage;
+    const content = id ? await open(decodeURIComponent(id), signal, failed) : homePage(signal);
     if (signal.aborted) return;
     fill(main, content);
     // On a touch screen the keyboard would cover half of the page.
@@ -40,9 +42,9 @@ async function route() {
 
 /** Sets the tab's title. It counts the sessions that wait for an approval, so that a background tab shows them. */
 function showTitle() {
-  const waiting = roster.sessions.filter(({ state }) => state === "awaiting_approval").length;
-  const current = roster.sessions.find(({ id }) => hrefOf(id) === location.hash);
-  document.title = `${waiting ? `(${waiting}) ` : ""}${current ? `${roster.titleOf(current)} · ` : ""}Bowline`;
+  const waiting = roster.latest?.awaitingApproval;
+  const current = roster.latest?.sessions.find(({ id }) => hrefOf(id) === location.hash);
+  document.title = `${waiting ? `(${waiting}) ` : ""}${current ? `${titleOf(current)} · ` : ""}Bowline`;
   document.body.classList.toggle("is-offline", !roster.isReachable);
 }
 
@@ -75,7 +77,7 @@ async function start() {
   applyTheme();
   followOtherTabs();
   const [, code] = /^#code=(\w+)$/.exec(location.hash) ?? [];
-  let problem = "";
+  let problem = takeSignOutReason();
   if (code) {
     history.replaceState(null, "", location.pathname);
     await signIn(code).catch((error) => (problem = messageOf(error)));

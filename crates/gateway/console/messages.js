@@ -1,13 +1,19 @@
 // The blocks of a conversation, one for each stored event. A call's result goes into its call's block.
 
 import { CallView } from "./calls.js";
-import { button, h, longText } from "./dom.js";
-import { badge, clock, count, dollars, duration, mark } from "./format.js";
+import { h, longText } from "./dom.js";
+import { clock, label } from "./format.js";
 import { icon, iconButton } from "./icons.js";
 import { markdown } from "./markdown.js";
-import { showPreview } from "./preview.js";
+import { outcomeBlock } from "./outcome.js";
 import { showRequest } from "./request.js";
 import { shortfalls } from "./verdicts.js";
+
+/**
+ * The ids of the turns whose prompt no model was given.
+ * @type {Set<string>}
+ */
+const unsent = new Set();
 
 /**
  * @param {Session} session
@@ -17,7 +23,13 @@ import { shortfalls } from "./verdicts.js";
 export function blockOf(session, event, calls) {
   switch (event.type) {
     case "turn_started":
-      return event.origin === "user" ? person(event.prompt, event.at) : internal(event.source, event.prompt, event.at);
+      if (event.origin !== "user") return internal(event.source, event.prompt, event.at);
+      if (event.dropped && !session.batch) unsent.add(event.turn);
+      return person(event.prompt, event.at, unsent.has(event.turn));
+    case "interjected":
+      return person(event.prompt, event.at);
+    case "attempt_failed":
+      return note("redo", `Attempt ${event.number}: ${label(event.outcome)}. Starting afresh`);
     case "woken":
       return internal(event.source, event.text, event.at);
     case "turn_resumed":
@@ -49,15 +61,21 @@ export function blockOf(session, event, calls) {
     case "notice":
       return note("info", event.text);
     case "turn_finished":
-      return outcome(session, event);
+      if (unsent.has(event.turn) && event.outcome === "aborted") return note("cross", "Taken back");
+      return outcomeBlock(session, event);
     default:
       return null;
   }
 }
 
 /** @param {string} text @param {string | undefined} at */
-const person = (text, at) =>
-  h("div", "prompt", h("div", "bubble", longText(text, "plain")), h("time", "muted", clock(at)));
+const person = (text, at, isDropped = false) =>
+  h(
+    "div",
+    isDropped ? "prompt dropped" : "prompt",
+    h("div", "bubble", longText(text, "plain")),
+    h("time", "muted", isDropped && "Not sent to the model · ", clock(at)),
+  );
 
 /** @param {string | null} source @param {string} text @param {string | undefined} at */
 function internal(source, text, at) {
@@ -74,27 +92,3 @@ function internal(source, text, at) {
 
 /** @param {import("./icons.js").IconName} shape @param {Child} content */
 const note = (shape, content) => h("div", "note", icon(shape), h("span", "", content));
-
-/** @param {Session} session @param {TurnReport} report */
-function outcome(session, report) {
-  const saving = report.estimatedSaving;
-  const figures = [
-    count(report.steps, "step"),
-    report.corrections > 0 && count(report.corrections, "correction"),
-    duration(report.durationMs),
-    report.costUsd !== null && dollars(report.costUsd),
-    saving && `projection ${saving.shadow ? "would save" : "saved"} about ${saving.percent}% of the input bill`,
-  ];
-  const files = report.artifacts.filter(({ size }) => size !== null);
-  const chips = files.map(({ path, status }) =>
-    button("chip", () => showPreview(session.id, path), mark(status), h("span", "clip", path)),
-  );
-  return h(
-    "div",
-    "outcome",
-    chips.length > 0 && h("div", "row wrap", chips),
-    h("div", "row wrap", badge(report.outcome), h("span", "muted", figures.filter(Boolean).join(" · "))),
-    report.reason && h("p", "reason", report.reason),
-    report.outcome === "artifacts_failed" && shortfalls(report),
-  );
-}

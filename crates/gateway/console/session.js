@@ -10,15 +10,22 @@ import { button, coalesced, fill, h } from "./dom.js";
 import { FactsPanel } from "./facts.js";
 import { badge, baseName, label } from "./format.js";
 import { icon, iconButton } from "./icons.js";
-import { Queue } from "./queue.js";
-import { roster } from "./roster.js";
+import { showQueue } from "./queue.js";
+import { batchHrefOf, hrefOf, roster, titleOf } from "./roster.js";
 import { menuButton } from "./sidebar.js";
 import { follow } from "./stream.js";
 import { tabs } from "./tabs.js";
 
 /** Events that come this close together lead to one refresh. */
 const SETTLE_MS = 200;
-const CHANGES_STATE = ["turn_started", "turn_resumed", "turn_finished", "approval_requested", "approval_resolved"];
+const CHANGES_STATE = [
+  "turn_started",
+  "turn_resumed",
+  "interjected",
+  "turn_finished",
+  "approval_requested",
+  "approval_resolved",
+];
 const CHANGES_VERDICTS = ["contracts_added", "correction", "turn_finished"];
 
 /** The panel that was chosen last, which the next session opens with. */
@@ -28,7 +35,7 @@ let chosenPanel = 0;
 export async function sessionPage(id, closed, gone) {
   const path = sessionPath(id);
   /** @type {[Session, HistoryPage]} */
-  const [session, history] = await Promise.all([get(path), get(`${path}/history`)]);
+  const [session, history] = await Promise.all([get(`${path}/standing`), get(`${path}/history`)]);
   return new SessionPage(session, history, closed, gone).element;
 }
 
@@ -38,7 +45,7 @@ class SessionPage {
   #offline = h("p", { class: "banner", role: "status" });
   #announcer = h("p", { class: "unseen", role: "status" });
   #stop = button("stop", () => this.#abort(), icon("stop"), "Stop");
-  #queue = new Queue(() => this.#soon(this.#refreshState, 0));
+  #queue = h("div", "queue");
   /** @type {Set<() => Promise<void>>} */
   #stale = new Set();
   #session;
@@ -58,17 +65,17 @@ class SessionPage {
   constructor(session, history, closed, gone) {
     const { id } = session;
     this.#session = session;
-    this.#conversation = new Conversation(session, history);
-    this.#composer = new Composer({
-      draft: id,
-      session: async () => id,
-      sent: (_, turn, prompt) => this.#sent(turn, prompt),
-    });
+    const current = () => this.#session;
+    this.#conversation = new Conversation(current, history);
+    this.#composer = new Composer(
+      { draft: id, folder: () => session.workspace, isWorking: () => !this.#stop.hidden, sent: () => this.#sent() },
+      closed,
+    );
     this.#composer.extras.append(this.#stop);
     this.#approvals = new Approvals(id, () => this.#composer.focus());
-    this.#deliverables = new DeliverablesPanel(id);
-    this.#context = new ContextPanel(id);
-    this.#facts = new FactsPanel(() => this.#session);
+    this.#deliverables = new DeliverablesPanel(current);
+    this.#context = new ContextPanel(current);
+    this.#facts = new FactsPanel(current);
     this.element = this.#layOut();
     this.#composer.acceptDrops(this.element);
     this.#showState();
@@ -101,7 +108,13 @@ class SessionPage {
       () => page.classList.toggle("is-switched"),
       "switch",
     );
-    const dock = h("div", "dock column", this.#approvals.element, this.#queue.element, this.#composer.element);
+    const dock = h(
+      "div",
+      "dock column",
+      this.#approvals.element,
+      this.#queue,
+      this.#ownerNote() ?? this.#composer.element,
+    );
     const page = h(
       "div",
       "session",
@@ -110,6 +123,20 @@ class SessionPage {
       h("aside", { class: "panels", "aria-label": "Details" }, tabs("Details", pages, chosenPanel)),
     );
     return page;
+  }
+
+  /** What stands in place of the message box in a session that takes no prompts of its own. */
+  #ownerNote() {
+    const { id, parent, batch } = this.#session;
+    const note = (/** @type {string} */ words, /** @type {string} */ href, /** @type {string} */ link) =>
+      h("p", "muted owner", words, " ", h("a", { href }, link));
+    if (batch)
+      return note(
+        batch === id ? "This session holds a batch." : "This is one item of a batch.",
+        batchHrefOf(batch),
+        "See all its items",
+      );
+    return parent ? note("A subagent takes no messages.", hrefOf(parent), "Go to the session that started it") : null;
   }
 
   /**
@@ -126,22 +153,22 @@ class SessionPage {
   }
 
   #refreshState = coalesced(async () => {
-    this.#session = await get(sessionPath(this.#session.id));
+    this.#session = await get(`${sessionPath(this.#session.id)}/standing`);
     this.#showState();
-    if (this.#facts.element.isConnected) await this.#facts.refresh();
+    await this.#deliverables.refresh();
+    for (const panel of [this.#facts, this.#context]) if (panel.element.isConnected) await panel.refresh();
   });
 
   #showState() {
-    const { id, state } = this.#session;
-    const runsElsewhere = state === "held" && roster.facts.get(id)?.state === "running";
-    const isWorking = state === "running" || state === "awaiting_approval" || runsElsewhere;
-    const title = roster.titleOf(this.#session);
+    const { standing } = this.#session;
+    const isWorking = ["running", "awaiting_approval", "held"].includes(standing);
+    const title = titleOf(this.#session);
     if (this.#title.textContent !== title) fill(this.#title, title);
-    fill(this.#state, badge(state));
-    this.#queue.show(this.#session);
+    fill(this.#state, badge(standing));
+    showQueue(this.#queue, this.#session, () => this.#soon(this.#refreshState, 0));
     this.#conversation.setWorking(isWorking);
     if (!isWorking && document.activeElement === this.#stop) this.#composer.focus();
-    this.#stop.hidden = !isWorking;
+    this.#stop.hidden = !isWorking || standing === "held";
   }
 
   #opened() {
@@ -166,9 +193,7 @@ class SessionPage {
     if (event.type === "turn_finished") fill(this.#announcer, `The turn ended: ${label(event.outcome)}`);
   }
 
-  /** @param {string} turn @param {string} prompt */
-  #sent(turn, prompt) {
-    this.#queue.remember(turn, prompt);
+  #sent() {
     this.#conversation.toEnd();
     this.#soon(this.#refreshState, 0);
   }

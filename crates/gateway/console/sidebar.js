@@ -4,7 +4,7 @@ import { signOut } from "./api.js";
 import { h, refill } from "./dom.js";
 import { ago, label, tone } from "./format.js";
 import { brand, icon, iconButton } from "./icons.js";
-import { hrefOf, roster } from "./roster.js";
+import { hrefOf, roster, titleOf } from "./roster.js";
 
 const THEME_KEY = "bowline.theme";
 
@@ -32,7 +32,7 @@ export const menuButton = () => iconButton("menu", "Sessions", () => setDrawer(t
 
 /** @param {Session} session */
 function row(session) {
-  const [href, state, title] = [hrefOf(session.id), roster.stateOf(session), roster.titleOf(session)];
+  const [href, state, title] = [hrefOf(session.id), session.standing, titleOf(session)];
   return h(
     "a",
     { href, title, class: "session-link", "data-key": session.id, "aria-current": href === location.hash && "page" },
@@ -44,22 +44,16 @@ function row(session) {
 
 export function sidebar() {
   const list = h("div", "session-list");
+  /** @type {HTMLInputElement} */
   const filter = h("input", {
     id: "filter",
     type: "search",
     placeholder: "Filter sessions",
     "aria-label": "Filter sessions",
-    oninput: () => draw(),
+    oninput: () => roster.filter(filter.value),
   });
   const draw = () => {
-    const wanted = filter.value.trim().toLowerCase();
-    const words = (/** @type {Session} */ it) => [
-      roster.titleOf(it),
-      it.id,
-      label(roster.stateOf(it)),
-      roster.facts.get(it.id)?.notes.objective,
-    ];
-    const rows = roster.sessions.filter((it) => words(it).join("\n").toLowerCase().includes(wanted)).map(row);
+    const rows = roster.matching?.sessions.map(row) ?? [];
     const more =
       roster.hasMore &&
       h(
@@ -67,7 +61,9 @@ export function sidebar() {
         { type: "button", class: "ghost", "data-key": "more", onclick: () => roster.showMore() },
         "Show more",
       );
-    refill(list, rows.length ? rows : h("p", "muted", wanted ? "No session matches" : "No sessions yet"), more);
+    const none = filter.value.trim() ? "No session matches" : "No sessions yet";
+    const why = roster.isReachable ? (roster.matching ? none : "Loading…") : "The server cannot be reached";
+    refill(list, rows.length ? rows : h("p", "muted", why), more);
   };
   const onkeydown = (/** @type {KeyboardEvent} */ event) => {
     const stops = [filter, ...list.querySelectorAll("a")];
@@ -93,7 +89,7 @@ export function sidebar() {
         "footer",
         "row",
         iconButton("theme", "Switch between light and dark", switchTheme),
-        iconButton("leave", "Sign out", signOut),
+        iconButton("leave", "Sign out", () => signOut()),
       ),
     ),
     h("div", { class: "scrim", onclick: () => setDrawer(false) }),

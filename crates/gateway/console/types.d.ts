@@ -1,26 +1,42 @@
 // The API's JSON, as far as the console reads it. docs/openapi.json and docs/cli.md describe the fields.
 
+/** A session with its standing. */
 interface Session {
   id: string;
   name: string | null;
+  title: string | null;
   workspace: string;
   model: string;
   state: string;
+  standing: string;
+  items: Item[];
+  itemCount: number;
+  costUsd: number | null;
+  notes: Record<"objective" | "progress" | "decisions" | "blockers", string | null>;
+  parent: string | null;
+  batch: string | null;
   queued: string[];
+  queuedPrompts: string[];
   background: string[];
   createdAt: string;
   updatedAt: string;
 }
 
-interface Facts {
-  session: string;
-  label: string;
-  parent: string | null;
-  state: string;
-  lastOutcome: string | null;
-  contracts: { path: string; verdict: string | null }[];
-  notes: Record<"objective" | "progress" | "decisions" | "blockers", string | null>;
-  notesWrittenAt: string | null;
+interface Item {
+  kind: "file" | "check" | "turn";
+  name: string;
+  state: "failed" | "deleted" | "changed" | "dismissed" | "passed";
+  turn: string;
+  outcome: string;
+  reason: string | null;
+  codes: string[];
+}
+
+interface Standings {
+  sessions: Session[];
+  hasMore: boolean;
+  awaitingApproval: number;
+  counts: Record<string, number>;
 }
 
 interface Issue {
@@ -61,6 +77,8 @@ interface CallResult {
   status: string;
   text: string;
   durationMs: number;
+  edit?: { diff: string; added: number; removed: number };
+  partlyRan?: boolean;
 }
 interface Approval {
   id: string;
@@ -71,8 +89,29 @@ interface Approval {
   expiresAt: string;
 }
 
+interface FileChange {
+  path: string;
+  kind: "added" | "modified" | "deleted";
+}
+interface Restored {
+  changes: FileChange[];
+  conflicts: string[];
+  unrecorded: string[];
+}
+interface Attempt extends Judgement {
+  number: number;
+  model: string | null;
+  outcome: string;
+  reason: string | null;
+  steps: number;
+  costUsd: number | null;
+}
+
 interface TurnReport extends Judgement {
   turn: string;
+  changes: FileChange[];
+  attempts?: Attempt[];
+  remarks?: string[];
   outcome: string;
   reason: string | null;
   steps: number;
@@ -83,7 +122,9 @@ interface TurnReport extends Judgement {
 }
 
 type SessionEvent = { seq?: number; at?: string } & (
-  | { type: "turn_started"; turn: string; origin: string; source: string | null; prompt: string }
+  | { type: "turn_started"; turn: string; origin: string; source: string | null; prompt: string; dropped?: boolean }
+  | { type: "interjected"; prompt: string }
+  | ({ type: "attempt_failed" } & Attempt)
   | { type: "woken"; source: string; text: string }
   | { type: "waiting"; work: string[] }
   | { type: "turn_resumed"; prompt: string | null }
@@ -149,9 +190,17 @@ interface Inspection {
   hidden: { reply: { parts: { text?: string; name?: string; arguments?: string }[] }; results: CallResult[] }[];
 }
 
+interface Table {
+  name: string | null;
+  rows: string[][];
+  numbers: number[];
+  header: number;
+  cut: boolean;
+}
+
 type Preview =
   | { kind: "text"; text: string; cut: boolean }
-  | { kind: "tables"; tables: { name: string | null; rows: string[][]; cut: boolean }[] }
+  | { kind: "tables"; tables: Table[] }
   | { kind: "image"; mediaType: string }
   | { kind: "unavailable"; reason: string };
 

@@ -15,7 +15,7 @@ use bowline_model::{Client, Model};
 use bowline_workspace::Scratch;
 use serde_json::Value;
 
-pub use bowline_contracts::named_scripts;
+pub use bowline_contracts::{named_scripts, sha256_at};
 
 pub use crate::changes::{TurnHistory, TurnName};
 pub use crate::config::{Config, Limits, Sandbox};
@@ -44,6 +44,10 @@ pub trait RuntimeExt {
     fn history(&self) -> TurnHistory;
     /// The same server's runtime, confined to the sessions and the root of one named token.
     fn for_scope(&self, scope: &Scope) -> Runtime;
+    /// The same runtime, with another permission mode for the sessions that it opens.
+    fn with_permissions(&self, permissions: crate::Permissions) -> Runtime;
+    /// A line for each allow, ask and deny rule that holds in a folder.
+    fn describe_rules(&self, workspace: &Path) -> Result<Vec<String>, Error>;
     /// A helper that sees the sessions below a server's root, or all sessions outside a server.
     fn helper(&self, caller: HelperCaller) -> Result<Helper, Error>;
     /// Sets the MCP servers that an editor has named for a session. They start when it is next opened.
@@ -79,6 +83,17 @@ impl RuntimeExt for Runtime {
             return self.clone();
         }
         Runtime { settings: Arc::new(self.settings.for_token(scope)), services: self.services.clone() }
+    }
+
+    fn with_permissions(&self, permissions: crate::Permissions) -> Runtime {
+        let mut settings = Settings::clone(&self.settings);
+        settings.config.permissions = permissions;
+        Runtime { settings: Arc::new(settings), services: self.services.clone() }
+    }
+
+    fn describe_rules(&self, workspace: &Path) -> Result<Vec<String>, Error> {
+        let rules = self.settings.rules(workspace, &PluginSet::find(&self.settings.places(workspace))?)?;
+        Ok(rules.iter().map(|rule| rule.describe()).collect())
     }
 
     fn helper(&self, caller: HelperCaller) -> Result<Helper, Error> {
@@ -135,6 +150,7 @@ pub trait SessionOptionsExt {
     fn model(self, model: Model) -> SessionOptions;
     fn shared_approver(self, approver: Arc<dyn Approver>) -> SessionOptions;
     fn observer(self, observer: Observer) -> SessionOptions;
+    fn tool(self, tool: Arc<dyn bowline_core::Tool>) -> SessionOptions;
     /// Makes the session an item of a batch, which works in this copy and sends its requests through this client.
     fn batch_item(self, scratch: Scratch, client: Client) -> SessionOptions;
     /// Like [`SessionOptions::isolate`], for a session that can still be woken.
@@ -158,6 +174,11 @@ impl SessionOptionsExt for SessionOptions {
 
     fn observer(self, observer: Observer) -> Self {
         Self { observer: Some(observer), ..self }
+    }
+
+    fn tool(mut self, tool: Arc<dyn bowline_core::Tool>) -> Self {
+        self.tools.push(tool);
+        self
     }
 
     fn batch_item(self, scratch: Scratch, client: Client) -> Self {

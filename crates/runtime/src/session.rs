@@ -31,6 +31,8 @@ pub struct SessionOptions {
     pub(crate) is_isolated: bool,
     /// Set for an item of a batch: the copy that it works in, and the client that keeps it to the batch's budget.
     pub(crate) batch_item: Option<(bowline_workspace::Scratch, bowline_model::Client)>,
+    /// Tools that only this session has.
+    pub(crate) tools: Vec<Arc<dyn bowline_core::Tool>>,
     /// The program that does the work in place of the model.
     pub(crate) outside_agent: Option<Arc<dyn bowline_agent::OutsideAgent>>,
 }
@@ -49,6 +51,7 @@ impl SessionOptions {
             is_isolated: false,
             batch_item: None,
             outside_agent: None,
+            tools: Vec::new(),
         }
     }
 

@@ -95,7 +95,8 @@ impl Runtime {
         tracker.prepare_copy(false).await.map_err(Error::snapshot)?;
         let servers = mcp.start(&settings.config.mcp, &policy).await;
         let tools =
-            [&toolbox.tools, &services.tools, &added.tools, &consulting[..], servers.tools()].concat();
+            [&toolbox.tools, &services.tools, &options.tools, &added.tools, &consulting[..], servers.tools()]
+                .concat();
         let mut observer = options.observer.clone();
         if options.is_autonomous {
             let environment =

@@ -80,6 +80,10 @@ impl RecordedTurn {
         self.row.copy.is_some()
     }
 
+    pub fn is_undone(&self) -> bool {
+        self.row.progress == Progress::Undone
+    }
+
     /// Puts back what the turn changed, and leaves alone whatever has changed again since.
     pub fn undo(&mut self) -> Result<Restored, Error> {
         let changes = self.changes()?.into_iter().map(FileChange::reversed).collect();

@@ -73,6 +73,15 @@ pub struct Delegation {
     pub(crate) budget: Budget,
     /// Where the subagent reports its spend, so that the parent's turn includes it.
     pub(crate) parent_spend: PendingSpend,
+    /// The gate of the top-level session, at which a person's messages wait.
+    pub(crate) persons_gate: Gate,
+}
+
+impl SessionConfig {
+    /// The gate at which a person's messages wait. For a subagent, that is its top-level session's.
+    pub(crate) fn persons_gate(&self) -> &Gate {
+        if let SessionMode::Subagent(delegation) = &self.mode { &delegation.persons_gate } else { &self.gate }
+    }
 }
 
 /// The parts of an open session that never change. Its handles, its writer and its turns share one.

@@ -15,6 +15,6 @@ pub use advice::{Advice, Code};
 pub use consent::{Consent, grants, revoke};
 pub use facts::{FactsReader, FactsReport, SourceError, State};
 pub use helper::{DEADLINE, Helper, HelperCaller, HelperSpend, Question};
-pub use published::{ContractFact, Notes};
+pub use published::{ContractFact, Notes, published_notes};
 pub(crate) use published::{StatusPublisher, publish_objective};
 pub use tools::{ConsultTool, PublishTool};

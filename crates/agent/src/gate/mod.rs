@@ -23,7 +23,7 @@ use bowline_core::{
 pub(crate) use queue::MAX_INTERNAL_IN_A_ROW;
 use queue::{Queue, Waiting};
 pub use queued_prompt::QueuedPrompt;
-pub(crate) use queued_prompt::{PARENT_SOURCE, Prompt};
+pub(crate) use queued_prompt::{COMPACT_PROMPT, PARENT_SOURCE, Prompt};
 use queued_prompt::{SpentId, WakeUp};
 use tokio::sync::{Mutex, Notify};
 use tokio_util::sync::CancellationToken;
@@ -309,7 +309,14 @@ impl Gate {
         taken
     }
 
-    /// Settles an internal prompt that the running turn has put in its own log.
+    /// The ids and texts of the waiting prompts that are to join the running turn.
+    pub(crate) async fn interjections(&self) -> Vec<(String, String)> {
+        let queue = self.0.queue.lock().await;
+        let joining = queue.pending().filter(|queued| queued.interjects);
+        joining.filter_map(|queued| Some((queued.id.clone(), queued.text()?.to_owned()))).collect()
+    }
+
+    /// Settles a prompt that the running turn has put in its own log.
     pub(crate) async fn mark_delivered(&self, id: &str) {
         let mut queue = self.0.queue.lock().await;
         if let Some(position) = queue.position(id) {
@@ -391,6 +398,7 @@ fn queued_internal_prompt(prompt: InternalPrompt, secrets: &Secrets) -> Result<Q
         requirements: Requirements::default(),
         limits: Limits { time: turn_timeout, ..Limits::default() },
         is_aborted: false,
+        interjects: false,
         is_stored: true,
         is_inherited: false,
     })

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 /// The source of a subagent's prompt.
 pub const PARENT_SOURCE: &str = "parent";
+/// What the log has as the prompt of a turn that only summarises the history.
+pub const COMPACT_PROMPT: &str = "/compact";
 
 /// A prompt with everything that its turn needs.
 ///
@@ -23,6 +25,9 @@ pub struct QueuedPrompt {
     pub(crate) limits: Limits,
     /// True if the prompt was aborted while it waited. It stays in the queue only so that its outcome gets logged.
     pub is_aborted: bool,
+    /// True if a person's prompt joins the running turn, if there is one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) interjects: bool,
     /// True if the prompt is saved in the store. Such a prompt survives a crash, and always gets an outcome in the log.
     #[serde(skip)]
     pub(crate) is_stored: bool,
@@ -36,6 +41,11 @@ impl Document for QueuedPrompt {
 }
 
 impl QueuedPrompt {
+    /// The words of a person's prompt or of a wake-up.
+    pub fn text(&self) -> Option<&str> {
+        self.prompt.text()
+    }
+
     /// Resumes the interrupted turn with this id.
     pub(crate) fn resume(id: String) -> Self {
         Self {
@@ -44,6 +54,7 @@ impl QueuedPrompt {
             requirements: Requirements::default(),
             limits: Limits::default(),
             is_aborted: false,
+            interjects: false,
             is_stored: true,
             is_inherited: false,
         }
@@ -61,6 +72,8 @@ pub enum Prompt {
     Parent(String),
     /// Adds no text, and resumes the session's last turn.
     Resume,
+    /// Only has the history summarised. It is never stored.
+    Compact,
 }
 
 /// What an internal prompt has besides its text.
@@ -91,7 +104,7 @@ impl Prompt {
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Person(text) | Self::Internal(text, _) | Self::Parent(text) => Some(text),
-            Self::Resume => None,
+            Self::Resume | Self::Compact => None,
         }
     }
 
@@ -149,7 +162,7 @@ impl From<Prompt> for StoredPrompt {
                 let wake_up = WakeUp { source: PARENT_SOURCE.to_owned(), ..WakeUp::default() };
                 Self { prompt: Some(text), wake: Some(wake_up) }
             }
-            Prompt::Resume => Self { prompt: None, wake: None },
+            Prompt::Resume | Prompt::Compact => Self { prompt: None, wake: None },
         }
     }
 }

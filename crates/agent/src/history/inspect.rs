@@ -224,7 +224,9 @@ fn describe(item: &Item<'_>, seq: u64, record: Option<&Record>) -> InspectedItem
         (_, Item::ToolResult { .. }) => "result",
         (Some(Record::Context { .. }), _) => "context",
         (Some(Record::Summary(_)), _) => "summary",
-        (Some(Record::TurnStarted { .. } | Record::TurnResumed { .. }), _) => "prompt",
+        (Some(Record::TurnStarted { .. } | Record::TurnResumed { .. } | Record::Interjected { .. }), _) => {
+            "prompt"
+        }
         _ => "note",
     };
     let (text, calls, images) = match *item {

@@ -97,6 +97,8 @@ impl ModelReviewer {
         self.0.tools().into_iter().for_each(|tool| tools.push(tool));
         tools.push(verdict);
         let events = parent.observers.relay().map(|observer| forwarding::progress(observer, id, KIND, ""));
+        // What a person writes meanwhile is not for the reviewer, so it looks for that at its own gate.
+        let gate = Gate::new(parent.gate.shared_store(), id, parent.gate.secrets().clone());
         Ok(SessionConfig {
             system_prompt: ROLE.to_owned(),
             models: Models { primary: model, ..parent.models.clone() },
@@ -109,8 +111,9 @@ impl ModelReviewer {
                 kind: KIND.to_owned(),
                 budget: request.budget.clone(),
                 parent_spend: parent.pending_spend.clone(),
+                persons_gate: gate.clone(),
             }),
-            gate: Gate::new(parent.gate.shared_store(), id, parent.gate.secrets().clone()),
+            gate,
             pending_spend: Default::default(),
         })
     }

@@ -120,6 +120,7 @@ impl AgentTool {
                 kind: kind.name.clone(),
                 budget,
                 parent_spend: inherited.pending_spend.clone(),
+                persons_gate: inherited.persons_gate().clone(),
             }),
             gate: Gate::new(shared.store.clone(), &info.id, inherited.gate.secrets().clone()),
             pending_spend: PendingSpend::default(),

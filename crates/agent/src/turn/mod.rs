@@ -8,6 +8,7 @@
 //! | Accept the prompt | [`start`], which adds what earlier turns left [`unmet`] |
 //! | Ask the model | [`request`], which uses [`compaction`] when the history is too long |
 //! | Run the reply's calls | [`tool_calls`], which asks [`permission`] about each |
+//! | Pass on what the person writes meanwhile | [`interjections`] |
 //! | Record what calls write | [`changes`] |
 //! | Notice a model that repeats itself | [`stuck`] |
 //! | Run hooks and apply their answers | [`hook_effects`] |
@@ -27,6 +28,7 @@ mod deliverables;
 mod ending;
 mod finish;
 mod hook_effects;
+mod interjections;
 mod notes;
 mod outside;
 mod permission;
@@ -58,7 +60,7 @@ use turn_context::TurnContext;
 use wake_ups::WakeUps;
 
 use crate::config::SessionContext;
-use crate::gate::QueuedPrompt;
+use crate::gate::{Prompt, QueuedPrompt};
 use crate::recorder::Recorder;
 
 /// How many times in a row a reply that ran out of output tokens is continued.
@@ -79,6 +81,7 @@ pub(crate) async fn run(
     abort: CancellationToken,
 ) -> Result<TurnReport, TaskError> {
     let is_stored = prompt.is_stored;
+    let only_compacts = prompt.prompt == Prompt::Compact;
     let (mut turn, accepted) = start::accept(session, recorder, prompt, abort, *session_has_started).await?;
     let stop = turn.cancellation.stop().clone();
     let client = &session.config.models.client;
@@ -88,6 +91,12 @@ pub(crate) async fn run(
     let work = async {
         start::start(&mut turn, accepted, session_has_started).await?;
         match session.outside_agent() {
+            _ if only_compacts => {
+                compaction::Compactor::default()
+                    .summarise_all(&mut turn, &session.config.models.primary)
+                    .await?;
+                Err(Ending::completed(Default::default()))
+            }
             Some(agent) => outside::run_loop(&mut turn, agent).await,
             None => run_attempts(&mut turn).await,
         }
@@ -146,6 +155,7 @@ async fn run_loop(turn: &mut TurnContext<'_>) -> Result<Infallible, Ending> {
             }
             _ if let Some(reason) = &state.gave_up => return Err(Ending::new(Outcome::GaveUp, reason)),
             None => {
+                interjections::deliver(turn).await?;
                 turn.ensure_token_can_pay().await?;
                 turn.log.budget().take_step()?;
                 requester.ask_model(turn).await?;

@@ -10,6 +10,12 @@ use serde_json::Value;
 /// How many protected files are listed by name. The rest are only counted.
 const MAX_NAMED_FILES: usize = 20;
 const MAX_CORRECTION_BYTES: usize = 32 * 1024;
+/// The longest text that a hook may expand a prompt to.
+const MAX_EXPANSION_BYTES: usize = 256 * 1024;
+
+pub fn expansion(expanded: &str) -> Record {
+    note(NoteKind::Expansion, &text::head(expanded, MAX_EXPANSION_BYTES))
+}
 
 pub fn note(kind: NoteKind, content: &str) -> Record {
     Record::Note { kind, text: text::wrap("note", &[], content) }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use bowline_core::log::{CallStatus, ResultRecord};
+use bowline_core::log::{CallStatus, Record, ResultRecord};
 use bowline_core::{
     Approval, ApprovalRequest, Decision, EventKind, HookEvent, Permission, Restriction, Tool, ToolContext,
 };
@@ -170,13 +170,19 @@ fn combine(
 
 /// Fails unless the person approves. Returns true if they also approved similar calls for the rest of the session.
 async fn ask_person(
-    turn: &TurnContext<'_>,
+    turn: &mut TurnContext<'_>,
     mut request: ApprovalRequest,
     prepared: &PreparedCall,
 ) -> Result<bool, NotPermitted> {
     request.call_id = Some(prepared.call.id.clone());
     let answer = match turn.session.config.tools.approver() {
-        Some(approver) => turn.cancellation.unless_stopped(approver.approve(&request)).await?,
+        Some(approver) => {
+            let waiting = |is_waiting| vec![Record::AwaitingApproval { is_waiting }];
+            turn.log.record(waiting(true)).await.map_err(Ending::from)?;
+            let answer = turn.cancellation.unless_stopped(approver.approve(&request)).await;
+            turn.log.record(waiting(false)).await.map_err(Ending::from)?;
+            answer?
+        }
         None => Approval::Unavailable,
     };
     match answer {

@@ -1,7 +1,7 @@
 //! Starting a new turn, or resuming one that a crash interrupted.
 
 use bowline_contracts::Source;
-use bowline_core::log::{NoteKind, OpenTurn, Origin, Record};
+use bowline_core::log::{OpenTurn, Origin, Record};
 use bowline_core::{ContractError, HookEvent, Limits, Outcome, RegisteredRequirements, TaskError, text};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
@@ -15,13 +15,11 @@ use super::turn_log::TurnLog;
 use super::{attempts, changes, hook_effects, notes, tool_calls, unmet};
 use crate::budget::Budget;
 use crate::config::SessionContext;
-use crate::gate::{PARENT_SOURCE, Prompt, QueuedPrompt};
+use crate::gate::{COMPACT_PROMPT, PARENT_SOURCE, Prompt, QueuedPrompt};
 use crate::history;
 use crate::hooks::HookAnswer;
 use crate::recorder::Recorder;
-
-/// The longest text that a hook may expand a prompt to.
-const MAX_EXPANSION_BYTES: usize = 256 * 1024;
+use crate::standing::Dismissals;
 
 /// A prompt whose requirements have been registered, and that no hook has seen yet.
 pub struct Accepted {
@@ -61,9 +59,13 @@ pub async fn accept<'a>(
         match unmet::find(log.entries(), resumes).filter(|_| matches!(prompt, Prompt::Person(_))) {
             Some(_) if requirements.drops_earlier => records.push(Record::RequirementsDropped),
             Some(unmet) => {
-                let inherited = deliverables.inherit(unmet).await;
+                let dismissals = Dismissals::read(session.gate().store(), &session.info.id).await;
+                let dismissals = dismissals.map_err(|error| TaskError::Internal(error.to_string()))?;
+                let report = unmet.report;
+                let mut inherited = deliverables.inherit(unmet).await;
+                dismissals.apply_to(&mut inherited, report);
                 records.push(Record::Requirements(inherited.clone()));
-                if !resumes {
+                if !resumes && !inherited.is_empty() {
                     let text = "an earlier turn's contracts and checks have not passed, so they hold for this one too; --drop-contracts drops them";
                     records.push(Record::Notice { text: text.to_owned() });
                     records.extend(notes::requirements(&inherited));
@@ -88,6 +90,7 @@ pub async fn accept<'a>(
         log: TurnLog::new(session, recorder, initial_state, budget),
         cancellation: Cancellation::new(abort, limits.time),
         deliverables,
+        seen_interjections: Default::default(),
     };
     let start_event = session_start_event(&turn);
     let has_final_environment = session_has_started
@@ -197,9 +200,7 @@ pub async fn start(
     if let Some(reason) = output.block {
         return Err(Ending::blocked(&reason));
     }
-    let expansion = output
-        .expansion
-        .map(|text| notes::note(NoteKind::Expansion, &text::head(&text, MAX_EXPANSION_BYTES)));
+    let expansion = output.expansion.map(|text| notes::expansion(&text));
     Ok(turn.log.record(Vec::from_iter(expansion)).await?)
 }
 
@@ -253,6 +254,18 @@ pub fn new_turn_records(id: &str, prompt: Prompt, dropped: bool) -> Vec<Record> 
         Prompt::Person(_) | Prompt::Resume => {
             let text = text::escape_runtime_tags(prompt.text().unwrap_or_default());
             return vec![started(Origin::User, None, text, false)];
+        }
+        Prompt::Compact => {
+            let prompt = COMPACT_PROMPT.to_owned();
+            let turn = id.to_owned();
+            return vec![Record::TurnStarted {
+                turn,
+                origin: Origin::User,
+                source: None,
+                prompt,
+                dropped: true,
+                standing: false,
+            }];
         }
         Prompt::Parent(text) => {
             let note = notes::delegated_task(&text);

@@ -16,6 +16,7 @@ use tracing::{debug, error};
 use super::cancellation::millis;
 use super::ending::Ending;
 use super::hook_effects::run_hooks;
+use super::interjections;
 use super::permission::{NotPermitted, PreparedCall, permit};
 use super::turn_context::TurnContext;
 
@@ -85,11 +86,15 @@ pub async fn run_all(turn: &mut TurnContext<'_>) -> Result<(), Ending> {
     ending.map_or(Ok(()), Err)
 }
 
-/// Results for the calls that are open when a turn ends or is resumed. Any of them may have run.
+/// Results for the calls that are open when a turn ends or is resumed. Any of them may have run, unless it was waiting
+/// for an approval.
 pub fn interrupt_open_calls(turn: &OpenTurn) -> Vec<Record> {
-    let interrupted =
-        |call| Record::ToolResult(ResultRecord::new(call, CallStatus::Interrupted, INTERRUPTED));
-    turn.unanswered.iter().map(interrupted).collect()
+    let (status, text) = if turn.is_awaiting_approval {
+        (CallStatus::NotRun, "Not run: the turn was interrupted while it waited for an approval.")
+    } else {
+        (CallStatus::Interrupted, INTERRUPTED)
+    };
+    turn.unanswered.iter().map(|call| Record::ToolResult(ResultRecord::new(call, status, text))).collect()
 }
 
 /// Returns the call, ready to run, or else the result that it gets without running.
@@ -98,8 +103,16 @@ async fn permit_unless_ended(
     call: &ToolCall,
     ending: &mut Option<Ending>,
 ) -> Result<PreparedCall, ResultRecord> {
+    let overtaken = || {
+        ResultRecord::new(call, CallStatus::NotRun, "Not run: the user has sent a message, which follows.")
+    };
     if ending.is_none() {
+        if interjections::are_waiting(turn).await {
+            return Err(overtaken());
+        }
         match permit(turn, call).await {
+            // Hooks and approvals take time, in which the person may have written.
+            Ok(_) if interjections::are_waiting(turn).await => return Err(overtaken()),
             Ok(prepared) => return Ok(prepared),
             Err(NotPermitted::Answered(result)) => return Err(result),
             Err(NotPermitted::TurnEnded(cause)) => *ending = Some(cause),
@@ -125,12 +138,15 @@ async fn execute(PreparedCall { call, tool, input, context }: PreparedCall) -> F
     let is_fatal = matches!(returned, Some(Ok(Err(ToolError::Fatal(_)))));
     let result = |status, text| ResultRecord::new(&call, status, text);
     let mut result = match returned {
-        Some(Ok(Ok(output))) => {
-            ResultRecord { images: output.images, ..result(CallStatus::Succeeded, output.text) }
-        }
+        Some(Ok(Ok(output))) => ResultRecord {
+            images: output.images,
+            edit: output.edit,
+            ..result(CallStatus::Succeeded, output.text)
+        },
         Some(Ok(Err(ToolError::Denied { output, reason }))) => {
             let text = format!("{}\n{reason}", output.trim_end());
-            result(CallStatus::Denied, text.trim_start_matches('\n').to_owned())
+            let denied = result(CallStatus::Denied, text.trim_start_matches('\n').to_owned());
+            ResultRecord { partly_ran: !output.is_empty(), ..denied }
         }
         Some(Ok(Err(error))) if context.cancel().is_cancelled() => {
             result(CallStatus::Interrupted, format!("{error}\n{INTERRUPTED}"))

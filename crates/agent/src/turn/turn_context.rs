@@ -16,6 +16,8 @@ pub struct TurnContext<'a> {
     pub log: TurnLog<'a>,
     pub cancellation: Cancellation,
     pub deliverables: Deliverables<'a>,
+    /// The ids of the person's messages that the model has been given during this turn.
+    pub seen_interjections: std::collections::HashSet<String>,
 }
 
 impl TurnContext<'_> {

@@ -79,6 +79,7 @@ async fn review(turn: &mut TurnContext<'_>) -> Result<Vec<CheckReport>, Ending> 
             is_of_task = *id == state.id || state.requirements.earlier_turns.contains(id);
             is_of_task.then_some(prompt.as_str())
         }
+        Record::Interjected { prompt, .. } => is_of_task.then_some(prompt.as_str()),
         Record::TurnResumed { prompt } => prompt.as_deref().filter(|_| is_of_task),
         _ => None,
     });

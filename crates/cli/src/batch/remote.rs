@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bowline_core::store::fresh_id;
+use bowline_gateway::http::BATCH_ITEM_INFIX;
 use bowline_model::{ModelError, Pacer};
 use bowline_runtime::{Outcome, Status, Task, TurnReport};
 use http::StatusCode;
@@ -97,7 +98,7 @@ impl Worker {
         let task = self.task(item)?;
         let abort = batch.abort.child_token();
         let (pacer, _running) = batch.pace.for_item(abort.clone());
-        started.session = format!("item-{}", fresh_id());
+        started.session = format!("{}{BATCH_ITEM_INFIX}{}", batch.session.id().await?, fresh_id());
         started.reserved_usd = Some(remote.reserved_usd);
         let session = RemoteSession { gateway: &remote.gateway, name: &started.session, node: self.number };
         let files = match self.files_to_upload(item, &task, &started.in_place) {

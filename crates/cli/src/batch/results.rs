@@ -244,6 +244,16 @@ impl Summary {
         headline
     }
 
+    /// The first items that failed, each with its reason.
+    pub fn failure_lines(&self) -> Vec<String> {
+        let failed = self.results.iter().filter(|result| result.has_failed()).take(MAX_SHOWN_FAILURES);
+        failed
+            .map(|result| {
+                format!("{}: {}", result.input, one_line(result.reason.as_deref().unwrap_or_default(), 300))
+            })
+            .collect()
+    }
+
     fn stop_text(&self) -> Option<String> {
         self.stop.as_ref().map(|stop| match stop {
             Stop::Budget(cause) => format!("Stopped early: {cause}."),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use bowline_agent::standing::BatchMark;
 use bowline_core::log::{Entry, OpenTurn, Origin, Record};
 use bowline_core::panics::blocking;
 use bowline_core::store::{LogWriter, SessionInfo, Store, fresh_id, read_log};
@@ -108,8 +109,13 @@ impl BatchSession {
         }
         let info = SessionInfo::new(None, &self.workspace)?;
         self.store.create(&info, &[]).await?;
+        self.store.put_document(&info.id, BatchMark::KEY, &BatchMark).await?;
         self.ledger.begin(&info.id)?;
         Ok(info)
+    }
+
+    pub async fn id(&self) -> Result<String, Error> {
+        Ok(self.opened().await?.info.id.clone())
     }
 
     /// Stores a new session for an item.
@@ -148,6 +154,7 @@ impl BatchSession {
         report.outcome = summary.outcome();
         report.reason = (report.outcome != bowline_runtime::Outcome::Completed).then(|| summary.headline());
         report.answer = summary.headline();
+        report.remarks = summary.failure_lines();
         report.cost_usd = summary.cost_usd;
         report.duration_ms = summary.duration_ms;
         report.changes = snapshots.end_deliveries(&self.workspace, &id, &open.turn).map_err(Error::other)?;

@@ -1,32 +1,66 @@
-//! Shows a session's requests for approval in the chat, and sends back the person's answers.
+//! Shows a session's requests for approval and the model's questions in the chat, and sends back the person's answers.
 
 use std::io;
+use std::sync::Arc;
 
 use bowline_runtime::{Approval, ApprovalRequest, Approver, async_trait};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Mutex, mpsc, oneshot};
 
+use super::question::Question;
 use super::{Chat, SessionMessage};
 use crate::approve::{describe_request, parse_answer, question};
 
+pub enum Request {
+    Approval(ApprovalRequest),
+    Question(Arc<Question>),
+}
+
 pub struct PendingApproval {
-    request: ApprovalRequest,
-    answer: oneshot::Sender<Approval>,
+    request: Request,
+    /// Takes the line that the person types.
+    answer: oneshot::Sender<String>,
     /// False while the request waits for a pause in the typing.
     is_shown: bool,
 }
 
-pub struct ChatApprover(pub mpsc::Sender<SessionMessage>);
+/// Asks the person one thing at a time.
+#[derive(Clone)]
+pub struct Asker(pub Arc<Mutex<mpsc::Sender<SessionMessage>>>);
+
+impl Asker {
+    /// Returns `None` if the chat has ended, or cannot ask.
+    pub async fn ask(&self, request: Request) -> Option<String> {
+        let messages = self.0.lock().await;
+        let (answer, answered) = oneshot::channel();
+        messages
+            .send(SessionMessage::Approval(PendingApproval { request, answer, is_shown: false }))
+            .await
+            .ok()?;
+        answered.await.ok()
+    }
+}
 
 #[async_trait]
-impl Approver for ChatApprover {
+impl Approver for Asker {
     async fn approve(&self, request: &ApprovalRequest) -> Approval {
-        let (answer, answered) = oneshot::channel();
-        let pending = PendingApproval { request: request.clone(), answer, is_shown: false };
-        if self.0.send(SessionMessage::Approval(pending)).await.is_err() {
-            // The chat has ended.
-            return Approval::Unavailable;
+        let line = self.ask(Request::Approval(request.clone())).await;
+        line.and_then(|line| parse_answer(&line, request)).unwrap_or(Approval::Unavailable)
+    }
+}
+
+impl Request {
+    fn lines(&self) -> Vec<String> {
+        match self {
+            Self::Approval(request) => describe_request(request),
+            Self::Question(question) => question.lines(),
         }
-        answered.await.unwrap_or(Approval::Unavailable)
+    }
+
+    fn prompt(&self) -> String {
+        match self {
+            Self::Approval(request) => question(request),
+            Self::Question(_) => "  Your answer: ".to_owned(),
+        }
     }
 }
 
@@ -51,7 +85,7 @@ impl Chat {
             }
             Some(open) if !open.is_shown && !self.screen.is_typing() => {
                 open.is_shown = true;
-                let mut lines = describe_request(&open.request);
+                let mut lines = open.request.lines();
                 let reason = lines.pop();
                 for line in &lines {
                     self.screen.print_exactly(line);
@@ -59,7 +93,7 @@ impl Chat {
                 if let Some(reason) = reason {
                     self.screen.print(&reason);
                 }
-                self.reader.ask(Some(question(&open.request))).await
+                self.reader.ask(Some(open.request.prompt())).await
             }
             _ => Ok(()),
         }
@@ -67,14 +101,16 @@ impl Chat {
 
     pub(super) async fn answer_approval(&mut self, line: &str) -> io::Result<()> {
         let Some(open) = &self.approval else { return Ok(()) };
-        let Some(approval) = parse_answer(line, &open.request) else {
-            self.screen.hint("Answer y or n. Ctrl-C aborts the turn.");
-            return self.reader.ask(Some(question(&open.request))).await;
-        };
-        if let Some(PendingApproval { request, answer, .. }) = self.take_approval().await? {
+        if let Request::Approval(request) = &open.request {
+            if parse_answer(line, request).is_none() {
+                self.screen.hint("Answer y or n. Ctrl-C aborts the turn.");
+                return self.reader.ask(Some(open.request.prompt())).await;
+            }
             self.view.show_action(&request.action);
+        }
+        if let Some(PendingApproval { answer, .. }) = self.take_approval().await? {
             // Sending fails only if the turn has just ended, and then no answer is needed.
-            let _ = answer.send(approval);
+            let _ = answer.send(line.to_owned());
         }
         Ok(())
     }

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use bowline_core::log::Record;
+use bowline_core::log::{OpenTurn, Record};
 use bowline_core::store::read_log;
-use bowline_runtime::internal::RuntimeExt;
-use bowline_runtime::{SlashCommand, Task, Usage};
+use bowline_runtime::internal::{RuntimeExt, SessionExt};
+use bowline_runtime::{Permissions, SlashCommand, Task, Usage};
 
 use super::Chat;
 use super::markdown::wrap_line;
@@ -20,6 +20,8 @@ enum Action {
     Require(RequirementKind),
     Drop,
     Continue,
+    Compact,
+    Permissions,
     Diff,
     Restore(Direction),
     New,
@@ -72,6 +74,13 @@ pub const BUILT_IN: &[Command] = &[
     command(Action::Diff, &["diff"], "", "Show what the last turn changed"),
     command(Action::Restore(Direction::Undo), &["undo"], "", "Put back what the last turn changed"),
     command(Action::Restore(Direction::Redo), &["redo"], "", "Take an undo back"),
+    command(Action::Compact, &["compact"], "", "Replace the conversation so far by a summary"),
+    command(
+        Action::Permissions,
+        &["permissions"],
+        "[MODE]",
+        "Show what the tools may do, or go on in another mode",
+    ),
     command(Action::New, &["new", "clear"], "[NAME]", "Start a new session"),
     command(
         Action::Resume,
@@ -87,7 +96,9 @@ pub const BUILT_IN: &[Command] = &[
 ];
 
 const KEYS: &[(&str, &str)] = &[
-    ("Enter", "Send; during a turn, queue for the next"),
+    ("Enter", "Send; during a turn, the model reads it before its next call"),
+    ("@PATH", "Attach a file to the prompt"),
+    ("!COMMAND", "Run a command of your own, outside the sandbox"),
     ("Alt-Enter", "Start a new line, as does \\ before Enter"),
     ("Tab", "Complete a command or a path"),
     ("Up, Ctrl-R", "Recall or search earlier prompts"),
@@ -144,6 +155,9 @@ impl Chat {
                 self.screen.hint("The next turn is held to nothing.");
             }
             (Action::Continue, _) => self.start_turn(Task::resume()),
+            (Action::Compact, _) => self.compact().await?,
+            (Action::Permissions, None) => self.print_permissions()?,
+            (Action::Permissions, Some(mode)) => self.change_permissions(mode).await?,
             (Action::Diff, _) => self.print_diff().await?,
             (Action::Restore(direction), _) => {
                 let history = self.opener.runtime.history();
@@ -205,6 +219,42 @@ impl Chat {
             self.screen
                 .print(&format!("{}{row}", console::pad_str(&lead, indent, console::Alignment::Left, None)));
         }
+    }
+
+    async fn compact(&mut self) -> Result<(), Error> {
+        self.ensure_idle()?;
+        if OpenTurn::of(&read_log(&**self.opener.runtime.store(), self.session.id()).await?).is_some() {
+            return Err(Error::usage("the last turn was interrupted; /continue goes on with it"));
+        }
+        let session = self.session.agent_session().clone();
+        self.turns.spawn(async move {
+            session
+                .compact()
+                .await
+                .map_err(|error| (bowline_runtime::Error::from(error).into(), Default::default()))
+        });
+        Ok(())
+    }
+
+    fn print_permissions(&self) -> Result<(), Error> {
+        let runtime = &self.opener.runtime;
+        let config = &runtime.settings().config;
+        let mut lines = vec![format!(
+            "Mode: {} (the others: /permissions read-only, ask, workspace or full)",
+            config.permissions
+        )];
+        lines.push(match &config.allow_domains[..] {
+            _ if config.allow_net || config.permissions == Permissions::Full => {
+                "Network: all of it".to_owned()
+            }
+            [] => "Network: none".to_owned(),
+            hosts => format!("Network: {}", hosts.join(", ")),
+        });
+        lines.extend(config.allow_write.iter().map(|folder| format!("Also writable: {}", folder.display())));
+        lines.extend(config.allow_env.iter().map(|name| format!("Commands also get: {name}")));
+        lines.extend(runtime.describe_rules(&self.opener.workspace)?);
+        lines.iter().for_each(|line| self.screen.print(&printable(line)));
+        Ok(())
     }
 
     async fn print_diff(&self) -> Result<(), Error> {

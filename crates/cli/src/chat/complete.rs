@@ -53,6 +53,7 @@ impl Completer for Completions {
 
 /// The paths that start with `typed`. A folder that cannot be read has none.
 fn paths(typed: &str, span: Span) -> Vec<Suggestion> {
+    let (mark, typed) = typed.split_at(usize::from(typed.starts_with('@')));
     let (folder, start) = typed.split_at(typed.rfind('/').map_or(0, |slash| slash + 1));
     let entries = Path::new(".").join(folder).read_dir().into_iter().flatten().flatten();
     let suggestion = |entry: std::fs::DirEntry| {
@@ -60,7 +61,7 @@ fn paths(typed: &str, span: Span) -> Vec<Suggestion> {
         let is_hidden = name.starts_with('.') && start.is_empty();
         (name.starts_with(start) && !is_hidden && printable(&name) == name).then(|| {
             let is_folder = entry.path().is_dir();
-            let value = format!("{folder}{name}{}", if is_folder { "/" } else { "" });
+            let value = format!("{mark}{folder}{name}{}", if is_folder { "/" } else { "" });
             Suggestion { value, span, append_whitespace: !is_folder, ..Suggestion::default() }
         })
     };

@@ -5,12 +5,14 @@
 //! never takes the prompt away, and nothing that was typed ahead can answer an approval.
 
 mod approval;
+mod attachments;
 mod commands;
 mod complete;
 mod editor;
 mod history;
 mod input;
 mod markdown;
+mod question;
 mod queue;
 mod requirements;
 mod screen;
@@ -35,7 +37,7 @@ use self::screen::Screen;
 use self::sessions::SessionOpener;
 use self::view::TurnView;
 use crate::flags::{LimitFlags, RuntimeFlags};
-use crate::output::{one_line, paint};
+use crate::output::{one_line, paint, printable};
 use crate::run::{self, OutputFlags, SessionFlags};
 use crate::{Error, signals};
 
@@ -71,6 +73,10 @@ struct Chat {
     /// The person's running and queued turns. A refused turn returns its requirements, for the next one.
     turns: JoinSet<Result<TurnReport, (Error, NextTurnRequirements)>>,
     requirements: NextTurnRequirements,
+    /// The person's `!` command, while it runs. It gives itself and its output.
+    own_command: JoinSet<(String, io::Result<String>)>,
+    /// The output of such commands, which goes with the next prompt.
+    outputs: Vec<String>,
     /// The sessions that `/resume` last listed, in the order of their numbers.
     listed: Vec<SessionInfo>,
     is_leaving: bool,
@@ -119,6 +125,8 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         approval: None,
         turns: JoinSet::new(),
         requirements: NextTurnRequirements::default(),
+        own_command: JoinSet::new(),
+        outputs: Vec::new(),
         listed: Vec::new(),
         is_leaving: false,
     };
@@ -161,6 +169,11 @@ impl Chat {
                         self.requirements.restore(requirements);
                     }
                 }
+                Some(ended) = self.own_command.join_next() => match ended {
+                    Ok((command, Ok(output))) => self.keep_output(&command, &output),
+                    Ok((_, Err(error))) => self.screen.error(&error.into()),
+                    Err(_) => self.screen.hint("The command was stopped."),
+                },
                 _ = tick.tick(), if is_busy || self.approval.is_some() => {}
             }
         }
@@ -168,30 +181,61 @@ impl Chat {
     }
 
     fn is_busy(&self) -> bool {
-        !self.turns.is_empty() || self.view.is_in_turn()
+        !self.turns.is_empty() || self.view.is_in_turn() || !self.own_command.is_empty()
     }
 
     async fn handle_line(&mut self, line: &str) {
         if line.trim().is_empty() {
             return;
         }
-        match commands::find(line) {
-            Some((command, argument)) => {
-                if let Err(error) = self.run_command(command, argument).await {
-                    self.screen.error(&error);
-                }
-            }
-            None if commands::is_mistyped(line, self.session.commands()) => {
+        let handled = match (commands::find(line), line.strip_prefix('!')) {
+            (Some((command, argument)), _) => self.run_command(command, argument).await,
+            (None, Some(command)) => self.start_own_command(command.trim()),
+            (None, None) if commands::is_mistyped(line, self.session.commands()) => {
                 let name = one_line(line.split_whitespace().next().unwrap_or_default(), 60);
-                self.screen.error(&Error::Usage(format!("there is no command {name}; /help lists them")));
+                Err(Error::Usage(format!("there is no command {name}; /help lists them")))
             }
-            None => {
-                if self.is_busy() {
-                    self.screen.hint(&format!("Queued for the next turn: {}", one_line(line, 40)));
-                }
-                self.start_turn(Task::new(line.trim()));
-            }
+            (None, None) => self.send(line.trim()).await,
+        };
+        if let Err(error) = handled {
+            self.screen.error(&error);
         }
+    }
+
+    async fn send(&mut self, line: &str) -> Result<(), Error> {
+        let files = attachments::files_in(line, &self.session).await?;
+        let mut task = Task::new(
+            [vec![line.to_owned()], files, std::mem::take(&mut self.outputs)].concat().join("\n\n"),
+        );
+        if self.is_busy() {
+            // Contracts need a turn of their own.
+            task.interjects = self.requirements.is_empty();
+            let when = if task.interjects {
+                "Queued, to be read before the next call"
+            } else {
+                "Queued for the next turn"
+            };
+            self.screen.hint(&format!("{when}: {}", one_line(line, 40)));
+        }
+        self.start_turn(task);
+        Ok(())
+    }
+
+    fn start_own_command(&mut self, command: &str) -> Result<(), Error> {
+        self.ensure_idle()?;
+        let command = command.to_owned();
+        self.own_command.spawn(async move {
+            let output = attachments::run_command(&command).await;
+            (command, output)
+        });
+        Ok(())
+    }
+
+    fn keep_output(&mut self, command: &str, output: &str) {
+        printable(output).lines().for_each(|line| self.screen.print_exactly(&format!("  {line}")));
+        self.screen.hint("The model gets this output with your next prompt.");
+        self.outputs.drain(..self.outputs.len().saturating_sub(attachments::MAX_WAITING_OUTPUTS - 1));
+        self.outputs.push(attachments::quoted(&format!("The output of my command `{command}`"), output));
     }
 
     fn start_turn(&mut self, task: Task) {
@@ -204,6 +248,7 @@ impl Chat {
 
     async fn interrupt(&mut self) {
         if self.is_busy() || self.approval.is_some() {
+            self.own_command.abort_all();
             if let queued @ 1.. = self.session.activity().await.queued.len() {
                 self.screen.hint(&format!("Queued prompts dropped: {queued}"));
             }

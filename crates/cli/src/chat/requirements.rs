@@ -25,6 +25,10 @@ impl NextTurnRequirements {
         Self { added: Vec::new(), drops_earlier: true }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.added.is_empty() && !self.drops_earlier
+    }
+
     pub fn add(&mut self, kind: RequirementKind, text: &str) {
         let added = (kind, text.to_owned());
         if !self.added.contains(&added) {

@@ -1,6 +1,7 @@
 //! Opens, shows, switches and closes the chat's session.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bowline_core::events_of;
 use bowline_core::log::{OpenTurn, Record};
@@ -11,7 +12,8 @@ use bowline_runtime::{Runtime, Session, SessionOptions, StoreError};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
-use super::approval::ChatApprover;
+use super::approval::Asker;
+use super::question::AskUserTool;
 use super::queue::EventSender;
 use super::{Chat, SessionMessage};
 use crate::output::{one_line, paint, printable};
@@ -37,8 +39,10 @@ impl SessionOpener {
 
     pub async fn open(&self, name: Option<String>) -> Result<Session, Error> {
         let events = Mutex::new(EventSender::new(self.messages.clone()));
+        let asker = Asker(Arc::new(self.messages.clone().into()));
         let mut options = SessionOptions::new(&self.workspace)
-            .approver(ChatApprover(self.messages.clone()))
+            .tool(Arc::new(AskUserTool(asker.clone())))
+            .approver(asker)
             .on_event(move |event| events.lock().send(event));
         if let Some(name) = name {
             options = options.name(name);
@@ -169,13 +173,23 @@ impl Chat {
         self.show_session().await
     }
 
-    /// Closes the session and opens it again, because its model is fixed when it opens.
     pub(super) async fn change_model(&mut self, name: &str) -> Result<(), Error> {
+        let model = self.opener.runtime.settings().catalog.resolve(name).map_err(Error::usage)?;
+        self.reopen(|opener| opener.model = Some(model)).await
+    }
+
+    pub(super) async fn change_permissions(&mut self, mode: &str) -> Result<(), Error> {
+        let mode = mode.parse().map_err(Error::usage)?;
+        self.reopen(|opener| opener.runtime = opener.runtime.with_permissions(mode)).await
+    }
+
+    /// Closes the session and opens it again, because its model and its permissions are fixed when it opens.
+    async fn reopen(&mut self, change: impl FnOnce(&mut SessionOpener)) -> Result<(), Error> {
         self.ensure_idle()?;
         if !self.session.activity().await.background.is_empty() {
             return Err(Error::usage("that would stop the work in the background, which /jobs shows"));
         }
-        self.opener.model = Some(self.opener.runtime.settings().catalog.resolve(name).map_err(Error::usage)?);
+        change(&mut self.opener);
         let label = self.session.agent_session().info().label().to_owned();
         self.session.clone().close().await;
         let reopened = self.opener.open(Some(label)).await;
@@ -185,7 +199,7 @@ impl Chat {
         Ok(())
     }
 
-    fn ensure_idle(&self) -> Result<(), Error> {
+    pub(super) fn ensure_idle(&self) -> Result<(), Error> {
         if self.is_busy() {
             return Err(Error::usage("a turn is running; wait for it, or abort it with Ctrl-C"));
         }

@@ -6,7 +6,7 @@ use bowline_runtime::{Event, EventKind, Outcome, TurnReport, Usage};
 
 use super::markdown::{MarkdownWrapper, wrap_line};
 use super::screen::Screen;
-use crate::output::{Surface, one_line, paint, printable};
+use crate::output::{Surface, one_line, paint, paint_diff_line, printable};
 use crate::progress::Progress;
 use crate::summary;
 
@@ -14,6 +14,8 @@ use crate::summary;
 const INDENT: &str = "  ";
 /// How much of a wake-up's text is shown.
 const WAKE_UP_COLUMNS: usize = 300;
+/// How much of an edit is shown.
+const MAX_DIFF_LINES: usize = 40;
 
 pub struct TurnView {
     screen: Arc<Screen>,
@@ -56,9 +58,24 @@ impl TurnView {
             }
             EventKind::Retrying { .. } => self.withdraw_reply(),
             EventKind::TurnFinished(report) => return self.end_turn(report),
+            EventKind::Interjected { prompt, .. } => {
+                self.screen.hint(&format!("The model has your message: {}", one_line(prompt, 40)));
+            }
             _ => {}
         }
         self.progress.show(event);
+        if let EventKind::ToolFinished { edit: Some(edit), .. } = &event.kind {
+            self.show_diff(&printable(&edit.diff));
+        }
+    }
+
+    fn show_diff(&self, diff: &str) {
+        for line in diff.lines().take(MAX_DIFF_LINES) {
+            self.screen.print_exactly(&format!("    {}", paint_diff_line(line)));
+        }
+        if diff.lines().count() > MAX_DIFF_LINES {
+            self.screen.hint("    … /diff shows all, once the turn has ended");
+        }
     }
 
     pub fn show_waiting_for_answer(&self) {

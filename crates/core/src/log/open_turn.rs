@@ -40,6 +40,8 @@ pub struct OpenTurn {
     pub answer: String,
     /// Calls of the last reply that have no result yet.
     pub unanswered: Vec<ToolCall>,
+    /// Whether it waits for an approval, so that none of those calls has started.
+    pub is_awaiting_approval: bool,
     /// Why the model stopped. It is set only while the conversation ends with a reply that calls no tool.
     pub stopped: Option<StopReason>,
     /// How many replies in a row have had neither text nor a call.
@@ -115,6 +117,7 @@ impl OpenTurn {
             model: None,
             answer: String::new(),
             unanswered: Vec::new(),
+            is_awaiting_approval: false,
             stopped: None,
             empty_replies: 0,
             gave_up: None,
@@ -183,7 +186,8 @@ impl OpenTurn {
 
     fn apply(&mut self, record: &Record) {
         match record {
-            Record::TurnResumed { prompt: Some(_) } => {
+            Record::AwaitingApproval { is_waiting } => self.is_awaiting_approval = *is_waiting,
+            Record::TurnResumed { prompt: Some(_) } | Record::Interjected { .. } => {
                 self.stopped = None;
                 self.gave_up = None;
             }
@@ -216,6 +220,7 @@ impl OpenTurn {
                 self.empty_replies = if is_empty { self.empty_replies + 1 } else { 0 };
             }
             Record::ToolResult(result) => {
+                self.is_awaiting_approval = false;
                 self.continuations = 0;
                 self.hook_continuations = 0;
                 match result.status {

@@ -48,6 +48,16 @@ pub enum Record {
     TurnResumed {
         prompt: Option<String>,
     },
+    /// A person's message that joins the open turn.
+    Interjected {
+        /// The prompt's id, which the session must not accept again.
+        id: String,
+        prompt: String,
+    },
+    /// While this is true, the open turn waits for an approval, and none of its open calls has started.
+    AwaitingApproval {
+        is_waiting: bool,
+    },
     /// An internal prompt that the open turn answers itself, in place of a new turn.
     Woken {
         /// The prompt's id, which the session must not accept again.
@@ -118,11 +128,20 @@ pub enum Record {
 }
 
 impl Record {
+    /// Whether it starts a turn, or adds a person's words to one.
+    pub fn is_prompt(&self) -> bool {
+        matches!(
+            self,
+            Self::TurnStarted { .. } | Self::TurnResumed { prompt: Some(_) } | Self::Interjected { .. }
+        )
+    }
+
     /// The text that this record adds to a request as a user message, if any.
     pub fn user_text(&self) -> Option<&str> {
         match self {
             Self::TurnStarted { prompt: text, origin: Origin::User, dropped: false, .. }
             | Self::TurnResumed { prompt: Some(text) }
+            | Self::Interjected { prompt: text, .. }
             | Self::Note { text, .. } => Some(text),
             _ => None,
         }
@@ -209,13 +228,28 @@ pub struct ResultRecord {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<Image>,
     pub duration_ms: u64,
+    /// What the call changed in a text file. Only people see it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edit: Option<crate::Edit>,
+    /// True for a denied call that ran until it met the sandbox.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partly_ran: bool,
 }
 
 impl ResultRecord {
     pub fn new(call: &ToolCall, status: CallStatus, text: impl Into<String>) -> Self {
         let call_id = call.id.clone();
         let tool = call.name.clone();
-        Self { call_id, tool, status, text: text.into(), images: Vec::new(), duration_ms: 0 }
+        Self {
+            call_id,
+            tool,
+            status,
+            text: text.into(),
+            images: Vec::new(),
+            duration_ms: 0,
+            edit: None,
+            partly_ran: false,
+        }
     }
 }
 

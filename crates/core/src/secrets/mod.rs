@@ -176,6 +176,7 @@ impl Secrets {
             Record::Setup { system: text, .. }
             | Record::TurnStarted { prompt: text, .. }
             | Record::TurnResumed { prompt: Some(text) }
+            | Record::Interjected { prompt: text, .. }
             | Record::Note { text, .. }
             | Record::Notice { text } => self.redact(text),
             Record::Context { entry, .. } => self.redact(&mut entry.content),

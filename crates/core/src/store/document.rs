@@ -116,6 +116,10 @@ pub enum DocumentKind {
     WakeUpIds,
     /// What a caller attached to a turn, for its own use.
     TurnMetadata,
+    /// The last verdict on each of a session's deliverables, up to some entry of its log. The log can rebuild it.
+    Standing,
+    /// The failures that a person has dismissed, and the findings that they have accepted.
+    Dismissals,
 }
 
 impl DocumentKind {
@@ -140,6 +144,8 @@ impl DocumentKind {
             Self::Attempts => "attempts",
             Self::WakeUpIds => "wake_up_ids",
             Self::TurnMetadata => "turn_metadata",
+            Self::Standing => "standing",
+            Self::Dismissals => "dismissals",
         }
     }
 }

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::delimited::Records;
-use super::text_with_lf;
+use super::table::{Row, Table};
+use super::{Options, text_with_lf};
 use crate::workbook::{Cell, Workbook};
 use crate::worker::{self, Job};
 use crate::{DocumentError, Format};
@@ -35,13 +36,25 @@ pub struct Grid {
     pub name: Option<String>,
     /// Each row's cells from the first column on.
     pub rows: Vec<Vec<String>>,
+    /// The number of each row on its sheet, or of its first line in a text file.
+    pub numbers: Vec<usize>,
     /// Whether rows, columns or, on the last grid, sheets were left out.
     pub is_cut: bool,
     bytes: usize,
 }
 
 impl Grid {
-    fn push(&mut self, cells: impl IntoIterator<Item = (usize, String)>) {
+    /// The position of the header among the rows. Those before it are a title.
+    pub fn header(&self) -> usize {
+        let mut table = Table::default();
+        for (cells, number) in self.rows.iter().zip(&self.numbers) {
+            let cells = cells.iter().cloned().enumerate().filter(|(_, text)| !text.trim().is_empty());
+            table.push(Row { number: *number, cells: cells.collect() });
+        }
+        table.header(&Options::default())
+    }
+
+    fn push(&mut self, number: usize, cells: impl IntoIterator<Item = (usize, String)>) {
         if self.rows.len() == MAX_ROWS || self.bytes > MAX_BYTES {
             self.is_cut = true;
             return;
@@ -57,6 +70,7 @@ impl Grid {
             }
         }
         self.rows.push(row);
+        self.numbers.push(number);
     }
 }
 
@@ -66,7 +80,7 @@ fn delimited(bytes: &[u8], usual: char) -> Option<Vec<Grid>> {
     for record in Records::new(&text, usual) {
         let record = record.ok()?;
         if !record.is_blank() {
-            grid.push(record.fields.into_iter().enumerate());
+            grid.push(record.line, record.fields.into_iter().enumerate());
         }
     }
     Some(vec![grid])
@@ -85,7 +99,10 @@ pub(crate) fn sheet_grids(
         let mut grid = Grid { name: Some(sheet.name.clone()), is_cut, ..Grid::default() };
         for row in sheet.rows().filter(|row| !row.iter().all(Cell::is_blank)) {
             let cells = row.iter().filter(|cell| !cell.is_blank());
-            grid.push(cells.map(|cell| (cell.at.column as usize - 1, workbook.shown_text(cell))));
+            grid.push(
+                row[0].at.row as usize,
+                cells.map(|cell| (cell.at.column as usize - 1, workbook.shown_text(cell))),
+            );
         }
         grids.push(grid);
     }

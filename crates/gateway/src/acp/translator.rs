@@ -53,6 +53,7 @@ impl Translator {
     pub fn translate(&mut self, event: &Event) -> Vec<SessionUpdate> {
         match &event.kind {
             EventKind::TurnStarted { origin: Origin::User, prompt, .. }
+            | EventKind::Interjected { prompt, .. }
             | EventKind::TurnResumed { prompt: Some(prompt), .. } => {
                 vec![SessionUpdate::UserMessageChunk(ContentChunk::new(prompt.into()))]
             }

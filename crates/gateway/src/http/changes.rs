@@ -17,6 +17,8 @@ use crate::hub::Hub;
 pub struct Changes {
     /// Sorted by path.
     changes: Vec<FileDiff>,
+    /// Whether they have been undone.
+    undone: bool,
 }
 
 async fn find_turn(hub: &Hub, info: &SessionInfo, turn: &str) -> Result<(TurnHistory, TurnName), ApiError> {
@@ -45,9 +47,9 @@ pub async fn get_changes(
     Params((_, turn)): Params<(String, String)>,
 ) -> Result<Json<Changes>, ApiError> {
     let (history, name) = find_turn(&hub, &info, &turn).await?;
-    Ok(Json(Changes {
-        changes: history.diff(&name).await.map_err(|error| ApiError::conflict("no_snapshot", error))?,
-    }))
+    let no_snapshot = |error| ApiError::conflict("no_snapshot", error);
+    let changes = history.diff(&name).await.map_err(no_snapshot)?;
+    Ok(Json(Changes { changes, undone: history.is_undone(&name).await.map_err(no_snapshot)? }))
 }
 
 /// Put back what a turn changed

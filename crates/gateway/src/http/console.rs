@@ -25,8 +25,9 @@ macro_rules! embedded {
 
 const PAGE: &str = include_str!("../../console/index.html");
 const FILES: &[(&str, &str)] = embedded!(
-    "api.js" "approvals.js" "base.css" "calls.js" "chart.js" "composer.js" "context.js" "conversation.css"
-    "conversation.js" "deliverables.js" "dialog.js" "diff.js" "dom.js" "facts.js" "format.js" "home.js"
+    "api.js" "approvals.js" "base.css" "batch.js" "calls.js" "changes.js" "chart.js" "composer.js" "context.js" "conversation.css"
+    "conversation.js" "deliverables.js" "dialog.js" "diff.js" "dom.js" "drafts.js" "facts.js"
+    "findings.js" "format.js" "home.js" "outcome.js" "standing.js"
     "icon.svg" "icons.js" "layout.css" "main.js" "markdown.js" "messages.js" "panels.css" "parts.css"
     "preview.js" "queue.js" "request.js" "roster.js" "session.js" "sidebar.js" "sign-in.js"
     "stream.js" "tabs.js" "verdicts.js"

@@ -25,6 +25,7 @@ mod requests;
 mod schedules;
 mod service;
 mod sessions;
+mod standings;
 pub(crate) mod task_scripts;
 mod tasks;
 mod turns;
@@ -50,6 +51,7 @@ use self::acp_socket::Sockets;
 pub use self::auth::{Access, Invitation, Token, mint};
 use self::capacity::Capacity;
 use self::error::{ApiError, ServerFault};
+pub use self::standings::BATCH_ITEM_INFIX;
 use crate::hub::Hub;
 
 /// How many connections may wait to be accepted.
@@ -135,6 +137,9 @@ fn page_routes() -> OpenApiRouter<Hub> {
         .routes(routes!(requests::list_requests))
         .routes(routes!(requests::get_result))
         .routes(routes!(turns::get_turn))
+        .routes(routes!(standings::list_standings))
+        .routes(routes!(standings::get_standing))
+        .routes(routes!(standings::dismiss))
         .route_layer(from_fn(capacity::limit_page_requests))
 }
 

@@ -18,7 +18,7 @@ const MAX_VALUES: usize = 256;
 const MAX_VALUE_BYTES: usize = 64 << 10;
 const MAX_METADATA_BYTES: usize = 16 << 10;
 
-#[derive(Deserialize, Serialize, ToSchema)]
+#[derive(Default, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct NewTurn {
     /// A person's words, of up to 4 MiB. It may be left out if `task` has one.
@@ -55,13 +55,17 @@ pub struct NewTurn {
     /// Drop the contracts that the session's earlier turns did not meet. Otherwise they hold for this turn too.
     #[serde(default)]
     drop_contracts: bool,
+    /// Give the prompt to the running turn, before that makes its next call. If there is none, or it ends first, the
+    /// prompt gets a turn of its own. It takes no other field.
+    #[serde(default)]
+    pub interject: bool,
     /// Answer only when the turn has ended.
     #[serde(default)]
     pub wait: bool,
 }
 
 /// A turn's limits. The server's limits are the defaults, and none may be exceeded.
-#[derive(Default, Deserialize, Serialize, ToSchema)]
+#[derive(Default, PartialEq, Deserialize, Serialize, ToSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct TurnLimits {
     #[schema(value_type = Option<u32>, minimum = 1)]
@@ -83,6 +87,10 @@ impl NewTurn {
             if count > MAX_BATCH {
                 return Err(ApiError::invalid(field, ContractError::BatchTooLarge(count)));
             }
+        }
+        let only_prompt = || Self { prompt: self.prompt.clone(), interject: true, ..Self::default() };
+        if self.interject && *self != only_prompt() {
+            return Err(ApiError::invalid("interject", "a message for the running turn has only a prompt"));
         }
         if self.set.len() > MAX_VALUES {
             return Err(ApiError::invalid("set", format!("give at most {MAX_VALUES} values")));
@@ -170,6 +178,7 @@ impl NewTurn {
         let task = self.contracts.into_iter().fold(task, Task::contract);
         let task = self.protect.into_iter().fold(task, Task::protect);
         let mut task = self.expect.into_iter().fold(task, Task::expect_file);
+        task.interjects = self.interject;
         if self.drop_contracts {
             task = task.drop_contracts();
         }

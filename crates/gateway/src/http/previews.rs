@@ -46,6 +46,10 @@ pub struct Table {
     name: Option<String>,
     /// Up to 500 rows of up to 50 cells. Blank rows are left out.
     rows: Vec<Vec<String>>,
+    /// The number of each row on its sheet, or of its first line in a text file.
+    numbers: Vec<usize>,
+    /// The position of the header in `rows`. The rows before it are a title.
+    header: usize,
     /// Whether the table has more rows or columns.
     cut: bool,
 }
@@ -76,8 +80,13 @@ fn preview(extension: &str, bytes: &[u8]) -> Preview {
         return Preview::Image { media_type };
     }
     if let Some(grids) = grids(extension, bytes) {
-        let tables =
-            grids.into_iter().map(|grid| Table { name: grid.name, rows: grid.rows, cut: grid.is_cut });
+        let tables = grids.into_iter().map(|grid| Table {
+            header: grid.header(),
+            numbers: grid.numbers,
+            name: grid.name,
+            rows: grid.rows,
+            cut: grid.is_cut,
+        });
         return Preview::Tables { tables: tables.collect() };
     }
     let mut text = match Format::from_extension(extension).map(|format| format.text(bytes)) {

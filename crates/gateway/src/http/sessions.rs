@@ -16,9 +16,9 @@ use super::ApiError;
 use super::extract::{JsonBody, PathSession, Query};
 use crate::hub::{Client, Hub};
 
-const MAX_LISTED: usize = 1000;
+pub(super) const MAX_LISTED: usize = 1000;
 /// How many sessions are asked for their status at once. It is high, so that the waits for a slow node overlap.
-const CONCURRENT_STATUSES: usize = 128;
+pub(super) const CONCURRENT_STATUSES: usize = 128;
 
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -39,17 +39,17 @@ pub struct NewSession {
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Session {
-    id: String,
+    pub(super) id: String,
     name: Option<String>,
     /// The name of the token that made it.
     owner: Option<String>,
     workspace: String,
     model: String,
-    state: SessionState,
+    pub(super) state: SessionState,
     /// The id of the turn that is running.
     running: Option<String>,
     /// The ids of the turns that wait.
-    queued: Vec<String>,
+    pub(super) queued: Vec<String>,
     /// What is going on in the background.
     background: Vec<String>,
     #[schema(value_type = String, format = DateTime)]
@@ -59,9 +59,9 @@ pub struct Session {
 }
 
 /// `held` means that the session can only be read, because its writer is not a server or does not answer.
-#[derive(Serialize, ToSchema)]
+#[derive(Clone, Copy, Serialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
-enum SessionState {
+pub(super) enum SessionState {
     Idle,
     Running,
     AwaitingApproval,
@@ -97,7 +97,7 @@ impl Window {
     }
 }
 
-async fn describe(hub: &Hub, info: SessionInfo) -> Result<Session, ApiError> {
+pub(super) async fn describe(hub: &Hub, info: SessionInfo) -> Result<Session, ApiError> {
     let status = hub.router.status(&info).await?;
     let state = match &status {
         Some(status) if !status.approvals.is_empty() => SessionState::AwaitingApproval,

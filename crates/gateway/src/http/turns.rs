@@ -223,14 +223,24 @@ async fn find_turn(hub: &Hub, info: &SessionInfo, id: &str) -> Result<Turn, ApiE
     let store = hub.store();
     let queued = store.document::<bowline_agent::QueuedPrompt>(&info.id, id).await?;
     let mut entries = std::pin::pin!(hub.directory.entries(&info.id, 0));
+    let mut id = id.to_owned();
+    let mut open_turn = String::new();
     let mut has_started = false;
     while let Some(entry) = entries.try_next().await? {
         match entry.record {
-            Record::TurnStarted { turn, .. } => has_started |= turn == id,
+            Record::TurnStarted { turn, .. } => {
+                has_started |= turn == id;
+                open_turn = turn;
+            }
+            // A message that has joined a turn stands for that turn.
+            Record::Interjected { id: message, .. } if message == id => {
+                (id, has_started) = (open_turn.clone(), true)
+            }
             Record::TurnFinished(report) if report.turn == id => return Ok(Turn::finished(*report)),
             _ => {}
         }
     }
+    let id = id.as_str();
     match queued {
         _ if has_started && store.is_locked(&info.id).await? => Ok(Turn::unfinished(id, TurnState::Running)),
         _ if has_started => Ok(Turn::unfinished(id, TurnState::Interrupted)),

@@ -26,6 +26,7 @@ mod peers;
 mod recovery;
 mod router;
 mod slot;
+mod standings;
 mod subscription;
 mod update;
 
@@ -34,12 +35,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bowline_core::store::{Store, StoreError};
+use bowline_agent::standing::Standing;
+use bowline_core::store::{SessionInfo, Store, StoreError};
 use bowline_runtime::Runtime;
 use bowline_runtime::internal::TaskFile;
 
 pub(crate) use self::clients::{Client, Clients};
-pub(crate) use self::command::Accepted;
+pub(crate) use self::command::{Accepted, LiveStatus};
 pub(crate) use self::directory::{NewSession, SessionDirectory};
 use self::open_sessions::OpenSessions;
 use self::peer_listener::PeerListener;
@@ -138,6 +140,10 @@ impl Hub {
             peers.clone(),
         ));
         Self { backend, clients, directory, router, sessions, peers, metrics, tasks, task_scripts }
+    }
+
+    pub(crate) async fn standing(&self, info: &SessionInfo) -> Result<Standing, StoreError> {
+        standings::standing_of(self.store(), &self.directory, info).await
     }
 
     pub(crate) fn store(&self) -> &Arc<dyn Store> {

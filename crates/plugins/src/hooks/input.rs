@@ -77,9 +77,9 @@ fn is_abandoned(folder: &Path) -> bool {
 /// The role and content of an event in the Claude Code transcript format, if it has a place there.
 fn transcript_message(event: EventKind) -> Option<(&'static str, Value)> {
     Some(match event {
-        EventKind::TurnStarted { prompt, .. } | EventKind::TurnResumed { prompt: Some(prompt), .. } => {
-            ("user", prompt.into())
-        }
+        EventKind::TurnStarted { prompt, .. }
+        | EventKind::Interjected { prompt, .. }
+        | EventKind::TurnResumed { prompt: Some(prompt), .. } => ("user", prompt.into()),
         EventKind::Reply { text, calls, .. } => {
             let text = (!text.is_empty()).then(|| json!({"type": "text", "text": text}));
             let calls = calls.into_iter().map(|call| {

@@ -14,7 +14,7 @@ use bowline_workspace::RecordedTurn;
 
 use crate::plugins::PluginSet;
 use crate::settings::Settings;
-use crate::{Error, Runtime, StoreError};
+use crate::{Error, Outcome, Runtime, StoreError, TurnReport, Usage};
 
 /// How many of a folder's latest sessions are searched for one that has a turn.
 const MAX_SEARCHED_SESSIONS: usize = 50;
@@ -109,6 +109,16 @@ impl TurnHistory {
 
     async fn turn_of(&self, session: &SessionInfo, wanted: Option<&str>) -> Result<Option<TurnName>, Error> {
         let is_wanted = |id: &str| wanted.is_none_or(|wanted| wanted == id);
+        let did_nothing = |report: &TurnReport| {
+            report.outcome == Outcome::Completed
+                && report.steps == 0
+                && report.changes.is_empty()
+                && report.answer.is_empty()
+                && report.artifacts.is_empty()
+                && report.checks.is_empty()
+                && report.usage != Usage::default()
+        };
+        let mut passed_over = None;
         let mut end = self.store.head(&session.id).await?;
         while end > 0 {
             let start = end.saturating_sub(ENTRIES_PER_READ);
@@ -118,6 +128,12 @@ impl TurnHistory {
                 let (turn, is_running, has_changes) = match entry.record {
                     // A fork has its original's turns, and none of their changes.
                     Record::TurnFinished(report) if report.session != session.id => return Ok(None),
+                    // A turn that only summarised the history is not the one that a person means.
+                    Record::TurnFinished(report) if wanted.is_none() && did_nothing(&report) => {
+                        passed_over = Some(report.turn);
+                        continue;
+                    }
+                    Record::TurnStarted { turn, .. } if passed_over.as_ref() == Some(&turn) => continue,
                     Record::TurnFinished(report) if is_wanted(&report.turn) => {
                         deliverables
                             .extend(report.artifacts.iter().map(|artifact| PathBuf::from(&artifact.path)));
@@ -152,6 +168,11 @@ impl TurnHistory {
             diff::of(changes, &|state| turn.content(state), &secrets).map_err(Error::snapshot)
         })
         .await
+    }
+
+    /// Whether the turn's changes have been undone.
+    pub async fn is_undone(&self, name: &TurnName) -> Result<bool, Error> {
+        self.with_turn(name, |turn| Ok(turn.is_undone())).await
     }
 
     /// The turn's changes as input for `git apply`, with their exact bytes.

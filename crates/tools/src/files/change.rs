@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use bowline_core::{Edit, Secrets};
 use bowline_formats::{Format, text_of, workbook_cells};
 use similar::TextDiff;
 
@@ -18,7 +19,21 @@ pub(super) struct Change {
     pub report: String,
 }
 
+/// A larger file's edits get no diff for people to look at.
+const MAX_SHOWN_FILE_BYTES: u64 = 1 << 20;
+
 impl Change {
+    /// What people are shown once the change is made, if the file is text of an ordinary size.
+    pub fn edit(&self, path: &Path, secrets: &Secrets) -> Option<Edit> {
+        let size = path.metadata().map_or(0, |file| file.len()).max(self.bytes.len() as u64);
+        if size > MAX_SHOWN_FILE_BYTES || Format::Xlsx.has_signature(&self.bytes) {
+            return None;
+        }
+        let mut hunks = self.diff(path, "").splitn(3, '\n').nth(2)?.to_owned();
+        secrets.redact(&mut hunks);
+        Some(Edit::of(hunks))
+    }
+
     /// A unified diff from the present content of `path`, which it calls `name`.
     pub fn diff(&self, path: &Path, name: &str) -> String {
         let (old_name, old) = match disk::open(path).and_then(disk::load).map(|bytes| comparable_text(&bytes))

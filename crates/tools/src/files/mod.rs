@@ -98,11 +98,14 @@ impl Definition {
                 let change = plan(call, &path)?;
                 approval?;
                 call.check_cancelled()?;
+                let edit = change.edit(&path, call.policy.secrets());
                 let is_unchanged = || Ok(seen::version(&path)? == before);
                 disk::replace(&path, |file| file.write_all(&change.bytes), is_unchanged)
                     .map_err(|error| call.cannot("write", &path, format!("{error}; nothing was changed")))?;
                 call.seen.record_change(&path, before, &change.bytes);
-                Ok(ToolOutput::text(change.report))
+                let mut output = ToolOutput::text(change.report);
+                output.edit = edit;
+                Ok(output)
             }
         }
     }

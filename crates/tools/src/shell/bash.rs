@@ -146,6 +146,9 @@ impl Tool for Bash {
         match (describe_failure(finished.output.exit, request.timeout, MAX_TIMEOUT_MS), denial) {
             (None, None) if text.is_empty() => Ok(ToolOutput::text("(no output)")),
             (None, None) => Ok(ToolOutput::text(text)),
+            (None, Some(reason)) if text.is_empty() => {
+                Err(ToolError::Denied { output: "(no output)".into(), reason })
+            }
             (None, Some(reason)) => Err(ToolError::Denied { output: text, reason }),
             (Some(status), None) => {
                 let hint = denial::withheld_variable(&self.shell.0, &request.command, &text);

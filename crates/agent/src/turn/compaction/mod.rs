@@ -11,7 +11,7 @@ mod summary;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use bowline_core::log::{Entry, FoldRecord, Record};
+use bowline_core::log::{Entry, FoldRecord, Record, SummaryRecord};
 use bowline_core::{HookEvent, Outcome, text};
 use bowline_model::recovery::{Prepared, Report};
 use bowline_model::{Model, ModelError};
@@ -133,21 +133,10 @@ impl Compactor {
             progress.waits_for_overflow = true;
             return Ok(false);
         };
-        let written = match run_hooks(turn, HookEvent::pre_compact("auto".to_owned(), String::new()))
-            .await?
-            .block
-        {
-            Some(reason) => Err(format!("a PreCompact hook blocked the summary: {reason}")),
-            None => summary::request(turn, model, through, oversize.input_limit)
-                .await?
-                .map_err(|cause| format!("the history could not be summarised, and is unchanged: {cause}")),
-        };
-        let summary = match written {
-            Ok(text) => {
-                // Each further summary of a step halves the room, so that kept prompts cannot be what does not fit.
-                let prompt_bytes = (limit_bytes / KEPT_PROMPTS_DIVISOR) >> progress.summaries;
-                summary::record(turn.log.entries(), &self.archive, through, &text, prompt_bytes)
-            }
+        // Each further summary of a step halves the room, so that kept prompts cannot be what does not fit.
+        let prompt_bytes = (limit_bytes / KEPT_PROMPTS_DIVISOR) >> progress.summaries;
+        let summary = match write_summary(turn, model, "auto", through, oversize.input_limit).await? {
+            Ok(text) => summary::record(turn.log.entries(), &self.archive, through, &text, prompt_bytes),
             Err(failure) => {
                 turn.log.notify([failure.clone()]).await?;
                 progress.summary_failure = Some(failure);
@@ -161,13 +150,57 @@ impl Compactor {
             oversize.tokens,
             model.id()
         );
-        turn.log.record(vec![Record::Summary(summary), Record::Notice { text: notice }]).await?;
+        record_summary(turn, summary, notice).await?;
         progress.summaries += 1;
-        let output = run_hooks(turn, HookEvent::session_start("compact".to_owned())).await?;
-        turn.log.notify(output.block).await?;
         turn.log.budget().check()?;
         Ok(true)
     }
+
+    /// Has the whole history summarised, because a person asks for that.
+    pub async fn summarise_all(&mut self, turn: &mut TurnContext<'_>, model: &Model) -> Result<(), Ending> {
+        let Some(Cut { through, .. }) = Cut::choose(turn.log.entries(), None, 0) else {
+            return Ok(turn.log.notify(["there is nothing new to summarise".to_owned()]).await?);
+        };
+        self.archive.catch_up(turn.log.entries());
+        let input_limit = self.input_limit(model, None);
+        let written = write_summary(turn, model, "manual", through, input_limit).await?;
+        let text = written.map_err(|failure| Ending::new(Outcome::Failed, failure))?;
+        let prompt_bytes = input_limit as usize * BYTES_PER_TOKEN / KEPT_PROMPTS_DIVISOR;
+        let summary = summary::record(turn.log.entries(), &self.archive, through, &text, prompt_bytes);
+        record_summary(
+            turn,
+            summary,
+            "the conversation was summarised; the session's log keeps all of it".to_owned(),
+        )
+        .await
+    }
+}
+
+/// The inner error says why there is no summary.
+async fn write_summary(
+    turn: &mut TurnContext<'_>,
+    model: &Model,
+    trigger: &str,
+    through: u64,
+    input_limit: u64,
+) -> Result<Result<String, String>, Ending> {
+    if let Some(reason) =
+        run_hooks(turn, HookEvent::pre_compact(trigger.to_owned(), String::new())).await?.block
+    {
+        return Ok(Err(format!("a PreCompact hook blocked the summary: {reason}")));
+    }
+    let written = summary::request(turn, model, through, input_limit).await?;
+    Ok(written.map_err(|cause| format!("the history could not be summarised, and is unchanged: {cause}")))
+}
+
+async fn record_summary(
+    turn: &mut TurnContext<'_>,
+    summary: SummaryRecord,
+    notice: String,
+) -> Result<(), Ending> {
+    turn.log.record(vec![Record::Summary(summary), Record::Notice { text: notice }]).await?;
+    let output = run_hooks(turn, HookEvent::session_start("compact".to_owned())).await?;
+    Ok(turn.log.notify(output.block).await?)
 }
 
 impl Oversize {

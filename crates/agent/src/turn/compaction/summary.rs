@@ -127,7 +127,7 @@ pub fn record(
 fn earlier_prompts<'a>(entries: &'a [Entry], through: u64, kept: &[u64]) -> Vec<(u64, &'a str)> {
     history::visible(entries)
         .take_while(|entry| entry.seq <= through)
-        .filter(|entry| matches!(entry.record, Record::TurnStarted { .. } | Record::TurnResumed { .. }))
+        .filter(|entry| entry.record.is_prompt())
         .filter(|entry| !kept.contains(&entry.seq))
         .filter_map(|entry| Some((entry.seq, entry.record.user_text()?)))
         .collect()
@@ -142,6 +142,7 @@ fn entries_to_keep(entries: &[Entry], through: u64) -> Vec<u64> {
     let is_kept = |entry: &&Entry| match &entry.record {
         Record::TurnStarted { .. }
         | Record::TurnResumed { .. }
+        | Record::Interjected { .. }
         | Record::Note { kind: NoteKind::Expansion | NoteKind::Contracts, .. } => entry.seq >= turn_start,
         Record::ToolResult(result) => {
             result.tool == SKILL_TOOL

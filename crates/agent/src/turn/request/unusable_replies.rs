@@ -16,12 +16,7 @@ const MAX_PRINTED_CALLS: usize = 3;
 
 /// Fails if the replies since the last prompt show that asking again is pointless.
 pub fn ensure_worth_asking(entries: &[Entry]) -> Result<(), Ending> {
-    let is_prompt = |record: &Record| {
-        matches!(
-            record,
-            Record::TurnStarted { .. } | Record::AttemptFailed(_) | Record::TurnResumed { prompt: Some(_) }
-        )
-    };
+    let is_prompt = |record: &Record| record.is_prompt() || matches!(record, Record::AttemptFailed(_));
     let newest_first =
         || entries.iter().rev().map(|entry| &entry.record).take_while(|record| !is_prompt(record));
     let replies = || {

@@ -120,3 +120,39 @@ fn the_history_is_private_bounded_and_without_keys() {
     third.leave();
     assert_eq!(std::fs::read(path).unwrap(), b"\xff\n");
 }
+
+#[test]
+fn files_and_the_output_of_own_commands_go_with_the_prompt() {
+    let (world, provider) = (World::new(), provider([done()]));
+    world.write("my notes.txt", "Oak is 30").write("closed.txt", "Hidden");
+    let mut chat = chat(&world, &provider, &["--deny", "Read(closed.txt)"]);
+    chat.press("!sleep 600\r").press("\x03").shows("was stopped");
+    chat.press("!echo $((6 * 7)); exit 3\r").shows("  42").shows("next prompt");
+    chat.press("See @closed.txt\r").shows("denies it");
+    chat.press("Ask me@example.com about @\"my notes.txt\"\r").after_turns(1);
+    chat.leave();
+    for part in ["Oak is 30", "> 42\n> (exit status: 3)"] {
+        assert_has(&prompts(&provider)[0], part);
+    }
+}
+
+#[test]
+fn the_history_is_compacted_and_the_permissions_are_changed_on_request() {
+    let replies = [
+        write("a.txt", "x"),
+        Reply::text("A long story."),
+        Reply::text("The gist."),
+        write("b.txt", "x"),
+        done(),
+    ];
+    let (world, provider) = (World::new(), provider(replies));
+    let mut chat = chat(&world, &provider, &["--deny", "Bash(git push *)"]);
+    chat.press("work\r").after_turns(1).press("/compact\r").shows("was summarised").after_turns(2);
+    chat.press("/undo\r").shows("Undid");
+    chat.press("/permissions\r").shows("Mode: workspace").shows("Deny: Bash(git push *)");
+    chat.press("/permissions read-only\r").shows("read-only permissions").press("more\r").after_turns(3);
+    chat.leave();
+    let last = provider.requests().pop().unwrap();
+    assert!(last.contains("The gist.") && !last.contains("A long story.") && !last.contains("/compact"));
+    assert!(!world.exists("a.txt") && !world.exists("b.txt"));
+}

@@ -161,3 +161,32 @@ fn limits_bound_a_wake_ups_turn_too() {
     chat.leave();
     assert_eq!(provider.request_count(), 2);
 }
+
+#[test]
+fn a_message_typed_during_a_turn_comes_before_its_next_call_and_an_edit_shows_its_diff() {
+    let (world, latch) = (World::new(), Latch::new());
+    let provider =
+        provider([write("precious.txt", "x").held_by(&latch), write("other.txt", "new line"), done()]);
+    let mut chat = chat(&world, &provider, &[]);
+    chat.press("work\r");
+    assert!(provider.wait_for_requests(1));
+    chat.press("Stop, do not touch that file\r").shows("before the next call");
+    latch.open();
+    chat.after_turns(1).shows("    +new line");
+    chat.leave();
+    assert!(!world.exists("precious.txt"));
+    assert_eq!(prompts(&provider)[1], "Stop, do not touch that file");
+}
+
+#[test]
+fn the_model_can_ask_a_question_in_the_chat_and_not_in_a_run() {
+    let ask =
+        Reply::call("AskUser", serde_json::json!({"question": "Which tree?", "choices": ["Oak", "Elm"]}));
+    let (world, provider) = (World::new(), provider([ask, done(), done()]));
+    let mut chat = chat(&world, &provider, &[]);
+    chat.press("work\r").shows("│ 2. Elm").shows("Your answer").press("2\r").after_turns(1);
+    chat.leave();
+    assert_eq!(last_result(&provider), "The user answered: Elm");
+    world.run(&provider, "chat", &["Work"]).exits(0);
+    assert_lacks(&provider.requests()[2].body.to_string(), "AskUser");
+}

@@ -1,4 +1,4 @@
-//! Headless Chromium, used as a person would: by what is shown, with real clicks and keys.
+//! Headless Chromium or Firefox, used as a person would: by what is shown, with real clicks and keys.
 
 use std::io::{BufRead, BufReader};
 use std::os::unix::process::CommandExt;
@@ -20,13 +20,14 @@ use crate::serve::{Server, TOKEN};
 pub const ENTER: &str = "\u{e007}";
 pub const TAB: &str = "\u{e004}";
 pub const ESCAPE: &str = "\u{e00c}";
+pub const DELETE: &str = "\u{e017}";
 pub const HOME: &str = "\u{e011}";
 pub const RIGHT: &str = "\u{e014}";
 pub const DOWN: &str = "\u{e015}";
 pub const SHIFT: char = '\u{e008}';
 pub const CONTROL: char = '\u{e009}';
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const PATIENCE: Duration = Duration::from_secs(30);
 const FLAGS: [&str; 8] = [
     "--headless",
     "--disable-gpu",
@@ -37,6 +38,9 @@ const FLAGS: [&str; 8] = [
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     "--window-size=1300,900",
 ];
+/// The accessibility checker, which `.ci/lint` installs.
+const AXE: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../../.ci/javascript/node_modules/axe-core/axe.min.js");
 const VISIBLE: &str = "return [...document.querySelectorAll(arguments[0])]
     .filter(it => it.checkVisibility({visibilityProperty: true}))";
 
@@ -44,10 +48,26 @@ pub struct Browser {
     client: Client,
     runtime: Runtime,
     driver: Driver,
+    is_chromium: bool,
 }
 
-/// ChromeDriver and its folder. Dropping it ends the browser too.
+/// The driver and its folder. Dropping it ends the browser too.
 struct Driver(Child, tempfile::TempDir);
+
+impl Driver {
+    /// Also returns its port, which it prints after `announcement`.
+    fn start(program: PathBuf, announcement: &str) -> (Self, String) {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = Command::new(program);
+        command.arg("--port=0").env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
+        command.env("HOME", folder.path()).env("TMPDIR", folder.path()).process_group(0);
+        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map_while(Result::ok);
+        let port = lines.find_map(|line| Some(line.split_once(announcement)?.1.replace('.', ""))).unwrap();
+        std::thread::spawn(|| lines.for_each(drop));
+        (Self(child, folder), port)
+    }
+}
 
 impl Drop for Driver {
     fn drop(&mut self) {
@@ -78,28 +98,58 @@ impl Browser {
             bowline_testkit::skip("chromium and chromedriver on PATH");
             return None;
         };
-        let folder = tempfile::tempdir().unwrap();
-        let mut command = Command::new(chromedriver);
-        command.arg("--port=0").env_clear().env("PATH", "/usr/local/bin:/usr/bin:/bin");
-        command.env("HOME", folder.path()).env("TMPDIR", folder.path()).process_group(0);
-        let mut driver =
-            Driver(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap(), folder);
-        let mut lines = BufReader::new(driver.0.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let port = lines
-            .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")))
-            .unwrap();
-
+        let (driver, port) = Driver::start(chromedriver, "successfully on port ");
         let flags = FLAGS.into_iter().chain(rustix::process::geteuid().is_root().then_some("--no-sandbox"));
         let prefs = json!({"download.default_directory": driver.1.path().join("Downloads")});
         let capabilities = json!({
             "goog:chromeOptions": {"binary": chromium, "args": flags.collect::<Vec<_>>(), "prefs": prefs},
             "goog:loggingPrefs": {"browser": "WARNING"},
         });
+        Some(Self::connect(driver, &port, capabilities))
+    }
+
+    pub fn start_firefox() -> Option<Self> {
+        let firefox = which::which("firefox-esr").or_else(|_| which::which("firefox"));
+        let (Ok(firefox), Ok(geckodriver)) = (firefox, which::which("geckodriver")) else {
+            bowline_testkit::skip("firefox and geckodriver on PATH");
+            return None;
+        };
+        let (driver, port) = Driver::start(geckodriver, "Listening on 127.0.0.1:");
+        let args = ["-headless", "--width=1300", "--height=900"];
+        let options = json!({"binary": firefox, "args": args, "prefs": {"network.dns.disabled": true}});
+        Some(Self::connect(driver, &port, json!({"moz:firefoxOptions": options})))
+    }
+
+    fn connect(driver: Driver, port: &str, capabilities: Value) -> Self {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let mut builder = ClientBuilder::new(HttpConnector::new());
         builder.capabilities(capabilities.as_object().unwrap().clone());
         let client = runtime.block_on(builder.connect(&format!("http://127.0.0.1:{port}"))).unwrap();
-        Some(Self { client, runtime, driver })
+        Self { client, runtime, driver, is_chromium: capabilities.get("goog:chromeOptions").is_some() }
+    }
+
+    /// Fails if axe-core finds the page, as it is now, short of WCAG 2.2 AA. It runs in Chromium only.
+    #[track_caller]
+    pub fn assert_accessible(&self) {
+        let Ok(axe) = std::fs::read_to_string(AXE) else { return bowline_testkit::skip("axe-core") };
+        let run = "
+            const runOnly = ['wcag2a', 'wcag2aa', 'wcag21a', 'wcag21aa', 'wcag22aa'];
+            return window.axe.run({runOnly, preload: false}).then(({violations}) =>
+                violations.flatMap(({id, nodes}) => nodes.map(({html}) => `${id}: ${html}`)))";
+        if self.is_chromium {
+            let found = self.runtime.block_on(self.client.execute(&format!("{axe}\n{run}"), vec![]));
+            assert_eq!(found.unwrap(), json!([]));
+        }
+        // `SCREENSHOTS=FOLDER` keeps a picture of each page that is checked.
+        if let Some(folder) = std::env::var_os("SCREENSHOTS").map(PathBuf::from) {
+            let name = format!(
+                "{}-{}.png",
+                if self.is_chromium { "chromium" } else { "firefox" },
+                std::panic::Location::caller().line()
+            );
+            std::fs::write(folder.join(name), self.runtime.block_on(self.client.screenshot()).unwrap())
+                .unwrap();
+        }
     }
 
     pub fn visit(&self, url: &str) {
@@ -216,7 +266,11 @@ impl Browser {
     }
 
     /// Exceptions and violations of the content security policy since the last call. Failed requests are neither.
+    /// Only Chromium tells them.
     pub fn faults(&self) -> Vec<String> {
+        if !self.is_chromium {
+            return Vec::new();
+        }
         let log =
             self.runtime.block_on(self.client.issue_cmd(Extension("se/log", json!({"type": "browser"}))));
         let entries = log.unwrap().as_array().unwrap().clone().into_iter();

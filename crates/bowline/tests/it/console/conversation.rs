@@ -59,7 +59,7 @@ fn from_a_first_prompt_to_a_download(browser: &Browser) {
     browser.shows(".outcome", "Completed");
     browser.click(".call summary", "Edit");
     browser.shows(".call .diff", "+oak,30");
-    assert_eq!(browser.texts(".call .diff > *"), ["-oak,\"30", "+oak,30", " elm,25"]);
+    assert_eq!(browser.texts(".call .diff > *")[1..], [" tree,height", "-oak,\"30", "+oak,30", " elm,25"]);
 
     browser.shows(".deliverable .badge", "Passed");
     browser.shows(".deliverable .corrections", "not closed properly");
@@ -198,7 +198,7 @@ fn across_a_restart(browser: &Browser) {
     let _server =
         Server::of(same_port.envs(again.get_envs().filter_map(|(name, value)| Some((name, value?)))));
     browser.shows(".reply", "Second.");
-    browser.hides(".banner, .draft");
+    browser.hides(".banner, .draft, .composer .problem");
     browser.click(".send", "");
     browser.shows(".reply", "Third.");
     assert_eq!(browser.texts(".bubble, .markdown"), ["One", "First.", "Two", "Second.", "Three", "Third."]);

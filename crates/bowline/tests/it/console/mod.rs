@@ -3,9 +3,11 @@
 
 mod browser;
 mod conversation;
+mod drafts;
 mod inspection;
 mod routes;
 mod sign_in;
+mod standing;
 mod untrusted_text;
 
 use bowline_core::log::Entry;

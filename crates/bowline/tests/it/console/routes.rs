@@ -60,9 +60,9 @@ fn previews_read_files_as_people_save_them() {
         world.write(name, content);
         server.get(&format!("{session}/previews/{name}")).json(200)
     };
-    let table = json!({"kind": "tables", "tables": [{"name": null, "rows": [["a", "b"], ["1", "x\ny"]], "cut": false}]});
+    let table = json!({"kind": "tables", "tables": [{"name": null, "rows": [["a", "b"], ["1", "x\ny"]], "numbers": [1, 2], "header": 0, "cut": false}]});
     assert_eq!(preview("a.csv", b"a,b\n1,\"x\ny\"\n"), table);
-    assert_eq!(preview("b.CSV", b"\xef\xbb\xbfa;b\r\n\r\n1;\"x\r\ny\"\r\n"), table);
+    assert_eq!(preview("b.CSV", b"\xef\xbb\xbfa;b\r\n1;\"x\r\ny\"\r\n"), table);
     assert_eq!(preview("broken.csv", b"a,\"b"), json!({"kind": "text", "text": "a,\"b", "cut": false}));
     let long = &preview("long.tsv", "1\t2\n".repeat(501).as_bytes())["tables"][0];
     assert_eq!((long["rows"].as_array().unwrap().len(), &long["cut"]), (500, &json!(true)));
@@ -86,7 +86,10 @@ fn previews_read_files_as_people_save_them() {
             .success()
     );
     let sheets = server.get(&format!("{session}/previews/final.xlsx")).json(200);
-    assert_eq!(sheets["tables"], json!([{"name": "S", "rows": [["1"]], "cut": false}]));
+    assert_eq!(
+        sheets["tables"],
+        json!([{"name": "S", "rows": [["1"]], "numbers": [1], "header": 0, "cut": false}])
+    );
     server.get(&format!("{session}/previews/..%2Fstate%2Fsessions.db")).refused(403, "path");
     server.get(&format!("{session}/previews/missing")).refused(404, "path");
 }

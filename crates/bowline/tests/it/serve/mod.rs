@@ -15,6 +15,7 @@ mod outages;
 mod plugins;
 mod sessions;
 pub mod small_disk;
+mod standing;
 mod tasks;
 mod turns;
 

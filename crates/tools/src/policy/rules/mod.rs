@@ -81,6 +81,11 @@ pub struct RuleError {
 }
 
 impl Rule {
+    /// The rule's effect, the rule as it is written, and where.
+    pub fn describe(&self) -> String {
+        format!("{:?}: {}", self.effect, self.label)
+    }
+
     pub fn parse(effect: Effect, written: &str, source: RuleSource<'_>) -> Result<Self, RuleError> {
         let written = written.trim();
         let label = format!("{written} {}", source.description);
