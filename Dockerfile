@@ -1,4 +1,4 @@
-# Bowline, with the libraries that a model reaches for to make documents. See docs/installing.md.
+# Bowline, with the libraries that a model reaches for to make documents. See docs/operations/installing.md.
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /source

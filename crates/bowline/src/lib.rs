@@ -40,5 +40,5 @@ pub use bowline_runtime::{
 };
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/embedding.md")]
+#[doc = include_str!("../../../docs/reference/embedding.md")]
 struct EmbeddingManual;

@@ -1,5 +1,6 @@
-//! `bowline serve --open`: opens a browser that is signed in to the console.
+//! Opens pages in the person's browser: the console for `bowline serve --open`, and an MCP server's sign-in.
 
+use std::ffi::OsStr;
 use std::io::{IsTerminal, Write};
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
@@ -44,10 +45,16 @@ fn launch(mut address: SocketAddr, invitation: &Invitation) -> Result<NamedTempF
         to_stderr(&format!("If no page opens, this link signs in once, within {minutes} minutes: {link}"));
     }
 
+    show(file.path().as_ref(), format!("visit http://{address}/ and paste the token"));
+    Ok(file)
+}
+
+/// Starts the browser on a file or a URL, and warns with `advice` if that fails.
+pub fn show(page: &OsStr, advice: String) {
     let program = std::env::var_os("BROWSER").filter(|name| !name.is_empty()).unwrap_or(OPENER.into());
     let mut command = tokio::process::Command::new(&program);
     // The browser gets its own process group, so that Ctrl-C for the server leaves it alone.
-    command.arg(file.path()).env_remove(TOKEN_VARIABLE).process_group(0);
+    command.arg(page).env_remove(TOKEN_VARIABLE).process_group(0);
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     tokio::spawn(async move {
         let cause = match command.status().await {
@@ -55,9 +62,6 @@ fn launch(mut address: SocketAddr, invitation: &Invitation) -> Result<NamedTempF
             Ok(status) => status.to_string(),
             Err(error) => error.to_string(),
         };
-        warn(&format!(
-            "{program:?} opened no browser ({cause}); visit http://{address}/ and paste the token"
-        ));
+        warn(&format!("{program:?} opened no browser ({cause}); {advice}"));
     });
-    Ok(file)
 }

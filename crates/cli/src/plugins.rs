@@ -4,17 +4,18 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bowline_plugins::agents::Agents;
 use bowline_plugins::hooks::HookSet;
-use bowline_plugins::install::{self, Request};
-use bowline_plugins::mcp::Described;
-use bowline_plugins::skills::{Kind, Skills};
+use bowline_plugins::install::{self, InstallRequest, Template};
+use bowline_plugins::mcp::PluginServers;
+use bowline_plugins::skills::{SkillKind, Skills};
 use bowline_plugins::{Discovery, Plugin, PluginScope, Problem};
 use bowline_runtime::internal::{BuilderExt, PluginSet};
 use bowline_runtime::{Runtime, RuntimeBuilder};
 use serde::Serialize;
 
 use crate::approve::ensure_person;
-use crate::output::{json_to_stdout, one_line, printable, to_stdout};
+use crate::output::{counted, json_to_stdout, one_line, printable, to_stdout};
 use crate::{Error, workspace};
 
 #[derive(clap::Subcommand)]
@@ -58,7 +59,12 @@ pub enum Command {
         folder: PathBuf,
     },
     /// Write a small working plugin in a new folder
-    New { name: PathBuf },
+    New {
+        name: PathBuf,
+        /// Start with a domain: a kind of task with its own contract and validator
+        #[arg(long)]
+        domain: bool,
+    },
 }
 
 #[derive(clap::Args)]
@@ -88,7 +94,7 @@ pub async fn run(command: Command) -> Result<u8, Error> {
         }
         Command::Check { folder } => return check(folder),
         Command::Install { source, name, reference, force, target } => {
-            let request = Request {
+            let request = InstallRequest {
                 source: &source,
                 entry: name.as_deref(),
                 reference: reference.as_deref(),
@@ -109,11 +115,16 @@ pub async fn run(command: Command) -> Result<u8, Error> {
             let folder = install::remove(&name, &target.folder("bowline plugins remove")?);
             format!("Removed {}.", folder.map_err(Error::usage)?.display())
         }
-        Command::New { name } => {
+        Command::New { name, domain } => {
+            let template = if domain { Template::Domain } else { Template::Basic };
             let path = workspace()?.join(&name);
             let (parent, last) = path.parent().zip(path.file_name()).unwrap_or((&path, "".as_ref()));
-            install::create(&last.to_string_lossy(), parent).map_err(Error::usage)?;
-            format!("Wrote {0}. Try it: bowline run --plugin {0} \"What day is it?\"", name.display())
+            install::create(template, &last.to_string_lossy(), parent).map_err(Error::usage)?;
+            format!(
+                "Wrote {0}. Try it: bowline run --plugin {0} {1:?}",
+                name.display(),
+                template.sample_prompt()
+            )
         }
     };
     to_stdout(&printable(&message))?;
@@ -147,10 +158,14 @@ fn check(folder: PathBuf) -> Result<u8, Error> {
     let settings = Runtime::builder().settings()?;
     let workspace = workspace()?;
     let mut found = Discovery::default();
+    let mut left_out = 0;
     match Plugin::read(&folder, PluginScope::Flag, &workspace, &mut found.problems) {
         Ok(plugin) => {
-            PluginSummary::new(&plugin, true).print()?;
+            let summary = PluginSummary::new(&plugin, true);
+            summary.print()?;
+            left_out = summary.unsupported.len();
             found.problems.extend(plugin.ensure_content().err());
+            found.problems.extend(PluginServers::read(&plugin).problems);
             found.plugins.push(Arc::new(plugin));
         }
         Err(problem) => found.problems.push(problem),
@@ -159,7 +174,10 @@ fn check(folder: PathBuf) -> Result<u8, Error> {
     let problems = plugin_set.problems(&Arc::new(settings.policy(&workspace, &plugin_set)?))?;
     print_problems(&problems)?;
     if problems.is_empty() {
-        to_stdout("No problems.")?;
+        to_stdout(&match left_out {
+            0 => "No problems.".to_owned(),
+            count => format!("The plugin loads without {}, shown above.", counted(count as u64, "part")),
+        })?;
     }
     Ok((!problems.is_empty()).into())
 }
@@ -181,6 +199,7 @@ pub(super) struct PluginSummary<'a> {
     unsupported: Vec<Problem>,
     skills: Vec<String>,
     commands: Vec<String>,
+    agents: Vec<String>,
     ignored: Vec<Problem>,
     #[serde(skip)]
     plugin: &'a Plugin,
@@ -195,7 +214,10 @@ struct HookSummary {
 impl<'a> PluginSummary<'a> {
     pub fn new(plugin: &'a Plugin, trusted: bool) -> Self {
         let HookSet { handlers, unsupported, .. } = HookSet::read(plugin);
-        let Skills { all, ignored, .. } = Skills::load(&[Arc::new(plugin.clone())]);
+        let plugins = [Arc::new(plugin.clone())];
+        let Skills { all, ignored, .. } = Skills::load(&plugins);
+        let unsupported =
+            [unsupported, plugin.unsupported.clone(), PluginServers::read(plugin).unsupported()].concat();
         let names = |kind| all.iter().filter(|it| it.kind == kind).map(|it| it.name.clone()).collect();
         Self {
             name: plugin.label(),
@@ -206,8 +228,9 @@ impl<'a> PluginSummary<'a> {
             root: plugin.root.display().to_string(),
             hooks: handlers.iter().map(|it| HookSummary { event: it.event, runs: it.describe() }).collect(),
             unsupported,
-            skills: names(Kind::Skill),
-            commands: names(Kind::Command),
+            skills: names(SkillKind::Skill),
+            commands: names(SkillKind::Command),
+            agents: Agents::load(&plugins).kinds.into_iter().map(|kind| kind.name).collect(),
             ignored,
             plugin,
         }
@@ -224,11 +247,12 @@ impl<'a> PluginSummary<'a> {
         let domain = Vec::from_iter(bowline_plugins::domain_file(&plugin.root));
         lines.extend(self.skills.iter().map(|name| format!("skill: {name}")));
         lines.extend(self.commands.iter().map(|name| format!("command: /{name}")));
-        for (kind, paths) in [("domain", &domain), ("agents", &plugin.agents), ("programs", &bin)] {
+        lines.extend(self.agents.iter().map(|name| format!("agent: {name}")));
+        for (kind, paths) in [("domain", &domain), ("programs", &bin)] {
             let inner = paths.iter().map(|path| path.strip_prefix(&plugin.root).unwrap_or(path));
             lines.extend(inner.map(|path| format!("{kind}: ./{}", path.display())));
         }
-        lines.extend(Described::read(plugin).summaries().map(|server| format!("MCP server {server}")));
+        lines.extend(PluginServers::read(plugin).summaries().map(|server| format!("MCP server {server}")));
         lines.extend(self.hooks.iter().map(|hook| format!("{} hook: {}", hook.event, hook.runs)));
         lines.extend(self.unsupported.iter().map(|problem| format!("never runs: {problem}")));
         lines.extend(self.ignored.iter().map(|field| format!("ignored: {field}")));

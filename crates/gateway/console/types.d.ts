@@ -1,4 +1,4 @@
-// The API's JSON, as far as the console reads it. docs/openapi.json and docs/cli.md describe the fields.
+// The API's JSON, as far as the console reads it. docs/openapi.json and docs/reference/cli.md describe the fields.
 
 /** A session with its standing. */
 interface Session {

@@ -44,4 +44,7 @@ pub use model::{Model, ModelInfo};
 pub use pacer::{Admission, Pacer};
 pub use progress::Progress;
 pub use retry::{InvalidRetryPolicy, RetryPolicy};
-pub use transport::{Response, Transport, TransportError, client_builder, copy_header_values, is_loopback};
+pub use transport::{
+    Response, Transport, TransportError, client_builder, copy_header_values, install_crypto_provider,
+    is_loopback,
+};

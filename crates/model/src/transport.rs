@@ -69,11 +69,16 @@ fn build_pool(loopback: bool, tls: bool) -> Result<reqwest::Client, TransportErr
     Ok(if loopback { builder.no_proxy() } else { builder }.build()?)
 }
 
-/// Starts building an HTTP client that follows no redirect. Without `tls` it loads no certificates.
-pub fn client_builder(tls: bool) -> reqwest::ClientBuilder {
+/// Chooses the cryptography that HTTP clients use. Call it before one is built.
+pub fn install_crypto_provider() {
     // This fails only if the process already has a crypto provider, which serves just as well.
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is small and quick to build")]
     let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// Starts building an HTTP client that follows no redirect. Without `tls` it loads no certificates.
+pub fn client_builder(tls: bool) -> reqwest::ClientBuilder {
+    install_crypto_provider();
     let builder = reqwest::Client::builder()
         .redirect(reqwest::redirect::Policy::none())
         .connect_timeout(CONNECT_TIMEOUT);

@@ -11,7 +11,20 @@ use crate::plugin::{JsonSource, Plugin, PluginScope};
 use crate::problem::{Problem, list_folder, read_text};
 
 const MANIFESTS: [&str; 2] = [".claude-plugin/plugin.json", "plugin.json"];
+/// Where an installed plugin that has its own manifest keeps its marketplace's entry.
+pub(crate) const ENTRY_FILE: &str = ".claude-plugin/marketplace-entry.json";
 const MAX_NAME_BYTES: usize = 64;
+/// Components of the Claude Code format that Bowline lacks: the manifest's key, the default path if there is
+/// one, and what they are called.
+const UNSUPPORTED_COMPONENTS: [(&str, Option<&str>, &str); 7] = [
+    ("lspServers", Some(".lsp.json"), "language servers"),
+    ("outputStyles", Some("output-styles"), "output styles"),
+    ("monitors", Some("monitors/monitors.json"), "monitors"),
+    ("themes", None, "themes"),
+    ("channels", None, "channels"),
+    ("settings", Some("settings.json"), "a plugin's default settings"),
+    ("dependencies", None, "dependencies on other plugins"),
+];
 
 impl Plugin {
     /// Reads the plugin in a folder. An error means that none of it can be used. Lesser problems are added to
@@ -33,7 +46,13 @@ impl Plugin {
         }
         plugin.hooks.extend(existing(&root, "hooks/hooks.json").map(JsonSource::File));
         plugin.bin = existing(&root, "bin");
-        if let Some(file) = manifest_in(&root) {
+        for (_, path, what) in UNSUPPORTED_COMPONENTS {
+            let file = path.and_then(|path| existing(&root, path));
+            plugin
+                .unsupported
+                .extend(file.map(|file| Problem::new(file, format!("{what} are not supported"))));
+        }
+        for file in manifest_in(&root).into_iter().chain(existing(&root, ENTRY_FILE)) {
             plugin.apply_manifest(&file, problems)?;
         }
         if plugin.name.is_none() {
@@ -43,9 +62,16 @@ impl Plugin {
         Ok(plugin)
     }
 
-    /// Fails for a folder that was probably named by mistake.
+    /// Fails for a folder that was probably named by mistake, and for a plugin of which nothing would load.
     pub fn ensure_content(&self) -> Result<(), Problem> {
-        if self.is_empty() && manifest_in(&self.root).or_else(|| domain_file(&self.root)).is_none() {
+        if !self.is_empty() || self.bin.is_some() || domain_file(&self.root).is_some() {
+            return Ok(());
+        }
+        if let Some(first) = self.unsupported.first() {
+            let message = format!("{}, and the plugin holds nothing else", first.message);
+            return Err(Problem { message, ..first.clone() });
+        }
+        if manifest_in(&self.root).is_none() {
             return Err(Problem::new(
                 &self.root,
                 "holds no manifest, skills, commands or hooks, so it is no plugin",
@@ -64,16 +90,20 @@ impl Plugin {
     fn apply_manifest(&mut self, file: &Path, problems: &mut Vec<Problem>) -> Result<(), Problem> {
         let text = read_text(file)?;
         let members = JsonNode::root(file, &text)?.members("a manifest")?;
-        if let Some(node) = members.get("name") {
+        if let Some(node) = members.get("name").filter(|_| self.name.is_none()) {
             let name = node.parse::<String>("name")?.trim().to_owned();
             check_name(&name).map_err(|cause| node.problem(cause))?;
             self.name = Some(name);
         }
         // These fields only describe the plugin, so one that is not a string is ignored.
         let text_of = |key: &str| members.get(key)?.parse::<String>(key).ok();
-        self.version = text_of("version");
-        self.description = text_of("description");
-        self.options = members.get("userConfig").map(|node| option_values(*node)).unwrap_or_default();
+        self.version = self.version.take().or_else(|| text_of("version"));
+        self.description = self.description.take().or_else(|| text_of("description"));
+        self.options.extend(members.get("userConfig").into_iter().flat_map(|node| option_values(*node)));
+        for (key, _, what) in UNSUPPORTED_COMPONENTS {
+            let problem = members.get(key).map(|node| node.problem(format!("{what} are not supported")));
+            self.unsupported.extend(problem);
+        }
 
         let root = &self.root;
         let mut path = |key: &str, node: JsonNode| {
@@ -83,10 +113,14 @@ impl Plugin {
             [("skills", &mut self.skills), ("commands", &mut self.commands), ("agents", &mut self.agents)]
         {
             let Some(node) = members.get(key) else { continue };
-            if key != "skills" {
+            let named: Vec<_> = node.items().into_iter().filter_map(|item| path(key, item)).collect();
+            // Several entries of a marketplace can share one `skills` folder, and each lists its own.
+            let picks_skills =
+                members.contains_key("source") && named.iter().any(|it| it.starts_with(root.join("skills")));
+            if key != "skills" || picks_skills {
                 paths.clear();
             }
-            add_new(paths, node.items().into_iter().filter_map(|item| path(key, item)));
+            add_new(paths, named.into_iter());
         }
         for (key, sources) in [("hooks", &mut self.hooks), ("mcpServers", &mut self.mcp)] {
             let items = members.get(key).into_iter().flat_map(|node| node.items());

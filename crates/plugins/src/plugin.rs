@@ -33,6 +33,8 @@ pub struct Plugin {
     pub mcp: Vec<JsonSource>,
     /// A folder that is added to the shell's `PATH`.
     pub bin: Option<PathBuf>,
+    /// Its components of kinds that Bowline lacks, such as language servers.
+    pub unsupported: Vec<Problem>,
     /// The `CLAUDE_PLUGIN_OPTION_…` variables.
     pub(crate) options: Vec<(String, String)>,
     /// Set if the model could write the plugin's files, which must then be verified before each use.
@@ -90,6 +92,7 @@ impl Plugin {
             hooks: Vec::new(),
             mcp: Vec::new(),
             bin: None,
+            unsupported: Vec::new(),
             options: Vec::new(),
             trusted_files: None,
         }
@@ -148,7 +151,7 @@ impl Plugin {
         result
     }
 
-    /// Fails if the files are no longer those that were trusted. HandlerInput it right before one of them is run
+    /// Fails if the files are no longer those that were trusted. Call it right before one of them is run
     /// or loaded. It reads files, and so blocks.
     pub fn verify_trust(&self) -> Result<(), TrustError> {
         self.trusted_files.as_ref().map_or(Ok(()), |trusted_files| trusted_files.verify())

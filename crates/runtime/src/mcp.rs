@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_plugins::Plugin;
-use bowline_plugins::mcp::{Described, Entry, Origin};
+use bowline_plugins::mcp::{PluginServers, ServerConfig, ServerOrigin};
 use bowline_tools::Policy;
-use bowline_tools::mcp::{Rules, ServerSpec, Servers, server_prefix};
+use bowline_tools::mcp::{Endpoint, LoginFile, Rules, ServerSpec, Servers, server_prefix};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::settings::Settings;
 use crate::user_file;
 
 /// The default limit on MCP tools. With the built-in ones it stays under the 128 that Chat Completions accepts.
@@ -30,7 +31,7 @@ pub struct McpConfig {
     start_timeout: Option<Duration>,
     #[serde(deserialize_with = "user_file::deserialize_duration")]
     call_timeout: Option<Duration>,
-    servers: BTreeMap<String, Entry>,
+    servers: BTreeMap<String, ServerConfig>,
 }
 
 /// The servers that the editor on standard input has named, by session.
@@ -64,39 +65,43 @@ impl McpServerList {
     /// Collects the editor's servers, then those in `config.toml`, then each plugin's. Of two with the same
     /// name, the first is kept.
     pub fn find(
-        config: &McpConfig,
+        settings: &Settings,
         editor_servers: Vec<(String, Value)>,
         plugins: &[Arc<Plugin>],
         policy: &Policy,
     ) -> Self {
+        let config = &settings.config.mcp;
         let mut list = Self::default();
         for (name, entry) in editor_servers {
             match serde_json::from_value(entry) {
-                Ok(entry) => list.add(&name, &entry, &Origin::Editor, policy),
+                Ok(entry) => list.add(&name, &entry, &ServerOrigin::Editor, policy),
                 Err(error) => list.problems.push(format!("the editor's MCP server {name}: {error}")),
             }
         }
         for (name, entry) in &config.servers {
-            list.add(name, entry, &Origin::User, policy);
+            list.add(name, entry, &ServerOrigin::User, policy);
         }
         for plugin in plugins {
-            let described = Described::read(plugin);
-            let (specs, problems) = described.resolve(plugin, policy, |name| list.claim(name, false));
+            let servers = PluginServers::read(plugin);
+            let (specs, problems) = servers.resolve(plugin, policy, |name| list.claim(name, false));
             list.specs.extend(specs);
             list.problems.extend(problems.iter().map(ToString::to_string));
         }
         for spec in &mut list.specs {
+            if let Endpoint::Http { url, login, .. } = &mut spec.endpoint {
+                *login = Some(LoginFile::new(&settings.home.state.join("mcp-logins"), url));
+            }
             spec.start_timeout = config.start_timeout.unwrap_or(spec.start_timeout).min(MAX_TIMEOUT);
             spec.call_timeout = config.call_timeout.unwrap_or(spec.call_timeout).min(MAX_TIMEOUT);
         }
         list
     }
 
-    fn add(&mut self, name: &str, entry: &Entry, origin: &Origin, policy: &Policy) {
+    fn add(&mut self, name: &str, entry: &ServerConfig, origin: &ServerOrigin, policy: &Policy) {
         if !self.claim(name, true) || entry.is_disabled() {
             return;
         }
-        let source = if matches!(origin, Origin::Editor) { "the editor's" } else { "config.toml:" };
+        let source = if matches!(origin, ServerOrigin::Editor) { "the editor's" } else { "config.toml:" };
         match entry.resolve(name, origin, policy) {
             Ok(spec) => self.specs.push(spec),
             Err(cause) => self.problems.push(format!("{source} MCP server {name}: {cause}")),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bowline_core::{SubagentKind, Waker};
 use bowline_plugins::agents::Agents;
-use bowline_plugins::hooks::{Handler, HookSet, Host};
+use bowline_plugins::hooks::{Handler, HookHost, HookSet};
 use bowline_plugins::{Discovery, Plugin, SearchPaths, abbreviate_list};
 use bowline_tools::{Policy, PolicyOptions};
 
@@ -36,7 +36,7 @@ pub struct FileHooks(Vec<(Arc<Plugin>, Vec<Arc<Handler>>)>);
 impl FileHooks {
     /// Returns hooks that run the handlers for the session that `waker` wakes.
     pub fn bind(&self, state_folder: &Path, policy: &Arc<Policy>, waker: &Waker) -> Vec<Arc<dyn Hook>> {
-        let host = Host::new(policy.clone(), waker.clone(), state_folder);
+        let host = HookHost::new(policy.clone(), waker.clone(), state_folder);
         self.0.iter().flat_map(|(plugin, handlers)| host.hooks(plugin, handlers)).collect()
     }
 }
@@ -68,14 +68,22 @@ impl PluginSet {
     }
 
     /// Reads the plugins' hook files, and adds what is wrong with them to `warnings`. It fails if a hook that
-    /// should block on failure cannot be used, since the session would run without that guard.
-    pub(crate) fn read_hooks(&self, warnings: &mut Vec<String>) -> Result<FileHooks, Error> {
+    /// should block on failure cannot be used, since the session would run without that guard. `own_tools` are those
+    /// of the program that embeds Bowline.
+    pub(crate) fn read_hooks(
+        &self,
+        own_tools: &[&str],
+        warnings: &mut Vec<String>,
+    ) -> Result<FileHooks, Error> {
         let read = |plugin: &Arc<Plugin>| {
-            let HookSet { handlers, problems, unknown_events, broken_guards, .. } = HookSet::read(plugin);
+            let set = HookSet::read(plugin);
+            let unmatched = set.unmatched_tools(own_tools);
+            let HookSet { handlers, problems, unknown_events, broken_guards, .. } = set;
             if let Some(problem) = broken_guards.first() {
                 return Err(Error::Settings(format!("{problem}. No session starts without this hook")));
             }
-            warnings.extend(problems.iter().chain(&unknown_events).map(ToString::to_string));
+            warnings
+                .extend(problems.iter().chain(&unknown_events).chain(&unmatched).map(ToString::to_string));
             Ok((plugin.clone(), handlers.into_iter().map(Arc::new).collect()))
         };
         self.found.plugins.iter().map(read).collect::<Result<_, _>>().map(FileHooks)
@@ -90,8 +98,9 @@ impl PluginSet {
         added.add_skills_and_domains(&self.found.plugins, &built_in, policy, &shell, &[]);
         added.warnings.append(&mut added.errors);
         let plugins = self.found.plugins.iter().map(AsRef::as_ref).chain(&self.found.untrusted);
-        let hook_problems =
-            plugins.map(HookSet::read).flat_map(|set| [set.problems, set.unknown_events].concat());
+        let hook_problems = plugins
+            .map(HookSet::read)
+            .flat_map(|set| [set.unmatched_tools(&[]), set.problems, set.unknown_events].concat());
         added.warnings.extend(hook_problems.map(|problem| problem.to_string()));
         Ok(added.warnings)
     }

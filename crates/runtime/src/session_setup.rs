@@ -61,7 +61,7 @@ impl Runtime {
         policy.survey_workspace();
         let instructions = Instructions::load(&settings.home, workspace, &policy);
         let editor_servers = services.editor_servers.get(&info.id);
-        let mcp = McpServerList::find(&settings.config.mcp, editor_servers, &plugins.found.plugins, &policy);
+        let mcp = McpServerList::find(settings, editor_servers, &plugins.found.plugins, &policy);
         let secrets = policy.secrets().clone();
         secrets.learn_values(mcp.secrets());
 
@@ -70,7 +70,10 @@ impl Runtime {
         let toolbox = self.toolbox(&policy, &waker, options.is_autonomous);
         let mut added = plugins.load();
         added.warnings.extend(services.traces.problem());
-        let file_hooks = plugins.read_hooks(&mut added.warnings)?;
+        let own_tools: Vec<_> =
+            services.tools.iter().chain(&options.tools).map(|tool| tool.spec().name.clone()).collect();
+        let own_tools: Vec<_> = own_tools.iter().map(String::as_str).collect();
+        let file_hooks = plugins.read_hooks(&own_tools, &mut added.warnings)?;
         added.add_skills_and_domains(
             &plugins.found.plugins,
             &services.validators,

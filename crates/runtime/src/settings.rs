@@ -115,7 +115,7 @@ impl Settings {
         let plugins = PluginSet::find(&self.places(&session.workspace))?;
         let policy = Arc::new(self.policy(&session.workspace, &plugins)?);
         let waker = bowline_agent::Gate::new(store, &session.id, self.secrets()).waker();
-        let hooks = plugins.read_hooks(&mut Vec::new())?.bind(&self.home.state, &policy, &waker);
+        let hooks = plugins.read_hooks(&[], &mut Vec::new())?.bind(&self.home.state, &policy, &waker);
         Ok(bowline_agent::objection_to_schedule(&hooks, session, &waker, prompt).await?)
     }
 

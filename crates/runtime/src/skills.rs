@@ -6,7 +6,7 @@ use bowline_contracts::Validators;
 use bowline_core::{DomainHook, DomainPlugin, Shell};
 use bowline_plugins::Plugin;
 use bowline_plugins::domain::Domains;
-use bowline_plugins::skills::{Caller, Expander, Shells, SkillTool, Skills, SlashCommands};
+use bowline_plugins::skills::{Expander, Invoker, Shells, SkillTool, Skills, SlashCommands};
 use bowline_tools::{Mode, Policy};
 
 use crate::plugins::PluginAdditions;
@@ -38,7 +38,7 @@ impl PluginAdditions {
         let domains = Domains::load(plugins, &skills, known.clone(), shell);
         let problems = skills.problems.iter().chain(&skills.warnings).chain(&domains.problems);
         self.warnings.extend(problems.map(ToString::to_string));
-        self.commands.extend(skills.open_to(Caller::Person).map(|skill| SlashCommand {
+        self.commands.extend(skills.open_to(Invoker::Person).map(|skill| SlashCommand {
             name: skill.name.clone(),
             description: skill.description.clone(),
             argument_hint: skill.argument_hint.clone(),

@@ -10,7 +10,8 @@ use bowline_wire::Effort;
 use crate::history::ProjectionConfig;
 
 /// Model names in Claude Code's agent files. Here they all mean the parent's model.
-const INHERITING_NAMES: [&str; 4] = ["inherit", "sonnet", "opus", "haiku"];
+const INHERITING_NAMES: [&str; 9] =
+    ["inherit", "default", "best", "sonnet", "opus", "opusplan", "haiku", "fable", "mythos"];
 
 /// The models that a session may ask, and how requests are sent to them.
 #[derive(Clone)]
@@ -46,7 +47,9 @@ impl Models {
     pub(crate) fn for_subagent(&self, name: Option<&str>) -> Result<Self, CatalogError> {
         let Some(full_name) = name else { return Ok(self.clone()) };
         let (name, effort) = Effort::split_from(full_name);
-        let inherits = INHERITING_NAMES.contains(&name.to_lowercase().as_str());
+        // An alias can ask for a window, as in `sonnet[1m]`.
+        let alias = name.split('[').next().unwrap_or(name);
+        let inherits = INHERITING_NAMES.iter().any(|known| known.eq_ignore_ascii_case(alias));
         let primary = match self.all().find(|model| inherits || model.id() == name || model.name() == name) {
             Some(model) => effort.map_or_else(|| model.clone(), |effort| model.with_effort(effort)),
             None => {

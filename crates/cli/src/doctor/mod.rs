@@ -179,7 +179,7 @@ impl Findings {
                     self.add(Health::Warning, "Plugin", problem);
                 }
                 let server_list =
-                    McpServerList::find(&settings.config.mcp, Vec::new(), &plugin_set.found.plugins, &policy);
+                    McpServerList::find(settings, Vec::new(), &plugin_set.found.plugins, &policy);
                 let names: Vec<_> = server_list.specs.iter().map(|spec| spec.name.as_str()).collect();
                 if !names.is_empty() {
                     self.add(Health::Good, "MCP", format!("{} (`bowline mcp` tries them)", names.join(", ")));

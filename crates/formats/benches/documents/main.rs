@@ -1,4 +1,4 @@
-//! Measures the readers and validators on folders of files. docs/workbooks.md has the commands and the figures.
+//! Measures the readers and validators on folders of files. docs/reference/workbooks.md has the commands and the figures.
 #![allow(clippy::unwrap_used, clippy::expect_used)]
 
 mod accuracy;

@@ -143,7 +143,7 @@ fn bad_configuration_names_its_cause() {
 
 #[test]
 fn the_manuals_examples_are_valid() {
-    let manual = include_str!("../../../../docs/providers.md");
+    let manual = include_str!("../../../../docs/reference/providers.md");
     let examples: String =
         manual.split("```toml").skip(1).filter_map(|rest| rest.split("```").next()).collect();
     let mut tables: toml::Table = toml::from_str(&examples).unwrap();

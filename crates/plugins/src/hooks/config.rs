@@ -65,6 +65,8 @@ pub struct HookSet {
     pub problems: Vec<Problem>,
     /// Those of the problems that leave out a handler which says what to do when it fails.
     pub broken_guards: Vec<Problem>,
+    /// The matchers of tool events, each with the warning to give if it matches no tool.
+    tool_matchers: Vec<(Matcher, Problem)>,
 }
 
 /// Something to run at an event.
@@ -132,6 +134,12 @@ impl HookSet {
         set
     }
 
+    /// A warning for each matcher that matches neither a built-in tool nor one of `others`.
+    pub fn unmatched_tools(&self, others: &[&str]) -> Vec<Problem> {
+        let unmatched = self.tool_matchers.iter().filter(|(matcher, _)| !matcher.matches_a_tool(others));
+        unmatched.map(|(_, problem)| problem.clone()).collect()
+    }
+
     fn add_source(&mut self, source: &JsonSource, is_settings: bool) -> Result<(), Problem> {
         let text = source.text()?;
         let mut events = JsonNode::root(source.file(), &text)?.members("a hook file")?;
@@ -176,7 +184,13 @@ impl HookSet {
             members.get("hooks").ok_or_else(|| group.problem("this entry has no \"hooks\" list"))?;
         let matcher = match members.get("matcher") {
             Some(node) => {
-                Matcher::new(&node.parse::<String>("matcher")?).map_err(|cause| node.problem(cause))?
+                let written: String = node.parse("matcher")?;
+                let matcher = Matcher::new(&written).map_err(|cause| node.problem(cause))?;
+                if is_for_tools(event) {
+                    let message = format!("the matcher {written:?} matches no tool, so its hooks never run");
+                    self.tool_matchers.push((matcher.clone(), node.problem(message)));
+                }
+                matcher
             }
             None => Matcher::Any,
         };
@@ -197,13 +211,12 @@ impl HookSet {
         for word in [&mut written.kind, &mut written.shell, &mut written.on_failure].into_iter().flatten() {
             *word = word.trim().to_ascii_lowercase();
         }
-        let is_for_tools = event.contains("ToolUse") || event == "PermissionRequest";
         let unsupported = match (written.kind.as_deref(), written.shell.as_deref()) {
             (Some(kind @ ("prompt" | "agent" | "mcp_tool")), _) => {
                 Some(format!("the handler type {kind} is not supported"))
             }
             (_, Some("powershell")) => Some("the shell powershell is not supported".to_owned()),
-            _ if written.rule.is_some() && !is_for_tools => {
+            _ if written.rule.is_some() && !is_for_tools(event) => {
                 Some("a handler with `if` runs for tools only".into())
             }
             _ => None,
@@ -218,6 +231,10 @@ impl HookSet {
         }
         Ok(())
     }
+}
+
+fn is_for_tools(event: &str) -> bool {
+    event.contains("ToolUse") || event == "PermissionRequest"
 }
 
 /// Whether a handler, or any handler in an event's entry, may be meant to block when it fails.

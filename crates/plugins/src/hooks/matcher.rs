@@ -4,6 +4,28 @@ use fancy_regex::Regex;
 
 use super::error::HandlerError;
 
+/// The tools that Bowline itself can offer.
+const BUILT_IN_TOOLS: [&str; 18] = [
+    "Agent",
+    "AskUser",
+    "Bash",
+    "BashOutput",
+    "Consult",
+    "Edit",
+    "EditWorkbook",
+    "GiveUp",
+    "Glob",
+    "Grep",
+    "KillShell",
+    "Publish",
+    "Read",
+    "Schedule",
+    "Skill",
+    "ToolSearch",
+    "WebFetch",
+    "Write",
+];
+
 #[derive(Clone, Debug)]
 pub(super) enum Matcher {
     Any,
@@ -21,6 +43,17 @@ impl Matcher {
             return Ok(Self::Names(written.split(['|', ',']).map(|name| name.trim().to_owned()).collect()));
         }
         Regex::new(written).map(Self::Pattern).map_err(|error| HandlerError::Matcher(Box::new(error)))
+    }
+
+    /// Whether it matches a built-in tool or one of `others`. A matcher for MCP tools is taken to, because
+    /// those are known only while their servers run.
+    pub fn matches_a_tool(&self, others: &[&str]) -> bool {
+        let is_for_mcp = match self {
+            Self::Any => false,
+            Self::Names(names) => names.iter().any(|name| name.to_lowercase().starts_with("mcp__")),
+            Self::Pattern(pattern) => pattern.as_str().contains("mcp") || pattern.as_str().contains("__"),
+        };
+        is_for_mcp || BUILT_IN_TOOLS.iter().chain(others).any(|tool| self.matches(tool))
     }
 
     pub fn matches(&self, subject: &str) -> bool {

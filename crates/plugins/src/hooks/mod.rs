@@ -14,7 +14,6 @@ mod output;
 mod rule;
 mod runner;
 
-pub use HookHost as Host;
 pub use config::{Handler, HookSet};
 pub use host::HookHost;
 pub use output::{HandlerOutput, interpret};

@@ -13,8 +13,8 @@ use crate::problem::read_text;
 pub(super) struct ChosenPlugin {
     pub folder: PathBuf,
     pub name: Option<String>,
-    /// The marketplace's entry, which is used as the manifest if the plugin has none.
-    pub manifest: Option<String>,
+    /// The marketplace's entry, which adds to the plugin's manifest or stands in for it.
+    pub entry: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -33,7 +33,7 @@ pub(super) fn choose(source: &Path, wanted: Option<&str>) -> Result<ChosenPlugin
             Some(name) => {
                 refused(format!("the source is not a marketplace, so {name:?} cannot be chosen from it"))
             }
-            None => Ok(ChosenPlugin { folder: source.to_owned(), name: None, manifest: None }),
+            None => Ok(ChosenPlugin { folder: source.to_owned(), name: None, entry: None }),
         };
     }
     let text = read_text(&file)?;
@@ -54,5 +54,5 @@ pub(super) fn choose(source: &Path, wanted: Option<&str>) -> Result<ChosenPlugin
         return refused(format!("the entry's source {written:?} leads out of the marketplace"));
     };
     let name = entry["name"].as_str().map(str::to_owned);
-    Ok(ChosenPlugin { folder: source.join(base).join(inner), name, manifest: Some(format!("{entry:#}\n")) })
+    Ok(ChosenPlugin { folder: source.join(base).join(inner), name, entry: Some(format!("{entry:#}\n")) })
 }

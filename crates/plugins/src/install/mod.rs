@@ -12,15 +12,13 @@ use std::time::Duration;
 
 pub use error::InstallError;
 use files::{at, copy_tree, staging_folder, write};
-pub use template::create;
+pub use template::{Template, create};
 use tracing::warn;
 
 use crate::hooks::HookSet;
-use crate::manifest::{check_name, manifest_in};
+use crate::manifest::{ENTRY_FILE, check_name, manifest_in};
 use crate::problem::list_folder;
 use crate::{Plugin, PluginScope, Problem};
-
-pub use InstallRequest as Request;
 
 const CLONE_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -44,10 +42,9 @@ pub async fn install(request: &InstallRequest<'_>, plugins: &Path) -> Result<Pat
     // The name of a plugin that has no manifest is that of its folder.
     let draft = stage.path().join("new").join(check_name(&name).map_or("plugin", |()| &name));
     copy_tree(&chosen.folder, &draft, &source, plugins)?;
-    if let Some(manifest) = chosen.manifest
-        && manifest_in(&draft).is_none()
-    {
-        write(&draft.join(".claude-plugin/plugin.json"), &manifest)?;
+    if let Some(entry) = chosen.entry {
+        let file = if manifest_in(&draft).is_some() { ENTRY_FILE } else { ".claude-plugin/plugin.json" };
+        write(&draft.join(file), &entry)?;
     }
     let name = validate_plugin(&draft).map_err(|problem| {
         let inner = problem.file.strip_prefix(&draft).unwrap_or(&problem.file);

@@ -7,6 +7,13 @@ use serde_json::{Map, Value};
 
 use crate::problem::{Problem, read_text};
 
+/// The fields of skills, commands and agents. Only one of these ends a description that is not valid YAML,
+/// because its examples have lines such as `user: …`.
+const KNOWN_FIELDS: &str = "agent allowed-tools argument-hint arguments author background color compatibility \
+     context description disable-model-invocation disallowed-tools disallowedTools effort \
+     hide-from-slash-command-tool hooks isolation license maxTurns mcpServers memory metadata model name paths \
+     permissionMode shell skills tools user-invocable version when_to_use";
+
 /// A Markdown file's front matter and body.
 #[derive(Debug)]
 pub struct MarkdownFile {
@@ -154,6 +161,29 @@ fn key_and_value(line: &str) -> Option<(&str, &str)> {
     is_key.then(|| (key, value.trim()))
 }
 
+/// Splits front matter into the lines of each field.
+fn split_fields<'a>(mut yaml: &'a [&'a str]) -> Vec<&'a [&'a str]> {
+    // Examples begin with `Context: …`, which is not the field `context`.
+    let is_known =
+        |key: &str| key != "Context" && KNOWN_FIELDS.split(' ').any(|known| known.eq_ignore_ascii_case(key));
+    let mut fields = Vec::new();
+    while let Some((first, rest)) = yaml.split_first() {
+        let is_description = key_and_value(first)
+            .is_some_and(|(key, value)| key.eq_ignore_ascii_case("description") && !value.is_empty());
+        let goes_on = |line: &&&str| {
+            if is_description {
+                key_and_value(line).is_none_or(|(key, _)| !is_known(key))
+            } else {
+                line.is_empty() || line.starts_with([' ', '\t'])
+            }
+        };
+        let field;
+        (field, yaml) = yaml.split_at(1 + rest.iter().take_while(goes_on).count());
+        fields.push(field);
+    }
+    fields
+}
+
 /// Quotes each field that is prose and not valid YAML, such as `description: Use when: asked`. Returns the
 /// new lines, whose numbers are unchanged, and the indices of those that were quoted.
 fn with_values_quoted(yaml: &[&str]) -> (Vec<String>, Vec<usize>) {
@@ -161,9 +191,7 @@ fn with_values_quoted(yaml: &[&str]) -> (Vec<String>, Vec<usize>) {
     const MAX_FIELDS: usize = 64;
     let mut lines = Vec::new();
     let mut repaired_lines = Vec::new();
-    for (position, field) in
-        yaml.chunk_by(|_, next| next.is_empty() || next.starts_with([' ', '\t'])).enumerate()
-    {
+    for (position, field) in split_fields(yaml).into_iter().enumerate() {
         let is_prose = |(_, value): &(&str, &str)| {
             let is_open = |start, end| value.starts_with(start) && !value[1..].contains(end);
             let is_structure =
@@ -198,6 +226,16 @@ mod tests {
         assert_eq!(file.text("description").unwrap(), "Use when: asked");
         assert_eq!(file.repaired_lines, [3]);
         assert_eq!(file.body, "Body");
+    }
+
+    #[test]
+    fn a_description_goes_on_over_unindented_lines_until_the_next_field() {
+        let text = "---\nname: a\ndescription: Use it. Examples:\n\n<example>\nContext: a bug\nuser: \"Fix it\"\n\
+                    </example>\ntools: Read\ncolor: red\n---\nBody\n";
+        let file = parse(text).unwrap();
+        let description = "Use it. Examples:  <example> Context: a bug user: \"Fix it\" </example>";
+        assert_eq!(file.text("description").unwrap(), description);
+        assert_eq!((file.list("tools"), file.line("tools")), (vec!["Read".to_owned()], 9));
     }
 
     #[test]

@@ -12,7 +12,6 @@ pub use error::ServerConfigError;
 pub use server::ServerConfig;
 pub(crate) use variables::WORKSPACE_VARIABLES;
 pub use variables::{ServerOrigin, is_secret_name};
-pub use {PluginServers as Described, ServerConfig as Entry, ServerOrigin as Origin};
 
 use crate::json::JsonNode;
 use crate::{JsonSource, Plugin, Problem};
@@ -69,6 +68,15 @@ impl PluginServers {
     /// Each server's name and what it runs, as written, for a person who is to review it.
     pub fn summaries(&self) -> impl Iterator<Item = String> {
         self.servers.iter().map(|(name, config, _)| format!("{name}: {}", config.summary()))
+    }
+
+    /// The servers whose transport Bowline lacks.
+    pub fn unsupported(&self) -> Vec<Problem> {
+        let problem = |(_, config, location): &(String, ServerConfig, Problem)| {
+            let cause = ServerConfigError::UnsupportedType(config.unsupported_kind()?);
+            Some(Problem { message: format!("{}: {cause}", location.message), ..location.clone() })
+        };
+        self.servers.iter().filter_map(problem).collect()
     }
 
     /// Resolves the servers whose names `wanted` accepts. Each verifies the plugin's trust before it starts.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bowline_core::TrustCheck;
-use bowline_tools::mcp::{Endpoint, ServerSpec};
+use bowline_tools::mcp::{Endpoint, OAuthClient, ServerSpec};
 use bowline_tools::{Policy, Program};
 use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
@@ -18,7 +18,8 @@ use super::variables::{ServerOrigin, Variables};
 use crate::json::JsonNode;
 use crate::{Plugin, Problem};
 
-const KEYS: [&str; 9] = ["type", "command", "args", "env", "cwd", "url", "headers", "tools", "disabled"];
+const KEYS: [&str; 10] =
+    ["type", "command", "args", "env", "cwd", "url", "headers", "oauth", "tools", "disabled"];
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -34,6 +35,7 @@ pub struct ServerConfig {
     cwd: Option<Scalar>,
     url: Option<Scalar>,
     headers: Scalars<BTreeMap<String, Scalar>>,
+    oauth: OAuthClient,
     tools: Option<Vec<String>>,
     disabled: bool,
 }
@@ -90,6 +92,7 @@ pub(super) fn from_json(fields: &BTreeMap<String, JsonNode>, what: &str) -> Resu
         cwd: field(of, "cwd")?,
         url: field(of, "url")?,
         headers: field(of, "headers")?,
+        oauth: field(of, "oauth")?,
         tools: field(of, "tools")?,
         disabled: field(of, "disabled")?,
     })
@@ -98,6 +101,15 @@ pub(super) fn from_json(fields: &BTreeMap<String, JsonNode>, what: &str) -> Resu
 impl ServerConfig {
     pub fn is_disabled(&self) -> bool {
         self.disabled
+    }
+
+    fn kind(&self) -> Option<String> {
+        self.kind.as_ref().map(|kind| kind.0.trim().to_lowercase().replace(['-', '_'], ""))
+    }
+
+    /// The server's `type`, if it is none that Bowline can connect to.
+    pub(super) fn unsupported_kind(&self) -> Option<String> {
+        self.kind().filter(|kind| !["stdio", "http", "streamablehttp"].contains(&kind.as_str()))
     }
 
     /// What the server runs or where it connects, without the values of its variables or its URL's password
@@ -123,8 +135,7 @@ impl ServerConfig {
         policy: &Policy,
     ) -> Result<ServerSpec, ServerConfigError> {
         let mut variables = Variables::new(origin, policy);
-        let kind = self.kind.as_ref().map(|kind| kind.0.trim().to_lowercase().replace(['-', '_'], ""));
-        let endpoint = match (kind.as_deref(), &self.command, &self.url) {
+        let endpoint = match (self.kind().as_deref(), &self.command, &self.url) {
             (None, Some(_), Some(_)) => return Err(ServerConfigError::CommandAndUrl),
             (None | Some("stdio"), Some(command), _) => {
                 self.stdio(command, origin, policy, &mut variables)?
@@ -211,7 +222,7 @@ impl ServerConfig {
             value.set_sensitive(true);
             headers.insert(header, value);
         }
-        Ok(Endpoint::Http { url, headers })
+        Ok(Endpoint::Http { url, headers, oauth: self.oauth.clone(), login: None })
     }
 }
 

@@ -17,4 +17,3 @@ pub use skill::{Invoker, Skill, SkillKind};
 pub use slash::SlashCommands;
 pub(crate) use substitute::with_variables;
 pub use tool::SkillTool;
-pub use {Invoker as Caller, SkillKind as Kind};

@@ -56,7 +56,7 @@ impl Planner<'_> {
         self.fold_pays(from).then_some(from)
     }
 
-    /// Whether a fold from position `from` on meets the four conditions in docs/projection.md.
+    /// Whether a fold from position `from` on meets the four conditions in docs/reference/projection.md.
     fn fold_pays(&self, from: usize) -> bool {
         let state = &self.folding;
         let prices = self.model.prices;

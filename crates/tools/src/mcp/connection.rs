@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use reqwest::header::AUTHORIZATION;
 use rmcp::model::{
     CallToolRequest, CallToolRequestParams, ClientCapabilities, ClientConfig, ClientRequest, ErrorData,
     Implementation, ListToolsRequest, PaginatedRequestParams, ProtocolVersion,
@@ -11,6 +12,7 @@ use rmcp::model::{
 use rmcp::service::{
     ClientInitializeError, ClientLifecycleMode, ClientServiceExt, PeerRequestOptions, RunningService,
 };
+use rmcp::transport::auth::AuthClient;
 use rmcp::{Peer, RoleClient, ServiceError};
 use serde_json::{Map, Value};
 use tokio::sync::Mutex;
@@ -18,7 +20,7 @@ use tokio::time::timeout;
 
 use super::monitor::Monitor;
 use super::stdio::EXIT_GRACE;
-use super::{Endpoint, http, stdio};
+use super::{Endpoint, http, login, stdio};
 use crate::Policy;
 
 /// How long to wait while telling a server that a call is cancelled.
@@ -82,10 +84,22 @@ impl Connection {
                 })?;
                 client.serve_with_lifecycle(transport, lifecycle).await
             }
-            Endpoint::Http { url, headers } => {
-                let transport = http::transport(url, headers, monitor.clone());
-                let transport = transport.map_err(|error| Failure::Broken(error.to_string()))?;
-                client.serve_with_lifecycle(transport, lifecycle).await
+            Endpoint::Http { url, headers, login, .. } => {
+                let http = http::client(url, headers).map_err(|error| Failure::Broken(error.to_string()))?;
+                // A token in the settings outranks a sign-in.
+                match login.as_ref().filter(|login| login.exists() && !headers.contains_key(AUTHORIZATION)) {
+                    Some(login) => {
+                        let manager = login::restore(url, login.masking(policy.secrets())).await;
+                        let manager = manager.map_err(|error| Failure::Broken(error.to_string()))?;
+                        let transport = http::transport(AuthClient::new(http, manager), url, monitor.clone());
+                        client.serve_with_lifecycle(transport, lifecycle).await
+                    }
+                    None => {
+                        client
+                            .serve_with_lifecycle(http::transport(http, url, monitor.clone()), lifecycle)
+                            .await
+                    }
+                }
             }
         };
         let service = service.map_err(|error| match error {

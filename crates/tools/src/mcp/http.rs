@@ -7,7 +7,9 @@ use reqwest::header::HeaderMap;
 use reqwest::{StatusCode, Url, redirect};
 use rmcp::RoleClient;
 use rmcp::service::{RxJsonRpcMessage, TxJsonRpcMessage};
-use rmcp::transport::streamable_http_client::{StreamableHttpClientTransportConfig, StreamableHttpError};
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError,
+};
 use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport, Transport};
 
 use super::connection::Failure;
@@ -15,11 +17,7 @@ use super::monitor::{MAX_MESSAGE_BYTES, Monitor};
 
 const MAX_REDIRECTS: usize = 3;
 
-pub(super) fn transport(
-    url: &Url,
-    headers: &HeaderMap,
-    monitor: Arc<Monitor>,
-) -> Result<impl Transport<RoleClient> + use<>, TransportError> {
+pub(super) fn client(url: &Url, headers: &HeaderMap) -> Result<reqwest::Client, TransportError> {
     let origin = url.origin();
     // The headers hold secrets, so redirects are followed only within the origin. Only 307 and 308 are
     // followed, because the other statuses turn a POST into a GET.
@@ -33,13 +31,20 @@ pub(super) fn transport(
         }
     });
     let client = client_builder(url.scheme() == "https").redirect(redirects).default_headers(headers.clone());
-    let client = if is_loopback(url) { client.no_proxy() } else { client }.build()?;
+    Ok(if is_loopback(url) { client.no_proxy() } else { client }.build()?)
+}
+
+pub(super) fn transport<C: StreamableHttpClient>(
+    client: C,
+    url: &Url,
+    monitor: Arc<Monitor>,
+) -> impl Transport<RoleClient> + use<C> {
     let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
         .max_sse_event_size(MAX_MESSAGE_BYTES)
         .max_json_response_size(MAX_MESSAGE_BYTES);
     // There is no process to wait for.
     monitor.gone.cancel();
-    Ok(FloodLimited { inner: StreamableHttpClientTransport::with_client(client, config), monitor })
+    FloodLimited { inner: StreamableHttpClientTransport::with_client(client, config), monitor }
 }
 
 /// Says what went wrong without the URL, which may hold a key.
@@ -53,7 +58,7 @@ pub(super) fn failure(error: DynamicTransportError) -> Failure {
         StreamableHttpError::Client(error) => Failure::Broken(TransportError::from(error).to_string()),
         StreamableHttpError::HttpStatus(status) => Failure::Refused(status.to_string()),
         StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_) => Failure::Refused(
-            "it wants other credentials. Bowline does not sign in with OAuth; put a token in `headers`"
+            "it wants other credentials. Sign in with `bowline mcp login`, or put a token in `headers`"
                 .into(),
         ),
         error => Failure::Broken(error.to_string()),

@@ -1,11 +1,14 @@
 //! The MCP client.
 //!
 //! [`Servers::start`] starts a server for each [`ServerSpec`], and offers the model those of its tools that
-//! the [`Rules`] do not deny. The types of the `rmcp` crate stay inside `connection`, `stdio` and `http`.
+//! the [`Rules`] do not deny. The types of the `rmcp` crate stay inside `connection`, `stdio`, `http` and the
+//! two `login` modules.
 
 mod connection;
 mod content;
 mod http;
+mod login;
+mod login_file;
 mod monitor;
 mod names;
 mod rules;
@@ -20,7 +23,10 @@ use std::sync::Arc;
 
 use bowline_core::{Tool, text};
 use futures_util::future::join_all;
+pub use login::{Login, LoginError, OAuthClient};
+pub use login_file::LoginFile;
 pub use names::server_prefix;
+pub use reqwest::Url;
 pub(crate) use rules::covers;
 pub use rules::{Grant, Rules};
 use server::Server;

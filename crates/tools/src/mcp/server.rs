@@ -167,6 +167,8 @@ impl Server {
 
     pub fn redacted(&self, mut text: String) -> String {
         self.secrets.redact(&mut text);
+        // These have the tokens of a sign-in, which change during a session.
+        self.policy.secrets().redact(&mut text);
         text
     }
 }

@@ -7,6 +7,7 @@ use bowline_core::TrustCheck;
 use reqwest::Url;
 use reqwest::header::HeaderMap;
 
+use super::{LoginFile, OAuthClient};
 use crate::Program;
 
 /// One server's settings, with their variables expanded. It has no `Debug`, because it holds secrets.
@@ -29,8 +30,17 @@ pub struct ServerSpec {
 
 #[derive(Clone)]
 pub enum Endpoint {
-    Stdio { program: Program, folder: PathBuf },
-    Http { url: Url, headers: HeaderMap },
+    Stdio {
+        program: Program,
+        folder: PathBuf,
+    },
+    Http {
+        url: Url,
+        headers: HeaderMap,
+        oauth: OAuthClient,
+        /// Where a person's sign-in to this URL is kept, if they make one.
+        login: Option<LoginFile>,
+    },
 }
 
 impl Endpoint {

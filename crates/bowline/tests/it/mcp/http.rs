@@ -5,15 +5,19 @@ use std::process::{Command, Stdio};
 
 use super::*;
 
-struct Remote {
-    port: u16,
+pub(super) struct Remote {
+    pub port: u16,
     _process: Stopped,
 }
 
 impl Remote {
     fn start(world: &World) -> Self {
+        Self::running(SERVER, world)
+    }
+
+    pub fn running(script: &str, world: &World) -> Self {
         let mut command = Command::new("python3");
-        command.args(["-c", SERVER, "http"]).current_dir(world.workspace());
+        command.args(["-c", script, "http"]).current_dir(world.workspace());
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         let port = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Self { port: port.parse().unwrap(), _process: Stopped(child) }

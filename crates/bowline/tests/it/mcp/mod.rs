@@ -3,6 +3,7 @@
 mod config;
 mod faults;
 mod http;
+mod login;
 mod permissions;
 mod reference;
 mod search;

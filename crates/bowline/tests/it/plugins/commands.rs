@@ -112,3 +112,58 @@ fn of_two_plugins_with_one_name_the_flags_is_loaded() {
     work(&world, [done()], &["--plugin", "../dev/mine"]).0.exits(0);
     assert_eq!(["installed", "flagged", "settings"].map(|path| world.exists(path)), [false, true, true]);
 }
+
+#[test]
+fn the_domain_template_holds_a_turn_to_its_validator() {
+    let world = World::new();
+    plugins(&world, &["new", "../minutes", "--domain"]).exits(0);
+    assert_has(&plugins(&world, &["check", "../minutes"]).exits(0).stdout, "No problems.");
+    let minutes = |action| write("minutes.md", &format!("# Minutes\n\n- [ ] Book the venue{action}\n"));
+    let provider = provider([minutes(""), done(), minutes(" (Ana)"), done()]);
+    world.run(&provider, "chat", &["Write meeting minutes", "--plugin", "../minutes"]).exits(0);
+    assert!(provider.requests()[2].contains("line 3: name the action's owner"));
+}
+
+#[test]
+fn a_marketplace_entry_gets_only_the_skills_that_it_lists() {
+    let world = World::new();
+    let entries =
+        json!({"plugins": [{"name": "pair", "source": "./", "skills": ["./skills/a", "./skills/c"]}]});
+    world.write("shop/.claude-plugin/marketplace.json", entries.to_string());
+    for name in ["a", "b", "c"] {
+        world.write(&format!("shop/skills/{name}/SKILL.md"), "---\ndescription: Use it\n---\nText");
+    }
+    let skills = || {
+        plugins(&world, &["install", "shop", "pair", "--force"]).exits(0);
+        plugins(&world, &["list", "--json"]).lines()[0]["plugins"][0]["skills"].clone()
+    };
+    assert_eq!(skills(), json!(["pair:a", "pair:c"]));
+    world.write("shop/.claude-plugin/plugin.json", r#"{"name": "pair"}"#);
+    assert_eq!(skills(), json!(["pair:a", "pair:c"]));
+}
+
+#[test]
+fn what_cannot_be_loaded_is_named() {
+    let world = World::new();
+    world.write("lsp/plugin.json", r#"{"name": "lsp", "lspServers": {"go": {"command": "gopls"}}}"#);
+    let only = "language servers are not supported, and the plugin holds nothing else";
+    plugins(&world, &["install", "lsp"]).exits(2).says(only);
+    assert_has(&plugins(&world, &["check", "lsp"]).exits(1).stdout, only);
+
+    world.write("lsp/commands/hello.md", "Hello").write("lsp/output-styles/terse.md", "Be terse");
+    world.write("lsp/.mcp.json", r#"{"old": {"type": "sse", "url": "http://127.0.0.1:1/"}}"#);
+    let report = plugins(&world, &["check", "lsp"]).exits(0).stdout;
+    for part in ["language servers are not", "output styles are not", "plugin:lsp:old: ", "without 3 parts"] {
+        assert_has(&report, part);
+    }
+}
+
+#[test]
+fn a_matcher_that_matches_no_tool_gets_a_warning() {
+    let offered = work(&World::new(), [done()], &[]).1.requests()[0].tool_names().join(" ");
+    let fine = offered.split(' ').chain(["MultiEdit|Write", "mcp__docs__.*", "^Gr"]);
+    let events: Vec<_> = fine.chain(["Shell"]).map(|matcher| format!("PreToolUse {matcher}")).collect();
+    let handlers: Vec<_> = events.iter().map(|event| (event.as_str(), command("true"))).collect();
+    let ran = work(&hooked(&handlers), [done()], &[]).0.exits(0).says("\"Shell\" matches no tool");
+    assert_eq!(ran.stderr.matches("matches no tool").count(), 1, "{}", ran.stderr);
+}

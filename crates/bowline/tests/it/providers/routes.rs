@@ -28,7 +28,7 @@ fn the_sdks_base_url_variables_are_read_below_the_configuration() {
 
 /// Runs the manual's example for a cloud platform, with only its host changed.
 fn run_example(name: &str, key_variable: &str) -> Received {
-    let manual = include_str!("../../../../../docs/providers.md");
+    let manual = include_str!("../../../../../docs/reference/providers.md");
     let examples = manual.split("```toml").skip(1).filter_map(|rest| rest.split("```").next());
     let example =
         examples.into_iter().find(|example| example.contains(&format!("[providers.{name}]"))).unwrap();
