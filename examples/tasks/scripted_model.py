@@ -1,13 +1,16 @@
-"""Runs a Bowline command against a stand-in for a model, so that it needs no key.
+"""Runs any command, or a shell, in which Bowline's model is a stand-in that needs no key.
 
+Bowline gets a temporary home, so its sessions last only as long as that command.
 The stand-in speaks Chat Completions on loopback. replies.json maps a word of the
 prompt to that task's replies, in order: a text, or a list of tool calls.
 """
 
 import json
 import os
+import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -17,9 +20,10 @@ from typing import Any
 def next_reply(messages: list[dict[str, Any]]) -> dict[str, Any]:
     scripts = json.loads(Path("replies.json").read_text(encoding="utf-8"))
     asked = json.dumps([each for each in messages if each["role"] == "user"])
-    replies = next(script for word, script in scripts.items() if word in asked)
+    unknown = [[["GiveUp", {"reason": "replies.json has no replies for this prompt"}]]]
+    replies = next((script for word, script in scripts.items() if word in asked), unknown)
     step = sum(each["role"] == "assistant" for each in messages)
-    reply = replies[min(step, len(replies) - 1)]
+    reply: Any = replies[min(step, len(replies) - 1)]
     if isinstance(reply, str):
         return {"role": "assistant", "content": reply}
     calls = [
@@ -53,8 +57,12 @@ def main() -> int:
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     threading.Thread(target=server.serve_forever, daemon=True).start()
     url = f"http://127.0.0.1:{server.server_port}/v1"
-    command = [*sys.argv[1:], "--base-url", url, "--model", "scripted"]
-    return subprocess.call(command, env={**os.environ, "BOWLINE_API_KEY": "none"})
+    with tempfile.TemporaryDirectory() as home:
+        config = f'model = "scripted/stand-in"\n[providers.scripted]\nbase_url = "{url}"\n'
+        Path(home, "config.toml").write_text(config, encoding="utf-8")
+        # Ctrl-C is for the command. A handler, unlike SIG_IGN, is not inherited.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        return subprocess.call(sys.argv[1:], env={**os.environ, "BOWLINE_HOME": home})
 
 
 if __name__ == "__main__":

@@ -182,6 +182,7 @@ impl Session {
             requirements,
             limits,
             is_aborted: false,
+            queued_at: None,
             interjects,
             is_stored: false,
             is_inherited: false,

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bowline_plugins::mcp::ServerConfig;
 use bowline_runtime::internal::{
     BuilderExt, ENDPOINT_KEY_VARIABLE, Limits, Sandbox, Settings, parse_duration,
 };
@@ -12,6 +13,7 @@ use bowline_runtime::{
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::Error;
+use crate::task_flags::parse_assignment;
 
 #[derive(clap::Args)]
 pub struct ModelFlags {
@@ -44,6 +46,11 @@ fn sandbox_parser() -> impl TypedValueParser<Value = Sandbox> {
 fn variable_name(text: &str) -> Result<String, &'static str> {
     let is_name = !text.is_empty() && !text.contains(['=', ' ', '*']);
     if is_name { Ok(text.to_owned()) } else { Err("give the variable's name alone, as in GITHUB_TOKEN") }
+}
+
+fn mcp_server(text: &str) -> Result<(String, ServerConfig), String> {
+    let (name, entry) = parse_assignment(text)?;
+    Ok((name, serde_json::from_str(&entry).map_err(|error| error.to_string())?))
 }
 
 fn api_parser() -> impl TypedValueParser<Value = Api> {
@@ -122,6 +129,9 @@ pub struct RuntimeFlags {
     /// The projection policy of a new session: v1 or lean [default: v1]
     #[arg(long, value_name = "ID", help_heading = "Context")]
     policy: Option<ContextPolicy>,
+    /// An MCP server for this run, with JSON as in .mcp.json; repeatable
+    #[arg(long, value_name = "NAME=JSON", value_parser = mcp_server, help_heading = "Plugins")]
+    mcp_server: Vec<(String, ServerConfig)>,
     /// Apply the domain with this id, whether or not its patterns match the prompt; repeatable
     #[arg(long, value_name = "ID", help_heading = "Plugins")]
     domain: Vec<String>,
@@ -246,6 +256,10 @@ impl RuntimeFlags {
         if let Some(policy) = self.policy {
             builder = builder.context_policy(policy);
         }
+        builder = self
+            .mcp_server
+            .into_iter()
+            .fold(builder, |builder, (name, server)| builder.mcp_server(name, server));
         builder = self.allow_mcp.into_iter().fold(builder, RuntimeBuilder::allow_mcp);
         builder = self.allow.into_iter().fold(builder, RuntimeBuilder::allow);
         builder = self.deny.into_iter().fold(builder, RuntimeBuilder::deny);

@@ -21,6 +21,8 @@ mod flags;
 mod last_turn;
 mod leftovers;
 mod logging;
+#[cfg(test)]
+mod manual;
 mod mcp;
 mod open_files;
 mod output;
@@ -63,6 +65,9 @@ struct Cli {
     chat: chat::Args,
     #[command(flatten)]
     log: LogFlags,
+    /// Stop, as on SIGTERM, when this process ends
+    #[arg(long, global = true, value_name = "PID", value_parser = clap::value_parser!(i32).range(1..), hide_short_help = true)]
+    parent_pid: Option<i32>,
 }
 
 #[derive(Subcommand)]
@@ -159,7 +164,7 @@ fn print_json_error(error: &Error) {
     _ = output::json_to_stdout(&line);
 }
 
-fn run(Cli { command, chat, log }: Cli) -> Result<u8, Error> {
+fn run(Cli { command, chat, log, parent_pid }: Cli) -> Result<u8, Error> {
     let audience = match command {
         Some(Command::Serve(_) | Command::Proxy(_)) => Audience::Operator,
         Some(Command::Acp(_)) => Audience::Editor,
@@ -167,6 +172,7 @@ fn run(Cli { command, chat, log }: Cli) -> Result<u8, Error> {
         _ => Audience::Person,
     };
     logging::install(&log, audience)?;
+    parent_pid.map(signals::stop_with_parent).transpose()?;
     match command {
         Some(command) => dispatch(command),
         None => block_on(chat::run(chat)),

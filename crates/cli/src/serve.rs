@@ -59,7 +59,7 @@ pub struct Args {
     /// Deny a call that nobody has approved after this long [default: 10m]
     #[arg(long, value_name = "TIME", value_parser = parse_duration, help_heading = "Limits")]
     approval_timeout: Option<Duration>,
-    /// At shutdown, abort the turns that still run after this long
+    /// How long running turns have to finish at shutdown. The rest are aborted, or on PostgreSQL handed to another node
     #[arg(long, value_name = "TIME", default_value = "25s", value_parser = parse_duration, help_heading = "Limits")]
     drain_timeout: Duration,
 }

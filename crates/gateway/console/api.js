@@ -23,6 +23,7 @@ export const isSignedIn = () => localStorage.getItem(PASS_KEY) !== null;
 /** @param {string} secret The server's token, or the code in a link. It is not kept. */
 export async function signIn(secret) {
   const response = await send("console/sign-in", secret, { method: "POST" });
+  localStorage.removeItem(SIGNED_OUT_KEY);
   localStorage.setItem(VISIT_KEY, freshKey());
   localStorage.setItem(PASS_KEY, (await response.json()).pass);
 }
@@ -33,18 +34,14 @@ export const visitId = () => localStorage.getItem(VISIT_KEY);
 
 /** @param {string} reason Why the person did not choose it, if they did not. */
 export function signOut(reason = "") {
+  if (reason) localStorage.setItem(SIGNED_OUT_KEY, reason);
   for (const key of [PASS_KEY, VISIT_KEY]) localStorage.removeItem(key);
   sessionStorage.clear();
-  sessionStorage.setItem(SIGNED_OUT_KEY, reason);
   location.reload();
 }
 
-/** Why this tab was signed out. It is given once. */
-export function takeSignOutReason() {
-  const reason = sessionStorage.getItem(SIGNED_OUT_KEY) ?? "";
-  sessionStorage.removeItem(SIGNED_OUT_KEY);
-  return reason;
-}
+/** Why the person was signed out, in this tab or another. */
+export const signOutReason = () => localStorage.getItem(SIGNED_OUT_KEY) ?? "";
 
 /** Follows a sign-in or a sign-out in another tab. */
 export function followOtherTabs() {

@@ -94,11 +94,16 @@ export class Approvals {
     enable(false);
     setTimeout(() => enable(true), SETTLE_MS);
     const shown = visible(detail ?? "");
+    // A command may be written to look like a diff, in which blank lines would hide the rest.
+    const isDiff =
+      /^--- .*\n\+\+\+ .*\n@@ /.test(shown) &&
+      !/\n\n/.test(shown.trimEnd()) &&
+      /^(write|edit|create|replace|overwrite)/i.test(action);
     return h(
       "section",
       { class: "approval", "aria-label": "Approval needed" },
       h("header", "", icon("shield"), h("span", "", visible(action))),
-      shown && (/^--- .*\n\+\+\+ /.test(shown) ? diffView(linesOf(shown), 2) : longText(withoutPadding(shown))),
+      shown && (isDiff ? diffView(linesOf(shown), 2) : longText(withoutPadding(shown))),
       h("p", "muted", `${visible(messageOf(reason))}. Without an answer it is denied at ${clock(expiresAt)}.`),
       h("div", "row wrap end choices", choices),
     );

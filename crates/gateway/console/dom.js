@@ -148,10 +148,8 @@ export const attempt =
  * @param {() => Promise<unknown>} work
  */
 export function coalesced(work) {
-  let [isRunning, isWanted] = [false, false];
-  return async () => {
-    isWanted = true;
-    if (isRunning) return;
+  let [isRunning, isWanted, finished] = [false, false, Promise.resolve()];
+  const repeat = async () => {
     isRunning = true;
     try {
       while (isWanted) {
@@ -161,5 +159,10 @@ export function coalesced(work) {
     } finally {
       isRunning = false;
     }
+  };
+  return () => {
+    isWanted = true;
+    if (!isRunning) finished = repeat();
+    return finished;
   };
 }

@@ -17,6 +17,11 @@ const open = new Map();
 export class Draft {
   prompt = "";
   expect = "";
+  /**
+   * The name, folder and model of the session that is to be created for it.
+   * @type {Record<string, string>}
+   */
+  settings = {};
   /** @type {Attachment[]} */
   attachments = [];
   /** The idempotency key. It changes only with the message, so resending after a lost answer starts no new turn. */
@@ -51,7 +56,7 @@ export class Draft {
     return draft;
   }
 
-  /** @param {Partial<Pick<Draft, "prompt" | "expect" | "attachments">>} fields */
+  /** @param {Partial<Pick<Draft, "prompt" | "expect" | "attachments" | "settings" | "session">>} fields */
   change(fields) {
     Object.assign(this, fields, { key: freshKey(), interjects: undefined });
     this.save();
@@ -72,7 +77,7 @@ export class Draft {
 
   clear() {
     this.session = undefined;
-    this.change({ prompt: "", expect: "", attachments: [] });
+    this.change({ prompt: "", expect: "", attachments: [], settings: {} });
   }
 
   save() {

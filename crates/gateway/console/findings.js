@@ -7,11 +7,18 @@ import { button, h } from "./dom.js";
 /** @param {string} letters */
 const columnOf = (letters) => [...letters].reduce((number, letter) => number * 26 + letter.charCodeAt(0) - 64, 0) - 1;
 
-/** @param {Issue} issue @returns {Place} */
-export function placeOf({ message }) {
+/** @param {Issue} issue @param {(string | null)[]} sheets The names of the file's sheets. @returns {Place} */
+export function placeOf({ message }, sheets) {
   const cell = /(?:'((?:[^']|'')+)'|([^\s'"(!=]+))!\$?([A-Z]{1,3})\$?(\d+)/.exec(message);
-  if (cell)
-    return { sheet: cell[1]?.replaceAll("''", "'") ?? cell[2], column: columnOf(cell[3]), row: Number(cell[4]) };
+  if (cell) {
+    // A name with spaces need not be in quotes.
+    const before = message.slice(0, cell.index + cell[0].lastIndexOf("!"));
+    const [known] = sheets
+      .filter((name) => name && before.endsWith(name))
+      .sort((a, b) => String(b).length - String(a).length);
+    const sheet = cell[1]?.replaceAll("''", "'") ?? known ?? cell[2];
+    return { sheet, column: columnOf(cell[3]), row: Number(cell[4]) };
+  }
   const line = /(?:sheet "([^"]+)", )?\b(?:line|row) (\d+)/.exec(message);
   if (line) return { sheet: line[1], row: Number(line[2]) };
   return { quote: /"([^"]{2,})"/.exec(message)?.[1] };

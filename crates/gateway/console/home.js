@@ -3,9 +3,10 @@
 import { post, request, sessionPath } from "./api.js";
 import { Composer } from "./composer.js";
 import { h, refill } from "./dom.js";
+import { Draft } from "./drafts.js";
 import { hrefOf, roster } from "./roster.js";
 import { menuButton } from "./sidebar.js";
-import { sessionCard } from "./standing.js";
+import { isOpen, sessionCard } from "./standing.js";
 
 const FIELDS = [
   ["name", "Name", "Optional"],
@@ -15,7 +16,13 @@ const FIELDS = [
 
 /** @param {AbortSignal} closed */
 export function homePage(closed) {
-  const inputs = FIELDS.map(([name, , placeholder]) => h("input", { name, placeholder, autocomplete: "off" }));
+  const draft = Draft.of("new");
+  const inputs = FIELDS.map(([name, , placeholder]) => {
+    const input = h("input", { name, placeholder, autocomplete: "off", value: draft.settings[name] ?? "" });
+    // A session that an earlier try created has the old settings.
+    input.oninput = () => draft.change({ settings: { ...draft.settings, [name]: input.value }, session: undefined });
+    return input;
+  });
   const chosen = () => Object.fromEntries(inputs.map(({ name, value }) => [name, value.trim() || null]));
   const composer = new Composer(
     {
@@ -34,8 +41,19 @@ export function homePage(closed) {
   );
   const recent = h("section", "stack");
   roster.watch(() => {
-    const cards = roster.latest?.sessions.map(sessionCard) ?? [];
-    refill(recent, cards.length > 0 && [h("h2", "eyebrow", "Sessions"), h("div", "cards", cards)]);
+    const sessions = [...(roster.latest?.sessions ?? []), ...roster.olderFailures];
+    const needsAttention = (/** @type {Session} */ { items }) => items.some(isOpen);
+    /** @param {string} title @param {Session[]} members */
+    const group = (title, members) =>
+      members.length > 0 && [h("h2", "eyebrow", title), h("div", "cards", members.map(sessionCard))];
+    refill(
+      recent,
+      group("Needs attention", sessions.filter(needsAttention)),
+      group(
+        "Sessions",
+        sessions.filter((session) => !needsAttention(session)),
+      ),
+    );
   }, closed);
   const page = h(
     "div",

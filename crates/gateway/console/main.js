@@ -1,6 +1,6 @@
 // Signs in, and shows the page that the address names.
 
-import { followOtherTabs, hasStatus, isSignedIn, signIn, takeSignOutReason } from "./api.js";
+import { followOtherTabs, hasStatus, isSignedIn, signIn, signOutReason } from "./api.js";
 import { batchPage } from "./batch.js";
 import { button, empty, fill, h, messageOf } from "./dom.js";
 import { homePage } from "./home.js";
@@ -77,7 +77,7 @@ async function start() {
   applyTheme();
   followOtherTabs();
   const [, code] = /^#code=(\w+)$/.exec(location.hash) ?? [];
-  let problem = takeSignOutReason();
+  let problem = signOutReason();
   if (code) {
     history.replaceState(null, "", location.pathname);
     await signIn(code).catch((error) => (problem = messageOf(error)));

@@ -38,20 +38,24 @@ export function showPreview(id, path, { issues, turn }) {
   /** @returns {Promise<Child>} */
   const load = async () => {
     /** @type {[Preview, Session]} */
-    const [preview, { items }] = await Promise.all([
+    const [preview, { items, unacceptableCodes }] = await Promise.all([
       get(filePath(id, "previews", path)),
       get(`${sessionPath(id)}/standing`),
     ]);
     const item = items.find((it) => it.kind === "file" && it.name === path && it.turn === turn);
-    const isCurrent = item && item.state !== "changed";
+    const isCurrent = item && item.state !== "changed" && !!item.sha256;
     const findings = (isCurrent ? issues : []).map((issue) => {
       const isOpen = item?.state === "failed" && item.codes.includes(issue.code);
-      const accept = isOpen ? () => dismiss(id, item, issue.code).then(draw) : undefined;
+      const accept =
+        isOpen && !unacceptableCodes.includes(issue.code) ? () => dismiss(id, item, issue.code).then(draw) : undefined;
       const shown =
         issue.severity === "error" && !isOpen
           ? { ...issue, severity: "accepted", message: `Accepted: ${issue.message}` }
           : issue;
-      return { place: placeOf(issue), view: findingView(shown, accept) };
+      return {
+        place: placeOf(issue, preview.kind === "tables" ? preview.tables.map(({ name }) => name) : []),
+        view: findingView(shown, accept),
+      };
     });
     const content = await view(id, path, preview, findings);
     const outdated =

@@ -5,6 +5,9 @@ import { coalesced } from "./dom.js";
 import { statesLabelled } from "./format.js";
 
 const POLL_MS = 3000;
+/** Searching all sessions costs the server more, so it is done less often. */
+const SEARCH_MS = 60_000;
+const FAILURES = "failed,artifacts_failed,blocked,limit_reached,gave_up,changed";
 const PAGE = 50;
 /** The most that the server lists at once. */
 export const MAX_LISTED = 1000;
@@ -32,6 +35,20 @@ class Roster extends EventTarget {
   isReachable = true;
   #limit = PAGE;
   #filter = "";
+  /** @type {Session[]} */
+  #failures = [];
+  #searchedAt = 0;
+
+  /** The sessions with an open failure that are not among the latest. */
+  get olderFailures() {
+    return this.#failures.filter(({ id }) => !this.latest?.sessions.some((session) => session.id === id));
+  }
+
+  /** Refreshes everything, after a person has acted on a failure. */
+  refreshFailures() {
+    this.#searchedAt = 0;
+    return this.refresh();
+  }
 
   async keepCurrent() {
     await this.refresh();
@@ -44,6 +61,11 @@ class Roster extends EventTarget {
       const search = text ? standings({ limit, text, standings: statesLabelled(text).join() }) : null;
       const [latest, matching] = await Promise.all([standings({ limit }), search]);
       [this.latest, this.matching, this.isReachable] = [latest, matching ?? latest, true];
+      if (!latest.hasMore) this.#failures = [];
+      else if (Date.now() - this.#searchedAt > SEARCH_MS) {
+        this.#failures = (await standings({ limit: MAX_LISTED, standings: FAILURES })).sessions;
+        this.#searchedAt = Date.now();
+      }
     } catch {
       this.isReachable = false;
     }
@@ -73,7 +95,13 @@ class Roster extends EventTarget {
   watch(draw, signal) {
     let shown = "";
     const check = () => {
-      const state = JSON.stringify([this.latest, this.matching, this.isReachable, new Date().getMinutes()]);
+      const state = JSON.stringify([
+        this.latest,
+        this.matching,
+        this.#failures,
+        this.isReachable,
+        new Date().getMinutes(),
+      ]);
       if (state !== shown) draw();
       shown = state;
     };

@@ -44,13 +44,20 @@ function row(session) {
 
 export function sidebar() {
   const list = h("div", "session-list");
+  /** @type {Promise<unknown> | null} */
+  let filtering = null;
   /** @type {HTMLInputElement} */
   const filter = h("input", {
     id: "filter",
     type: "search",
     placeholder: "Filter sessions",
     "aria-label": "Filter sessions",
-    oninput: () => roster.filter(filter.value),
+    oninput: () => {
+      list.setAttribute("aria-busy", "true");
+      /** @type {Promise<unknown>} */
+      const own = roster.filter(filter.value).then(() => own === filtering && list.removeAttribute("aria-busy"));
+      filtering = own;
+    },
   });
   const draw = () => {
     const rows = roster.matching?.sessions.map(row) ?? [];
@@ -70,7 +77,9 @@ export function sidebar() {
     const [at, step] = [stops.findIndex((stop) => stop === event.target), { ArrowDown: 1, ArrowUp: -1 }[event.key]];
     if (at < 0 || !step) return;
     event.preventDefault();
-    stops[at + step]?.focus();
+    // Until the server has answered, the list holds the sessions of an earlier filter.
+    if (at === 0 && list.hasAttribute("aria-busy")) filtering?.then(() => list.querySelector("a")?.focus());
+    else stops[at + step]?.focus();
   };
   const onclick = (/** @type {Event} */ { target }) =>
     target instanceof Element && target.closest("a") && setDrawer(false);

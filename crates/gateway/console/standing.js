@@ -53,7 +53,7 @@ export function sessionCard(session) {
  */
 export async function dismiss(id, { name, turn }, code) {
   const session = await (await post(`${sessionPath(id)}/dismissals`, { name, turn, code })).json();
-  await roster.refresh();
+  await roster.refreshFailures();
   return session;
 }
 

@@ -11,6 +11,7 @@ interface Session {
   standing: string;
   items: Item[];
   itemCount: number;
+  unacceptableCodes: string[];
   costUsd: number | null;
   notes: Record<"objective" | "progress" | "decisions" | "blockers", string | null>;
   parent: string | null;
@@ -30,6 +31,7 @@ interface Item {
   outcome: string;
   reason: string | null;
   codes: string[];
+  sha256?: string | null;
 }
 
 interface Standings {

@@ -8,6 +8,7 @@ use bowline_contracts::Validators;
 use bowline_core::DomainHook;
 use bowline_core::store::Store;
 use bowline_model::Client;
+use bowline_plugins::mcp::ServerConfig;
 
 use crate::config::{Config, Sandbox};
 use crate::home::Home;
@@ -35,6 +36,7 @@ pub struct RuntimeBuilder {
     allow_net: bool,
     allow_write: Vec<PathBuf>,
     allow_mcp: Vec<String>,
+    pub(crate) mcp_servers: Vec<(String, ServerConfig)>,
     allow_domains: Vec<String>,
     allow_env: Vec<String>,
     allow_rules: Vec<String>,
@@ -248,6 +250,7 @@ impl RuntimeBuilder {
         config.rules.allow.extend_from_slice(&self.allow_rules);
         config.rules.deny.extend_from_slice(&self.deny_rules);
         config.mcp.allow.extend_from_slice(&self.allow_mcp);
+        config.mcp.servers.extend(self.mcp_servers.iter().cloned());
         if !self.fallbacks.is_empty() {
             config.fallback_models.clone_from(&self.fallbacks);
         }

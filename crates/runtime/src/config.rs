@@ -20,15 +20,23 @@ use crate::{Error, Permissions, user_file};
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// The model, as `provider/name`. The default is that of the first provider whose key is set.
     pub model: Option<String>,
+    /// Models to turn to when those before them fail.
     pub fallback_models: Vec<String>,
+    /// What tools may do: `read-only`, `workspace` (the default), `ask` or `full`.
     pub permissions: Permissions,
+    /// Lets the shell and `WebFetch` use the network.
     pub allow_net: bool,
+    /// Existing folders that tools may write besides the workspace.
     pub allow_write: Vec<PathBuf>,
+    /// Hosts that commands may reach.
     pub allow_domains: Vec<String>,
     pub commands: bowline_tools::CommandLimits,
+    /// Secret variables that commands get, such as `NPM_TOKEN`.
     pub allow_env: Vec<String>,
     pub rules: RuleLists,
+    /// Who confines the shell: `kernel` (the default), or `external` if a container does.
     pub sandbox: Sandbox,
     pub limits: Limits,
     pub consult: ConsultConfig,
@@ -59,10 +67,11 @@ pub enum Sandbox {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ConsultConfig {
-    /// The helper's model. The default is the runtime's.
+    /// The helper's model. The default is the main one.
     pub model: Option<String>,
-    /// How many questions each session may ask without a person's approval.
+    /// How many questions each session may ask without approval. The default is 0.
     pub budget: u32,
+    /// How long the helper has for an answer, up to 20 seconds.
     #[serde(deserialize_with = "user_file::deserialize_duration")]
     pub deadline: Option<Duration>,
 }
@@ -71,10 +80,14 @@ pub struct ConsultConfig {
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
+    /// The most replies from the model in a turn. The default is 200.
     pub max_steps: Option<u32>,
+    /// No request is sent once a turn has cost this many US dollars.
     pub max_cost: Option<f64>,
+    /// The most time for a turn.
     #[serde(deserialize_with = "user_file::deserialize_duration")]
     pub timeout: Option<Duration>,
+    /// How long a turn waits for its jobs at a time. The default is 5 minutes.
     #[serde(deserialize_with = "user_file::deserialize_duration")]
     pub background_wait: Option<Duration>,
 }

@@ -26,7 +26,9 @@ const WEBHOOK_PAUSES: [Duration; 4] =
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct FailureAlerts {
+    /// A command that reads the report of a failed scheduled turn on standard input.
     command: Option<String>,
+    /// An address that the report is posted to.
     #[serde(deserialize_with = "web_address")]
     webhook: Option<Url>,
 }

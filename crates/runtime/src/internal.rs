@@ -12,6 +12,7 @@ use bowline_agent::schedule::Schedules;
 use bowline_core::Observer;
 use bowline_core::store::{Scope, SessionInfo, Store};
 use bowline_model::{Client, Model};
+use bowline_plugins::mcp::ServerConfig;
 use bowline_workspace::Scratch;
 use serde_json::Value;
 
@@ -116,6 +117,8 @@ pub trait BuilderExt {
     /// from the sessions' logs.
     fn served(self, root: &Path, token: &str) -> RuntimeBuilder;
     fn sandbox(self, sandbox: Sandbox) -> RuntimeBuilder;
+    /// Adds an MCP server as if it were in `config.toml`.
+    fn mcp_server(self, name: String, server: ServerConfig) -> RuntimeBuilder;
     /// Reads the configuration, without choosing a model or opening the store.
     fn settings(&self) -> Result<Settings, Error>;
     /// Builds the runtime with settings that the caller took from [`Self::settings`] and changed.
@@ -131,6 +134,11 @@ impl BuilderExt for RuntimeBuilder {
 
     fn sandbox(mut self, sandbox: Sandbox) -> Self {
         self.sandbox = Some(sandbox);
+        self
+    }
+
+    fn mcp_server(mut self, name: String, server: ServerConfig) -> Self {
+        self.mcp_servers.push((name, server));
         self
     }
 

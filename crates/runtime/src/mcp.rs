@@ -23,15 +23,21 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct McpConfig {
+    /// Servers or tools that run without approval.
     pub allow: Vec<String>,
+    /// Tools that run in every mode, and in parallel.
     read_only: Vec<String>,
+    /// Tools that are never offered.
     deny: Vec<String>,
+    /// The most MCP tools in a session. The default is 100.
     max_tools: Option<usize>,
+    /// How long a server has to start. The default is 30 seconds.
     #[serde(deserialize_with = "user_file::deserialize_duration")]
     start_timeout: Option<Duration>,
+    /// How long a call may take. The default is 5 minutes.
     #[serde(deserialize_with = "user_file::deserialize_duration")]
     call_timeout: Option<Duration>,
-    servers: BTreeMap<String, ServerConfig>,
+    pub servers: BTreeMap<String, ServerConfig>,
 }
 
 /// The servers that the editor on standard input has named, by session.

@@ -21,8 +21,11 @@ const MANAGED_SETTINGS: &str = if cfg!(target_os = "macos") {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RuleLists {
+    /// Rules for calls that run without approval.
     pub allow: Vec<String>,
+    /// Rules for calls that need approval.
     pub ask: Vec<String>,
+    /// Rules for calls that are refused.
     pub deny: Vec<String>,
 }
 

@@ -15,10 +15,11 @@ use crate::settings::Settings;
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SnapshotsConfig {
+    /// The largest file that is recorded. The default is `"256 MiB"`.
     max_file_size: Option<ByteSize>,
-    /// For one workspace.
+    /// The most that is recorded of one workspace. The default is `"4 GiB"`.
     max_size: Option<ByteSize>,
-    /// For all snapshots together.
+    /// The size of all snapshots together. The default is `"10 GiB"`.
     keep: Option<ByteSize>,
 }
 

@@ -83,11 +83,14 @@ impl fmt::Display for StoreLocation {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct StoreConfig {
+    /// A `postgres://` URL or a folder. The default is SQLite in the state folder.
     url: Option<String>,
+    /// PostgreSQL connections for queries, from 1 to 255. The default is 16.
     pool_size: Option<NonZeroU8>,
+    /// How long a dead writer keeps its sessions on PostgreSQL, from 1 second to 10 minutes. The default is 15 seconds.
     #[serde(deserialize_with = "user_file::deserialize_duration")]
     lease: Option<Duration>,
-    /// How long a server keeps a session in which nothing happens.
+    /// How long a server keeps a session in which nothing happens, such as `"90d"`. The default is for ever.
     #[serde(deserialize_with = "user_file::deserialize_age")]
     pub retention: Option<Duration>,
 }

@@ -4,8 +4,9 @@
 #[derive(Clone, Copy, Debug, Default, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CommandLimits {
-    /// The default is three quarters of the memory of the machine, or of its container.
+    /// A command's memory. The default is three quarters of the machine's, or of its container's.
     pub max_memory_mib: Option<std::num::NonZeroU64>,
+    /// A command's processes. The default is 2,048.
     pub max_processes: Option<std::num::NonZeroU64>,
     /// The size of the session's private `/tmp`. The default is 16 GiB, or half of the free space if that is less.
     pub max_tmp_mib: Option<std::num::NonZeroU64>,

@@ -88,3 +88,7 @@ impl Watchdog {
         None
     }
 }
+
+pub fn take_persons_paths(_: &Path) -> Vec<std::path::PathBuf> {
+    Vec::new()
+}

@@ -50,13 +50,15 @@ impl Scratch {
         let excluded: HashSet<PathBuf> = self.origin.excluded_from(&self.workspace).into_iter().collect();
         let skips = |path: &Path| {
             let inner = path.strip_prefix(&self.workspace).unwrap_or(path);
-            let is_cache = || {
-                inner.ends_with("__pycache__")
-                    || (path.join("CACHEDIR.TAG").exists() && !path.join("pyvenv.cfg").exists())
-            };
-            inner != "" && (excluded.contains(inner) || leaves_out(inner) || is_cache())
+            inner != "" && (excluded.contains(inner) || leaves_out(inner) || Self::is_cache(path))
         };
         copy_tree(&self.workspace, &self.files, &skips)
+    }
+
+    /// Whether a folder is one that tools make again, and that a copy therefore lacks.
+    pub fn is_cache(folder: &Path) -> bool {
+        folder.ends_with("__pycache__")
+            || (folder.join("CACHEDIR.TAG").exists() && !folder.join("pyvenv.cfg").exists())
     }
 
     pub fn remove(&self) -> Result<(), Error> {

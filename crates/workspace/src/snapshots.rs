@@ -1,5 +1,6 @@
 //! Where snapshots are kept, and how much room they may take.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use tracing::{debug, warn};
 use crate::error::{AtPath, Error, if_exists};
 use crate::journal::Journal;
 use crate::lock::{Claim, FolderLock};
+use crate::state::FileChange;
 use crate::state::bytes_of;
 
 /// The folder for snapshots in a root that several nodes share.
@@ -140,6 +142,28 @@ impl Snapshots {
 
     fn distrust_file(&self, workspace: &Path) -> PathBuf {
         self.root.join("distrusted").join(short_hash(workspace))
+    }
+
+    /// The files that still hold what a failed turn left. The flag is true for a reference file of that turn.
+    pub fn left_by_failures(&self, workspace: &Path) -> Result<Vec<(FileChange, bool)>, Error> {
+        if !workspace.ancestors().any(|folder| self.has_journal(folder)) {
+            return Ok(Vec::new());
+        }
+        let mut journal = Journal::open(self, workspace)?;
+        journal.open_related()?;
+        let steps = journal.unaccepted_steps()?;
+        let mut left: BTreeMap<PathBuf, (FileChange, bool)> = BTreeMap::new();
+        for (change, is_reference) in steps {
+            let is_file =
+                change.kind().is_some() && !change.is_installed && !crate::is_git_path(&change.path);
+            if let Some((newer, was_reference)) = left.get_mut(&change.path) {
+                newer.before = change.before;
+                *was_reference |= is_reference;
+            } else if is_file && crate::restore::has_state(&workspace.join(&change.path), &change.after)? {
+                left.insert(change.path.clone(), (change, is_reference));
+            }
+        }
+        Ok(left.into_values().filter(|(change, _)| change.before != change.after).collect())
     }
 
     /// If a file of the workspace still holds what a failed turn left, returns the content that it had before.

@@ -48,6 +48,7 @@ struct GateState {
     /// The lock is held while a prompt is written to the store, so that the store and the queue always agree.
     queue: Mutex<Queue>,
     queue_changed: Notify,
+    prompt_added: Notify,
     background: BackgroundWorkSet,
     /// Cancelled when no further prompt may be accepted or started.
     closing: CancellationToken,
@@ -69,6 +70,7 @@ impl Gate {
             secrets,
             queue: Mutex::new(Queue::new()),
             queue_changed: Notify::new(),
+            prompt_added: Notify::new(),
             background: BackgroundWorkSet::default(),
             closing: CancellationToken::new(),
             past_grace: CancellationToken::new(),
@@ -162,7 +164,7 @@ impl Gate {
         if is_short { redact() } else { blocking(redact).await }
     }
 
-    async fn enqueue(&self, new: Waiting) -> Result<Submission, SubmitError> {
+    async fn enqueue(&self, mut new: Waiting) -> Result<Submission, SubmitError> {
         let mut queue = self.0.queue.lock().await;
         queue.ensure_new_id(&new.queued.id)?;
         if let Prompt::Internal(text, WakeUp { key, .. }) = &new.queued.prompt {
@@ -188,12 +190,14 @@ impl Gate {
             return Err(SubmitError::Closed);
         }
         queue.ensure_room_for(&new.queued.prompt)?;
+        new.queued.queued_at = queue.running.is_some().then(jiff::Timestamp::now);
         if new.queued.is_stored {
             self.put_stored(&new.queued).await?;
         }
         let submission = self.submission(&new);
         queue.known_ids.insert(new.queued.id.clone());
         queue.waiting.push(new);
+        self.0.prompt_added.notify_waiters();
         self.0.queue_changed.notify_one();
         Ok(submission)
     }
@@ -229,9 +233,14 @@ impl Gate {
         let mut queue = self.0.queue.lock().await;
         let is_selected = |id: &str| turn.is_none_or(|turn| turn == id);
         let mut found = false;
-        if let Some(running) = queue.running.as_ref().filter(|running| is_selected(&running.id)) {
+        let mut to_mark = None;
+        if let Some(running) = queue.running.as_mut().filter(|running| is_selected(&running.id)) {
             running.abort.cancel();
             found = true;
+            to_mark = running.stored.as_mut().map(|queued| {
+                queued.is_aborted = true;
+                queued.clone()
+            });
         }
         if turn.is_none() {
             found |= self.0.background.abort();
@@ -243,7 +252,11 @@ impl Gate {
             .filter(|id| is_selected(id))
             .collect();
         found |= queue.pending().any(|queued| is_selected(&queued.id));
-        let mut stored = Ok(found);
+        // The process may die before the running turn has logged its outcome.
+        let mut stored = match &to_mark {
+            Some(queued) => self.put_stored(queued).await.map(|()| found),
+            None => Ok(found),
+        };
         // Those that are aborted already are stored again, in case that failed the first time.
         for id in &waiting {
             if let Err(error) =
@@ -314,6 +327,11 @@ impl Gate {
         let queue = self.0.queue.lock().await;
         let joining = queue.pending().filter(|queued| queued.interjects);
         joining.filter_map(|queued| Some((queued.id.clone(), queued.text()?.to_owned()))).collect()
+    }
+
+    /// Resolves when the next prompt is queued.
+    pub(crate) fn prompt_added(&self) -> impl Future<Output = ()> {
+        self.0.prompt_added.notified()
     }
 
     /// Settles a prompt that the running turn has put in its own log.
@@ -398,6 +416,7 @@ fn queued_internal_prompt(prompt: InternalPrompt, secrets: &Secrets) -> Result<Q
         requirements: Requirements::default(),
         limits: Limits { time: turn_timeout, ..Limits::default() },
         is_aborted: false,
+        queued_at: None,
         interjects: false,
         is_stored: true,
         is_inherited: false,

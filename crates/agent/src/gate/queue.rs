@@ -45,6 +45,8 @@ pub struct Waiting {
 
 pub struct Running {
     pub id: String,
+    /// Its prompt, if that is in the store.
+    pub stored: Option<QueuedPrompt>,
     pub abort: CancellationToken,
 }
 
@@ -96,7 +98,8 @@ impl Queue {
         let next = self.waiting.remove(position);
         self.internal_in_a_row =
             if next.queued.prompt.is_unrequested() { self.internal_in_a_row + 1 } else { 0 };
-        self.running = Some(Running { id: next.queued.id.clone(), abort: next.abort.clone() });
+        let stored = next.queued.is_stored.then(|| next.queued.clone());
+        self.running = Some(Running { id: next.queued.id.clone(), stored, abort: next.abort.clone() });
         Next::Run(Box::new(next))
     }
 

@@ -28,6 +28,9 @@ pub struct QueuedPrompt {
     /// True if a person's prompt joins the running turn, if there is one.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) interjects: bool,
+    /// When it was sent, if another turn was running then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) queued_at: Option<jiff::Timestamp>,
     /// True if the prompt is saved in the store. Such a prompt survives a crash, and always gets an outcome in the log.
     #[serde(skip)]
     pub(crate) is_stored: bool,
@@ -54,6 +57,7 @@ impl QueuedPrompt {
             requirements: Requirements::default(),
             limits: Limits::default(),
             is_aborted: false,
+            queued_at: None,
             interjects: false,
             is_stored: true,
             is_inherited: false,

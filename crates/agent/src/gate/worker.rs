@@ -185,6 +185,7 @@ impl Gate {
         }
         let started = Instant::now();
         let result = runner.run(queued.clone(), waiting.abort.clone()).await;
+        let has_outcome = result.is_ok() && !self.is_lost();
         let dispatch = if queued.is_stored && self.is_lost() {
             // The next writer may resume the turn, so its real outcome is not known here.
             Dispatch::without_turn(DispatchStatus::Deferred, Phase::Running)
@@ -193,6 +194,15 @@ impl Gate {
             Dispatch::of_turn(result, is_overdue)
         };
         let mut queue = self.0.queue.lock().await;
+        // An abort may have stored the prompt again just after its turn deleted it.
+        let was_marked =
+            queue.running.iter().flat_map(|running| &running.stored).any(|stored| stored.is_aborted);
+        if was_marked
+            && has_outcome
+            && let Err(error) = self.delete_stored(&queued.id).await
+        {
+            debug!(session = %self.0.session, %error, "an aborted prompt stays stored until the session is next opened");
+        }
         queue.mark_idle();
         if dispatch.status == DispatchStatus::Completed
             && let Some(key) = queued.prompt.key()

@@ -28,10 +28,15 @@ const HISTORY_QUIRKS: [Quirk; 6] = [
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProjectionConfig {
+    /// `on` (the default), `duplicates`, `shadow` or `off`.
     pub mode: Mode,
+    /// The projection policy of new sessions: `v1` (the default) or `lean`.
     pub policy: Policy,
+    /// The default of the proxy's `--stream`.
     pub stream: StreamMode,
+    /// Tools whose results are never shortened.
     pub keep_tools: Vec<String>,
+    /// Cache prices (`read` and `write`) by part of a model's name, relative to the input price.
     pub prices: BTreeMap<String, Prices>,
     /// Sends the definition of every MCP tool with every request, however many there are.
     pub send_all_tools: bool,

@@ -16,6 +16,8 @@ pub struct Dismissal {
     pub name: String,
     /// The one kind of finding that is accepted, or `None` for the whole item.
     pub code: Option<String>,
+    /// The state in which the person saw the item.
+    pub state: ItemState,
 }
 
 impl Document for Dismissal {
@@ -25,6 +27,11 @@ impl Document for Dismissal {
 pub struct Dismissals(pub Vec<Dismissal>);
 
 impl Dismissal {
+    /// The findings that cannot be accepted by themselves. They say that there is no content to judge, so with one of
+    /// them accepted, anything would pass.
+    pub const UNACCEPTABLE_CODES: &[&str] =
+        &["missing", "stale", "empty", "wrong_format", "damaged", "no_content", "encrypted", "invalid_json"];
+
     pub async fn store(&self, store: &dyn Store, session: &str) -> Result<(), StoreError> {
         store.put_document(session, &blake3::hash(json!(self).to_string().as_bytes()).to_hex(), self).await
     }
@@ -45,9 +52,10 @@ impl Dismissals {
     pub fn mark(&self, item: &mut Item) {
         let had_codes = !item.codes.is_empty();
         item.codes.retain(|code| !self.has(&item.turn, &item.name, Some(code)));
-        if item.state.is_open()
-            && (self.has(&item.turn, &item.name, None) || (had_codes && item.codes.is_empty()))
-        {
+        let covers = |it: &Dismissal| {
+            (&it.turn, &it.name, &it.code, it.state) == (&item.turn, &item.name, &None, item.state)
+        };
+        if item.state.is_open() && (self.0.iter().any(covers) || (had_codes && item.codes.is_empty())) {
             item.state = ItemState::Dismissed;
         }
     }
@@ -56,7 +64,17 @@ impl Dismissals {
     pub(crate) fn apply_to(&self, inherited: &mut RegisteredRequirements, report: &TurnReport) {
         let is_dismissed = |name: &str| self.has(&report.turn, name, None);
         inherited.checks.retain(|registered| !is_dismissed(&registered.check.command));
-        inherited.contracts.retain(|registered| !is_dismissed(&registered.contract.path));
+        inherited.contracts.retain(|registered| {
+            let contract = &registered.contract;
+            // A pattern has a verdict for each of its files.
+            let mut failed = report
+                .artifacts
+                .iter()
+                .filter(|file| file.id == contract.id && file.status != Status::Passed)
+                .peekable();
+            !(is_dismissed(&contract.path)
+                || (failed.peek().is_some() && failed.all(|file| is_dismissed(&file.path))))
+        });
         inherited.review.criteria.retain(|criterion| !is_dismissed(&format!("review: {criterion}")));
         inherited.output_schema.take_if(|_| is_dismissed("answer"));
         if is_dismissed("input files") {

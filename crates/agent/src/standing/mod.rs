@@ -7,7 +7,7 @@ mod dismissals;
 
 use bowline_core::log::{Entry, OpenTurn, Origin, Record};
 use bowline_core::store::{Document, DocumentKind};
-use bowline_core::{ChangeKind, Issue, Outcome, Severity, Status, TurnReport, text};
+use bowline_core::{Change, ChangeKind, Issue, Outcome, Severity, Status, TurnReport, text};
 pub use dismissals::{Dismissal, Dismissals};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -49,6 +49,7 @@ pub struct Started {
     is_persons: bool,
     is_dropped: bool,
     only_compacts: bool,
+    queued_at: Option<Timestamp>,
 }
 
 /// Marks the session that holds a batch, whose items are its children.
@@ -72,7 +73,7 @@ pub struct Item {
     /// A file's path, a check's command, or whose turn it was.
     pub name: String,
     pub state: ItemState,
-    /// The id of the turn that judged it last.
+    /// The id of the turn that last judged or changed it.
     pub turn: String,
     /// How that turn ended.
     pub outcome: Outcome,
@@ -96,7 +97,7 @@ pub enum ItemKind {
     Turn,
 }
 
-/// `changed` and `deleted` are for a file that passed, and has not been judged since. The worst comes first.
+/// `changed` and `deleted` are for what has not been judged since it passed. The worst comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[cfg_attr(feature = "openapi", derive(utoipa::ToSchema))]
@@ -115,6 +116,39 @@ impl ItemState {
     }
 }
 
+impl Item {
+    /// A verdict does not hold for what a later turn has changed.
+    fn note_changes(&mut self, report: &TurnReport) {
+        if self.kind == ItemKind::Check && self.state == ItemState::Passed && !report.changes.is_empty() {
+            self.state = ItemState::Changed;
+            self.reason = Some("files have changed since it passed".to_owned());
+        }
+        let change =
+            report.changes.iter().find(|change| self.kind == ItemKind::File && change.path == self.name);
+        self.state = match (change.map(|change| change.kind), self.state) {
+            (Some(ChangeKind::Deleted), ItemState::Failed) => {
+                // If it comes back, it has still not passed.
+                (self.sha256, self.reason, self.codes) = (None, None, Vec::new());
+                ItemState::Deleted
+            }
+            (None, _) | (_, ItemState::Failed) => return,
+            (Some(ChangeKind::Deleted), _) => ItemState::Deleted,
+            (Some(_), _) => ItemState::Changed,
+        };
+        // A dismissal names the turn, so an earlier one does not cover this change.
+        self.turn.clone_from(&report.turn);
+    }
+
+    /// An aborted turn judges nothing, so the earlier failure of the same item stands.
+    fn keep_failure(&mut self, old: &Self) {
+        if (self.kind, &self.name, self.state, old.state)
+            == (old.kind, &old.name, ItemState::Failed, ItemState::Failed)
+        {
+            *self = Self { turn: std::mem::take(&mut self.turn), ..old.clone() };
+        }
+    }
+}
+
 impl Standing {
     pub const KEY: &str = "standing";
 
@@ -125,27 +159,28 @@ impl Standing {
         self.cost_usd += cost.unwrap_or_default();
         self.has_unknown_cost |= cost.is_none();
         match &entry.record {
-            Record::TurnStarted { origin, prompt, dropped, .. } => {
+            Record::TurnStarted { origin, prompt, dropped, queued_at, .. } => {
                 let first_line = prompt.trim_start().lines().next().unwrap_or_default();
                 self.title.get_or_insert_with(|| text::head(first_line, MAX_TITLE_BYTES).into_owned());
                 self.open_turn = Some(Started {
                     is_persons: *origin == Origin::User,
                     is_dropped: *dropped,
                     only_compacts: *dropped && prompt == COMPACT_PROMPT,
+                    queued_at: *queued_at,
                 });
             }
             Record::TurnFinished(report) => {
                 let Some(started) = self.open_turn.take() else { return };
                 let was_taken_back = started.is_dropped && report.outcome == Outcome::Aborted;
                 if !was_taken_back && !started.only_compacts {
-                    self.finish_turn(report, started.is_persons, entry.at);
+                    self.finish_turn(report, &started, entry.at);
                 }
             }
             _ => {}
         }
     }
 
-    fn finish_turn(&mut self, report: &TurnReport, is_persons: bool, at: Timestamp) {
+    fn finish_turn(&mut self, report: &TurnReport, started: &Started, at: Timestamp) {
         self.last_outcome = Some(report.outcome);
         let item = |kind, name: &str, status, issues: Vec<&Issue>| {
             let errors: Vec<_> = issues.iter().filter(|issue| issue.severity == Severity::Error).collect();
@@ -193,20 +228,28 @@ impl Standing {
         if report.outcome == Outcome::Completed {
             // These have a verdict under their own name only while they fail.
             let is_mended = |old: &Item| match old.kind {
-                ItemKind::Turn => old.name == whose && (is_persons || schedule.is_some()),
-                ItemKind::File => judged.iter().any(|new| is_match(&old.name, &new.name)),
+                // A prompt that was sent before a failure is no answer to it.
+                ItemKind::Turn if schedule.is_none() => {
+                    old.name == whose
+                        && started.is_persons
+                        && started.queued_at.is_none_or(|sent| sent > old.judged_at)
+                }
+                ItemKind::Turn => old.name == whose,
+                ItemKind::File => {
+                    let is_deleted =
+                        |change: &Change| change.path == old.name && change.kind == ChangeKind::Deleted;
+                    judged.iter().any(|new| is_match(&old.name, &new.name))
+                        || (old.state == ItemState::Failed
+                            && !judged.is_empty()
+                            && report.changes.iter().any(is_deleted))
+                }
                 ItemKind::Check => old.name == "input files" && !judged.is_empty(),
             };
             self.items.retain(|old| !is_mended(old));
         }
-        for change in &report.changes {
-            let is_affected = |old: &&mut Item| {
-                old.kind == ItemKind::File && old.name == change.path && old.state != ItemState::Failed
-            };
-            for old in self.items.iter_mut().filter(is_affected) {
-                old.state =
-                    if change.kind == ChangeKind::Deleted { ItemState::Deleted } else { ItemState::Changed };
-            }
+        self.items.iter_mut().for_each(|old| old.note_changes(report));
+        if report.outcome == Outcome::Aborted {
+            judged.iter_mut().for_each(|new| self.items.iter().for_each(|old| new.keep_failure(old)));
         }
         // Of two verdicts on one file, the worse stands.
         judged.sort_by_key(|item| std::cmp::Reverse(item.state));

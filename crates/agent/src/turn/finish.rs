@@ -94,7 +94,7 @@ pub async fn finish_without_work(
         Some(state) => (state.clone(), tool_calls::interrupt_open_calls(state)),
         None => (
             OpenTurn::new(queued.id.clone(), Timestamp::now()),
-            start::new_turn_records(&queued.id, queued.prompt.clone(), true),
+            start::new_turn_records(&queued.id, queued.prompt.clone(), true, queued.queued_at),
         ),
     };
     let mut report = state.report(&session.info.id, outcome, Some(reason), Verification::default(), 0);

@@ -1,7 +1,8 @@
 //! A person's messages that join the running turn. No further call starts until the model has seen them.
 
-use bowline_core::log::{NoteKind, Record};
+use bowline_core::log::{CallStatus, NoteKind, Record, ResultRecord};
 use bowline_core::{HookEvent, text};
+use bowline_wire::ToolCall;
 
 use super::ending::Ending;
 use super::turn_context::TurnContext;
@@ -17,6 +18,22 @@ async fn unseen(turn: &TurnContext<'_>) -> Vec<(String, String)> {
 
 pub async fn are_waiting(turn: &TurnContext<'_>) -> bool {
     !unseen(turn).await.is_empty()
+}
+
+/// Resolves once a message waits that this turn has not seen.
+pub async fn arrival(turn: &TurnContext<'_>) {
+    loop {
+        let added = turn.session.config.persons_gate().prompt_added();
+        if are_waiting(turn).await {
+            return;
+        }
+        added.await;
+    }
+}
+
+/// The result of a call that a message came before.
+pub fn overtaken(call: &ToolCall) -> ResultRecord {
+    ResultRecord::new(call, CallStatus::NotRun, "Not run: the user has sent a message, which follows.")
 }
 
 /// Adds the waiting messages to the conversation, unless a hook blocks them. A subagent is only told of them, and leaves

@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use super::ending::Ending;
 use super::hook_effects::run_hooks;
+use super::interjections;
 use super::turn_context::TurnContext;
 use crate::budget::ParentTurn;
 
@@ -179,9 +180,15 @@ async fn ask_person(
         Some(approver) => {
             let waiting = |is_waiting| vec![Record::AwaitingApproval { is_waiting }];
             turn.log.record(waiting(true)).await.map_err(Ending::from)?;
-            let answer = turn.cancellation.unless_stopped(approver.approve(&request)).await;
+            let asking = async {
+                tokio::select! {
+                    answer = approver.approve(&request) => Some(answer),
+                    () = interjections::arrival(turn) => None,
+                }
+            };
+            let answer = turn.cancellation.unless_stopped(asking).await;
             turn.log.record(waiting(false)).await.map_err(Ending::from)?;
-            answer?
+            answer?.ok_or_else(|| NotPermitted::Answered(interjections::overtaken(&prepared.call)))?
         }
         None => Approval::Unavailable,
     };

@@ -24,6 +24,7 @@ use crate::standing::Dismissals;
 /// A prompt whose requirements have been registered, and that no hook has seen yet.
 pub struct Accepted {
     prompt: Prompt,
+    queued_at: Option<Timestamp>,
     /// The records of the turn's limits and requirements, or why the requirements were refused.
     records: Result<Vec<Record>, TaskError>,
     /// If false, the checks' programs are looked for only after the `SessionStart` hooks have run.
@@ -38,7 +39,7 @@ pub async fn accept<'a>(
     abort: CancellationToken,
     session_has_started: bool,
 ) -> Result<(TurnContext<'a>, Accepted), TaskError> {
-    let QueuedPrompt { id, mut prompt, requirements, limits, is_stored, .. } = queued;
+    let QueuedPrompt { id, mut prompt, requirements, limits, is_stored, queued_at, .. } = queued;
     let is_root = session.delegation().is_none();
     let copied = if is_root { session.tracker().prepare_copy(true).await } else { Ok(()) };
     let log = recorder.log();
@@ -132,7 +133,7 @@ pub async fn accept<'a>(
         }
         records => records,
     };
-    Ok((turn, Accepted { prompt, records, has_final_environment }))
+    Ok((turn, Accepted { prompt, queued_at, records, has_final_environment }))
 }
 
 /// Runs the hooks for the session's start and for the prompt, and logs the turn's start.
@@ -144,7 +145,7 @@ pub async fn start(
     accepted: Accepted,
     session_has_started: &mut bool,
 ) -> Result<(), Ending> {
-    let Accepted { prompt, records: requirement_records, has_final_environment } = accepted;
+    let Accepted { prompt, queued_at, records: requirement_records, has_final_environment } = accepted;
     let start_event = session_start_event(turn);
     let start_answers = if *session_has_started {
         Ok(Vec::new())
@@ -170,7 +171,7 @@ pub async fn start(
         if !*session_has_started && !turn.log.session_log().dynamic_context().is_empty() {
             records.push(Record::Closed);
         }
-        records.extend(new_turn_records(&turn.log.state().id, prompt, is_dropped));
+        records.extend(new_turn_records(&turn.log.state().id, prompt, is_dropped, queued_at));
     }
     if !is_dropped {
         records.extend(requirement_records.iter().flatten().cloned());
@@ -241,7 +242,12 @@ fn resumed_turn_records(turn: &OpenTurn, prompt: &Prompt, is_dropped: bool) -> V
 }
 
 /// The model sees a person's prompt as it is. Any other prompt reaches it only inside a note that says who wrote it.
-pub fn new_turn_records(id: &str, prompt: Prompt, dropped: bool) -> Vec<Record> {
+pub fn new_turn_records(
+    id: &str,
+    prompt: Prompt,
+    dropped: bool,
+    queued_at: Option<Timestamp>,
+) -> Vec<Record> {
     let started = |origin, source, prompt, standing| Record::TurnStarted {
         turn: id.to_owned(),
         origin,
@@ -249,6 +255,7 @@ pub fn new_turn_records(id: &str, prompt: Prompt, dropped: bool) -> Vec<Record> 
         prompt,
         dropped,
         standing,
+        queued_at,
     };
     let (start, note) = match prompt {
         Prompt::Person(_) | Prompt::Resume => {
@@ -265,6 +272,7 @@ pub fn new_turn_records(id: &str, prompt: Prompt, dropped: bool) -> Vec<Record> 
                 prompt,
                 dropped: true,
                 standing: false,
+                queued_at: None,
             }];
         }
         Prompt::Parent(text) => {

@@ -58,6 +58,11 @@ pub async fn run_all(turn: &mut TurnContext<'_>) -> Result<(), Ending> {
                 && prepared.tool.may_write_files()
             {
                 match turn.begin_writing(Author::Call).await {
+                    // Recording the folder takes time, in which the person may have written.
+                    Ok(begun) if interjections::are_waiting(turn).await => {
+                        activity = Some(begun);
+                        permitted = Err(interjections::overtaken(call));
+                    }
                     Ok(begun) => prepared.context.activity = Some(activity.insert(begun).keep_running()),
                     Err(cause) => {
                         ending = Some(cause);
@@ -103,16 +108,13 @@ async fn permit_unless_ended(
     call: &ToolCall,
     ending: &mut Option<Ending>,
 ) -> Result<PreparedCall, ResultRecord> {
-    let overtaken = || {
-        ResultRecord::new(call, CallStatus::NotRun, "Not run: the user has sent a message, which follows.")
-    };
     if ending.is_none() {
         if interjections::are_waiting(turn).await {
-            return Err(overtaken());
+            return Err(interjections::overtaken(call));
         }
         match permit(turn, call).await {
             // Hooks and approvals take time, in which the person may have written.
-            Ok(_) if interjections::are_waiting(turn).await => return Err(overtaken()),
+            Ok(_) if interjections::are_waiting(turn).await => return Err(interjections::overtaken(call)),
             Ok(prepared) => return Ok(prepared),
             Err(NotPermitted::Answered(result)) => return Err(result),
             Err(NotPermitted::TurnEnded(cause)) => *ending = Some(cause),

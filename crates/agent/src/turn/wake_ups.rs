@@ -6,8 +6,8 @@ use bowline_core::EventKind;
 use bowline_core::log::Record;
 
 use super::ending::Ending;
-use super::notes;
 use super::turn_context::TurnContext;
+use super::{interjections, notes};
 use crate::gate::{Gate, MAX_INTERNAL_IN_A_ROW, Prompt};
 
 /// How long a turn waits for its background work, unless its limits say otherwise.
@@ -23,6 +23,7 @@ pub struct WakeUps {
 enum Waited {
     AllWorkEnded,
     PromptArrived,
+    PersonWrote,
 }
 
 impl WakeUps {
@@ -37,11 +38,17 @@ impl WakeUps {
         if !labels.is_empty() {
             turn.emit(EventKind::waiting(labels));
             let limit = turn.limits.background_wait.unwrap_or(DEFAULT_BACKGROUND_WAIT);
-            match turn
-                .cancellation
-                .unless_stopped(tokio::time::timeout(limit, wait(gate, may_deliver)))
-                .await?
-            {
+            let waiting = async {
+                tokio::select! {
+                    waited = wait(gate, may_deliver) => waited,
+                    () = interjections::arrival(turn) => Waited::PersonWrote,
+                }
+            };
+            match turn.cancellation.unless_stopped(tokio::time::timeout(limit, waiting)).await? {
+                Ok(Waited::PersonWrote) => {
+                    interjections::deliver(turn).await?;
+                    return Ok(true);
+                }
                 Ok(Waited::AllWorkEnded) => {}
                 Ok(Waited::PromptArrived) => {
                     self.deliver(turn).await?;

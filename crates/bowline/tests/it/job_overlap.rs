@@ -113,8 +113,12 @@ fn git_does_not_remove_a_protected_path_that_a_person_makes_during_a_command() {
         Ran::after(child).exits(0);
         // If the command was not seen to be idle, it cannot be told whose the path is, so it is put aside.
         let result = last_result(&provider);
-        let moved = result.split_once("was moved to ").map(|(_, place)| place.trim_end_matches(['.', '\n']));
+        let moved = result.split_once("was moved to ").and_then(|(_, place)| place.split(" (").next());
         assert_eq!(world.read(&format!("{}/settings.json", moved.unwrap_or(".vscode"))), "mine", "{tidy}");
+        if moved.is_none() {
+            world.bowline(&["undo"]).exits(0);
+            assert_eq!(world.read(".vscode/settings.json"), "mine", "it is not the turn's to undo");
+        }
     }
 }
 

@@ -31,6 +31,7 @@ mod jobs;
 mod lean;
 mod limits;
 mod logging;
+mod manual;
 mod mcp;
 mod permissions;
 mod plugins;

@@ -102,7 +102,7 @@ fn untidy_skills_load_and_a_broken_one_names_its_line() {
     install(&world, "p/skills/group/named/SKILL.md", skill(">\n  Folded\n  text\nname: Fine Name", "Body"));
     install(&world, "p/skills/bare/SKILL.md", "# Only a title\n\nBody");
     install(&world, "p/skills/open/SKILL.md", "\n---\ndescription: x\nBody");
-    install(&world, "p/skills/torn/SKILL.md", skill("x\nno key here\nname: torn", "Body"));
+    install(&world, "p/skills/torn/SKILL.md", skill("x\nname: torn\nno key here", "Body"));
     install(&world, "p/skills/vague/SKILL.md", skill("x\ndisable-model-invocation: ture", "Body"));
     let provider = provider([load("Fine Name", ""), done()]);
     world
@@ -111,7 +111,7 @@ fn untidy_skills_load_and_a_broken_one_names_its_line() {
         .says("colon/SKILL.md: line 2: this is not valid YAML")
         .says("named/SKILL.md: line 5: the name should be")
         .says("open/SKILL.md: line 2: the front matter is not closed")
-        .says("torn/SKILL.md: line 3: the front matter is not valid YAML")
+        .says("torn/SKILL.md: line 4: the front matter is not valid YAML")
         .says("vague/SKILL.md: line 3: disable-model-invocation must be true or false");
     let listed = "- p:bare: Only a title\n- p:colon: Use when: asked twice\n- p:named: Folded text\n- p:wide: Ties knots\n- p:windows: Ties knots";
     assert_eq!(listing(&provider, 0).split_once("Skills:\n").unwrap().1, listed);

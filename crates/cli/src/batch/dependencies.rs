@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bowline_contracts::{CheckFiles, sha256_at};
 use bowline_runtime::Task;
-use bowline_workspace::inside_workspace;
+use bowline_workspace::{Scratch, inside_workspace};
 
 use super::{relative_to, sources};
 
@@ -17,8 +17,9 @@ const MAX_WORDS_IN_NAME: usize = 6;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Name {
     File(PathBuf),
-    /// The files in a folder, apart from the batch's inputs.
-    Folder(PathBuf),
+    /// The glob of a folder or a pattern that a text mentions. The batch's inputs and results are not meant.
+    Group(String),
+    /// A glob of sources.
     Glob(String),
 }
 
@@ -47,6 +48,10 @@ impl<'a> Dependencies<'a> {
         let texts = task.prompt.as_deref().into_iter().chain(commands());
         let mut names: BTreeSet<Name> =
             texts.flat_map(possible_paths).filter_map(|path| self.name_of(path)).collect();
+        let words = commands().flat_map(|command| {
+            command.split(|letter: char| letter.is_whitespace() || "'\"()<>|;&=".contains(letter))
+        });
+        names.extend(words.filter_map(|word| self.name_of(word)));
         names.extend(cells.filter_map(|cell| self.name_of(cell)));
         let sources = task
             .requirements
@@ -63,10 +68,12 @@ impl<'a> Dependencies<'a> {
     }
 
     fn name_of(&self, text: &str) -> Option<Name> {
-        let path =
-            PathBuf::from(inside_workspace(text.trim_end_matches('/')).ok().filter(|path| !path.is_empty())?);
-        let metadata = self.workspace.join(&path).metadata().ok()?;
-        Some(if metadata.is_dir() { Name::Folder(path) } else { Name::File(path) })
+        let path = inside_workspace(text.trim_end_matches('/')).ok().filter(|path| !path.is_empty())?;
+        match self.workspace.join(&path).metadata() {
+            Ok(metadata) if metadata.is_dir() => Some(Name::Group(format!("{}/**", globset::escape(&path)))),
+            Ok(_) => Some(Name::File(path.into())),
+            Err(_) => is_file_pattern(&path).then_some(Name::Group(path)),
+        }
     }
 
     /// `counts` says which of the files that a name stands for are meant. It must not differ between items.
@@ -78,7 +85,9 @@ impl<'a> Dependencies<'a> {
             |glob: &str| sources::matching(glob, self.workspace).map_err(|error| error.to_string());
         let mut paths = match name {
             Name::File(path) => vec![path.clone()],
-            Name::Folder(path) => matching(&format!("{}/**", globset::escape(&path.to_string_lossy())))?,
+            Name::Group(glob) => {
+                matching(glob)?.into_iter().filter(|path| !is_in_cache(self.workspace, path)).collect()
+            }
             Name::Glob(glob) => matching(glob)?,
         };
         paths.retain(|path| counts(path) && self.workspace.join(path).is_file());
@@ -91,6 +100,19 @@ impl<'a> Dependencies<'a> {
         self.found.insert(name.clone(), found.clone());
         Ok(found)
     }
+}
+
+/// Whether a word looks like `rules/*.txt`, and not like emphasis or a regular expression.
+fn is_file_pattern(word: &str) -> bool {
+    word.contains('*')
+        && word.contains(['.', '/'])
+        && word.contains(char::is_alphanumeric)
+        && word.chars().all(|letter| letter.is_alphanumeric() || "*./_-".contains(letter))
+        && (!word.contains("**") || word.contains("**/") || word.ends_with("/**"))
+}
+
+fn is_in_cache(workspace: &Path, path: &Path) -> bool {
+    path.ancestors().skip(1).any(|folder| folder != "" && Scratch::is_cache(&workspace.join(folder)))
 }
 
 /// Each word that looks like a path, alone and with the words before it, as a name can have spaces.

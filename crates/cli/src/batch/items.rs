@@ -7,12 +7,14 @@ use std::sync::Arc;
 use bowline_runtime::Contract;
 use bowline_runtime::internal::{TaskFile, Values};
 use bowline_workspace::inside_workspace;
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 
 use super::dependencies::{Dependencies, Files, Name};
 use super::ledger::{Ended, Ledger};
+use super::merge;
+use super::output_patterns::{OutputPatterns, glob_of};
 use super::sources::Source;
 use crate::Error;
+use crate::report::is_report;
 
 /// Each job has a copy of the inputs, which is scanned at every step. Above either limit, an item gets only its own.
 const MAX_SHARED_INPUTS: usize = 1000;
@@ -24,7 +26,10 @@ pub struct Items {
     pub all: Vec<Item>,
     /// The outputs, the batch's own reports, and the inputs if there are too many to share.
     left_out: HashSet<PathBuf>,
-    output_patterns: GlobSet,
+    output_patterns: OutputPatterns,
+    plain_outputs: HashSet<PathBuf>,
+    /// The `own_files` of all items.
+    own_files: HashSet<PathBuf>,
 }
 
 pub struct Item {
@@ -37,6 +42,8 @@ pub struct Item {
     pub fingerprint: String,
     /// Its contracts, without their options.
     pub outputs: Vec<Contract>,
+    /// The files that match its output patterns, and that the batch did not make. It may edit them.
+    pub own_files: Vec<PathBuf>,
     /// Why it cannot run.
     pub fault: Option<String>,
     names: BTreeSet<Name>,
@@ -51,8 +58,6 @@ pub struct Common<'a> {
     pub key_output: usize,
     /// The files that the batch itself writes.
     pub reports: Vec<PathBuf>,
-    /// Those of them that hold something other than an earlier run's results.
-    pub occupied: Vec<PathBuf>,
 }
 
 impl Items {
@@ -71,16 +76,34 @@ impl Items {
             .take(1)
             .flat_map(|first| first.values.iter())
             .for_each(|(name, _)| plain.set(name, "x"));
-        outputs_of(&template.clone().filled(&plain)?).map_err(Error::Usage)?;
+        outputs_of(&template.clone().filled(&plain)?, workspace).map_err(Error::Usage)?;
 
         let mut dependencies = Dependencies::new(workspace);
         let mut all: Vec<Item> = sources
             .into_iter()
             .map(|source| Item::new(&template, source, common, &mut dependencies))
             .collect();
-        let output_patterns = patterns_of(&all)?;
+        let output_patterns = OutputPatterns::new(&all)?;
         let mut written: HashSet<PathBuf> = ledger.new_outputs().into_iter().collect();
-        written.extend(common.reports.iter().filter(|path| !common.occupied.contains(path)).cloned());
+        written.extend(common.reports.iter().cloned());
+        let mut own_files = HashSet::new();
+        for (position, path) in output_patterns.existing(workspace)? {
+            // A kill may have come between the delivery of a file and the ledger's note of it.
+            let running = ledger.running(&all[position].key);
+            if !written.contains(&path) && running.is_none_or(|started| started.in_place.contains(&path)) {
+                all[position].own_files.push(path.clone());
+                own_files.insert(path);
+            }
+        }
+        let is_in_doubt = |item: &&Item| {
+            item.input.as_ref().is_some_and(|input| own_files.contains(input) && !item.writes(input))
+        };
+        if let Some(item) = all.iter().find(is_in_doubt) {
+            return Err(Error::usage(format!(
+                "{} could be an input or another item's output; change --each or --expect so that only one matches it",
+                item.label
+            )));
+        }
         let mut edited = HashSet::new();
         for item in &all {
             let earlier = ledger.ended(&item.key);
@@ -97,20 +120,25 @@ impl Items {
         ensure_distinct(&mut all, &common.reports)?;
 
         let mut inputs: HashSet<PathBuf> = all.iter().filter_map(|item| item.input.clone()).collect();
+        let is_earlier_result = |path: &Path| {
+            let whole = workspace.join(path);
+            common
+                .reports
+                .iter()
+                .any(|report| report.parent() == path.parent() && report.extension() == path.extension())
+                && (is_report(&whole) || merge::is_table(&whole))
+        };
         for item in &mut all {
             item.add_dependencies(&mut dependencies, |name, path| {
-                let is_other_input = matches!(name, Name::Folder(_)) && inputs.contains(path);
-                !(is_written(path) || edited.contains(path) || is_other_input)
+                let is_beside =
+                    matches!(name, Name::Group(_)) && (inputs.contains(path) || is_earlier_result(path));
+                !(is_written(path) || edited.contains(path) || is_beside)
             });
-            if let Some(path) = common.occupied.iter().find(|path| item.files().any(|file| file == *path)) {
-                return Err(Error::file(
-                    path,
-                    "is one of the batch's inputs, so its results would overwrite it",
-                ));
-            }
         }
+        let plain_outputs = all.iter().flat_map(Item::plain_outputs).map(PathBuf::from).collect();
         inputs.extend(files_of_few(&all));
         inputs.extend(edited);
+        inputs.extend(own_files.iter().cloned());
         let mut left_out = written;
         let size = |path: &PathBuf| workspace.join(path).metadata().map_or(0, |metadata| metadata.len());
         if inputs.len() > MAX_SHARED_INPUTS || inputs.iter().map(size).sum::<u64>() > MAX_SHARED_INPUT_BYTES {
@@ -118,13 +146,19 @@ impl Items {
         }
         // A file that cannot be read must not keep the copy from being made.
         left_out.extend(all.iter().filter(|item| item.fault.is_some()).filter_map(|item| item.input.clone()));
-        Ok(Self { template, all, left_out, output_patterns })
+        Ok(Self { template, all, left_out, output_patterns, plain_outputs, own_files })
+    }
+
+    pub fn is_output(&self, path: &Path) -> bool {
+        self.plain_outputs.contains(path) || self.output_patterns.is_match(path)
     }
 
     /// Whether a path is left out of the copy that all items share.
     pub fn is_left_out(&self, workspace: &Path, path: &Path) -> bool {
         self.left_out.contains(path)
-            || (self.output_patterns.is_match(path) && !workspace.join(path).is_dir())
+            || (self.output_patterns.is_match(path)
+                && !self.own_files.contains(path)
+                && !workspace.join(path).is_dir())
     }
 
     /// The files that an item depends on, and that the shared copy lacks.
@@ -160,6 +194,7 @@ impl Item {
             input: source.input,
             fingerprint: String::new(),
             outputs: Vec::new(),
+            own_files: Vec::new(),
             fault: None,
             names: BTreeSet::new(),
             dependencies: Vec::new(),
@@ -176,7 +211,7 @@ impl Item {
         dependencies: &mut Dependencies<'_>,
     ) -> Result<(), String> {
         let file = template.clone().filled(&self.values).map_err(|error| error.to_string())?;
-        self.outputs = outputs_of(&file)?;
+        self.outputs = outputs_of(&file, common.workspace)?;
         let task = file.into_task();
         let requirements = &task.requirements;
         // The model, the limits and the attempts are left out: they decide how an item is done, and not what it is.
@@ -239,6 +274,7 @@ impl Item {
     /// that was there before its first run.
     pub fn edits_in_place(&self, path: &Path, earlier: Option<&Ended>) -> bool {
         match &self.input {
+            _ if self.own_files.iter().any(|own| own == path) => true,
             Some(input) => input == path,
             None => earlier.is_none_or(|ended| ended.in_place.iter().any(|own| own == path)),
         }
@@ -262,33 +298,19 @@ impl Item {
     }
 }
 
-fn outputs_of(file: &TaskFile) -> Result<Vec<Contract>, String> {
+fn outputs_of(file: &TaskFile, workspace: &Path) -> Result<Vec<Contract>, String> {
     let output = |contract: &Contract| {
         let path = inside_workspace(&contract.path)
             .map_err(|cause| format!("the output {:?} {cause}", contract.path))?;
-        let mut output = Contract::new(if contract.path.ends_with('/') {
-            format!("{}/**", globset::escape(&path))
-        } else {
-            path
-        });
-        if output.is_pattern() && !contract.is_pattern() {
+        let is_folder = contract.path.ends_with('/') || workspace.join(&path).is_dir();
+        let mut output =
+            Contract::new(if is_folder { format!("{}/**", globset::escape(&path)) } else { path });
+        if output.is_pattern() && !contract.is_pattern() && !is_folder {
             output = output.with_option(bowline_contracts::LITERAL, true);
         }
         Ok(output)
     };
     file.artifacts.iter().map(output).collect()
-}
-
-fn glob_of(pattern: &str) -> Result<globset::Glob, globset::Error> {
-    GlobBuilder::new(pattern).literal_separator(true).build()
-}
-
-fn patterns_of(items: &[Item]) -> Result<GlobSet, Error> {
-    let mut set = GlobSetBuilder::new();
-    for contract in items.iter().flat_map(|item| &item.outputs).filter(|contract| contract.is_pattern()) {
-        set.add(glob_of(&contract.path).map_err(Error::usage)?);
-    }
-    set.build().map_err(Error::usage)
 }
 
 /// Refuses two items with one output. Items without outputs may be alike, and are told apart by their order.

@@ -219,8 +219,8 @@ impl Ledger {
         self.state.lock().ended.get(key).cloned()
     }
 
-    pub fn is_running(&self, key: &str) -> bool {
-        self.state.lock().running.contains_key(key)
+    pub fn running(&self, key: &str) -> Option<Started> {
+        self.state.lock().running.get(key).cloned()
     }
 
     /// The items that have started and not ended. Before any work, a kill has interrupted them.

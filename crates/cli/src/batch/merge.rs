@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rust_xlsxwriter::{Format, Workbook, XlsxError};
+use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, XlsxError};
 use serde_json::{Map, Value, json};
 
 use super::results::ItemResult;
@@ -155,6 +155,9 @@ fn workbook(columns: &[&String], rows: &[Row]) -> Result<Vec<u8>, XlsxError> {
         None => text.to_owned(),
     };
     let mut workbook = Workbook::new();
+    // With a fixed date the same results give the same bytes, so a run that changes nothing writes nothing.
+    workbook
+        .set_properties(&DocProperties::new().set_creation_datetime(&ExcelDateTime::from_ymd(2000, 1, 1)?));
     let sheet = workbook.add_worksheet().set_name("Results")?.set_freeze_panes(1, 0)?;
     let bold = Format::new().set_bold();
     for (column, name) in (0..).zip(columns) {

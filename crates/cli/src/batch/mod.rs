@@ -11,6 +11,7 @@ mod gateway;
 mod items;
 mod ledger;
 mod merge;
+mod output_patterns;
 mod pacer;
 mod remote;
 mod results;
@@ -35,18 +36,20 @@ use self::items::{Common, Items};
 use self::ledger::Ledger;
 use self::pacer::{Pace, Stop};
 use self::remote::Remote;
+#[cfg(test)]
+pub use self::results::BatchEvent;
 use self::results::{ItemResult, Results};
 use self::session::BatchSession;
 use self::standing::Standing;
 use crate::flags::RuntimeFlags;
 use crate::output::{counted, json_to_stdout, printable, to_stderr, to_stdout, warn};
-use crate::report::{ReportFlags, ensure_writable, is_report, parse_destination};
+use crate::report::{ReportFlags, ensure_replaceable, parse_destination};
 use crate::run::OutputFlags;
 use crate::task_flags::TaskFlags;
 use crate::{Error, open_files, signals};
 
 /// The flags that the operator of a server decides.
-const SERVERS_OWN: [&str; 16] = [
+const SERVERS_OWN: [&str; 17] = [
     "tier",
     "base_url",
     "effort",
@@ -59,6 +62,7 @@ const SERVERS_OWN: [&str; 16] = [
     "allow_write",
     "allow_env",
     "allow_mcp",
+    "mcp_server",
     "plugin",
     "domain",
     "must_fail_first",
@@ -161,7 +165,7 @@ async fn run(args: Args) -> Result<u8, Error> {
         ));
     }
     let merge = args.merge.as_deref().map(merge::Target::new).transpose()?;
-    args.merge.as_deref().map(ensure_writable).transpose()?;
+    args.merge.as_deref().map(|path| ensure_replaceable(path, merge::is_table)).transpose()?;
     let sources = match &args.rows {
         Some(path) => sources::rows(path)?,
         None => sources::files(&args.each, &workspace)?,
@@ -173,10 +177,13 @@ async fn run(args: Args) -> Result<u8, Error> {
     let reports: Vec<PathBuf> =
         args.reports.paths().chain(&args.merge).map(|path| relative_to(&workspace, path)).collect();
     ensure_not_overwritten(args.rows.iter().chain(&args.task.task), &reports)?;
-    let is_occupied = |path: &&PathBuf| path.is_file() && !is_report(path) && !merge::is_table(path);
-    let occupied = reports.iter().filter(is_occupied).cloned().collect();
-    let common = Common { values: args.task.values(), workspace: &workspace, key_output, reports, occupied };
+    let common = Common { values: args.task.values(), workspace: &workspace, key_output, reports };
     let items = Items::new(template, sources, &common, &ledger)?;
+    let requirements = args.task.task_of(items.template.clone()).requirements;
+    let has_sources = requirements.contracts.iter().any(|contract| contract.options.contains_key("sources"));
+    if has_sources || !requirements.checks.is_empty() {
+        ensure_undamaged(&items, &snapshots, &workspace)?;
+    }
     let mut standings: Vec<Standing> =
         items.all.iter().map(|item| Standing::of(item, &workspace, &ledger, args.redo)).collect();
     if let Some(limit) = args.limit {
@@ -252,6 +259,25 @@ fn folder_of(
     Ok((position, folders.swap_remove(position)))
 }
 
+/// An item's copy starts from the files as they are, so what a failed turn did to them would become its standard.
+fn ensure_undamaged(items: &Items, snapshots: &Snapshots, workspace: &Path) -> Result<(), Error> {
+    let advice = "`bowline undo` takes that back, and `bowline accept` keeps it";
+    if let Some(cause) = snapshots.cause_of_distrust(workspace).map_err(Error::other)? {
+        return Err(Error::usage(format!("{cause}; look the files over, and then run `bowline accept`")));
+    }
+    for (change, is_reference) in snapshots.left_by_failures(workspace).map_err(Error::other)? {
+        let path = &change.path;
+        let is_needed = || items.all.iter().any(|item| item.files().any(|file| file == path));
+        if !items.is_output(path) && (is_reference || change.before.is_some() || is_needed()) {
+            return Err(Error::usage(format!(
+                "a turn that did not pass changed {}, and the items would be judged by that: {advice}",
+                path.display()
+            )));
+        }
+    }
+    Ok(())
+}
+
 fn ensure_not_overwritten<'a>(
     files: impl Iterator<Item = &'a PathBuf>,
     reports: &[PathBuf],
@@ -259,7 +285,10 @@ fn ensure_not_overwritten<'a>(
     for file in files {
         let real = file.canonicalize().map_err(|error| Error::file(file, error))?;
         if reports.iter().any(|report| report.canonicalize().is_ok_and(|report| report == real)) {
-            return Err(Error::file(file, "is one of the batch's inputs, so its results would overwrite it"));
+            return Err(Error::file(
+                file,
+                "is one of the batch's inputs, and would be overwritten by its results",
+            ));
         }
     }
     Ok(())
@@ -365,7 +394,10 @@ impl Batch {
     /// A table in the workspace is one of the batch's changes, so that `undo` takes it back with the rest.
     async fn save_merged(&self, path: &Path, table: Vec<u8>) -> Result<(), Error> {
         let inner = relative_to(&self.workspace, path);
-        if inner.is_absolute() || !self.session.is_open() {
+        if std::fs::read(path).is_ok_and(|old| old == table) {
+            return Ok(());
+        }
+        if inner.is_absolute() {
             return crate::report::replace_file(path, &table);
         }
         let scratch = self.scratch(usize::MAX);

@@ -9,7 +9,7 @@ use bowline_runtime::Outcome;
 use indicatif::{ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::items::{Item, Items};
 use super::ledger::{Ended, Ledger};
@@ -24,17 +24,47 @@ const MAX_REASON_BYTES: usize = 1000;
 /// How many failures the closing summary names. The reports name all.
 const MAX_SHOWN_FAILURES: usize = 20;
 
+/// A line of `bowline batch --json`.
+#[derive(Serialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
+pub enum BatchEvent {
+    ItemFinished(ItemResult),
+    BatchFinished(BatchTotals),
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
+pub struct BatchTotals {
+    outcome: Outcome,
+    /// Why the batch stopped early.
+    reason: Option<String>,
+    /// The session whose turn holds all that the batch delivered.
+    session: Option<String>,
+    items: usize,
+    passed: usize,
+    /// How many of those that passed did so in an earlier run.
+    skipped: usize,
+    failed: usize,
+    not_run: usize,
+    cost_usd: Option<f64>,
+    duration_ms: u64,
+}
+
 #[derive(Clone, Serialize)]
-#[serde(tag = "type", rename = "item_finished", rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
+#[cfg_attr(test, derive(utoipa::ToSchema))]
 pub struct ItemResult {
     pub input: String,
-    /// `None` for an item that did not run.
+    /// An item that did not run has none.
     pub outcome: Option<Outcome>,
     pub reason: Option<String>,
     /// Whether the work is from an earlier run.
     pub skipped: bool,
     pub session: Option<String>,
     pub cost_usd: Option<f64>,
+    #[cfg_attr(test, schema(value_type = Vec<String>))]
     pub outputs: Vec<PathBuf>,
     /// Its answer, if the task has an output schema.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -136,7 +166,7 @@ impl Results {
         result.reason = result.reason.map(|reason| text::head(&reason, MAX_REASON_BYTES).into_owned());
         // A closed or full standard output must not stop the batch. The ledger has the result.
         if self.output.json
-            && let Err(error) = json_to_stdout(&result)
+            && let Err(error) = json_to_stdout(&BatchEvent::ItemFinished(result.clone()))
         {
             tracing::warn!(%error, "could not print an item's result");
         }
@@ -269,18 +299,17 @@ impl Summary {
     pub fn print(&self, session: Option<&str>) -> std::io::Result<()> {
         let has_passed = self.outcome() == Outcome::Completed;
         if self.output.json {
-            json_to_stdout(&json!({
-                "type": "batch_finished",
-                "outcome": self.outcome(),
-                "reason": self.stop_text(),
-                "session": session,
-                "items": self.results.len(),
-                "passed": self.count(ItemResult::has_passed),
-                "skipped": self.count(|result| result.skipped && result.has_passed()),
-                "failed": self.count(ItemResult::has_failed),
-                "notRun": self.count(|result| result.outcome.is_none()),
-                "costUsd": self.cost_usd,
-                "durationMs": self.duration_ms,
+            json_to_stdout(&BatchEvent::BatchFinished(BatchTotals {
+                outcome: self.outcome(),
+                reason: self.stop_text(),
+                session: session.map(str::to_owned),
+                items: self.results.len(),
+                passed: self.count(ItemResult::has_passed),
+                skipped: self.count(|result| result.skipped && result.has_passed()),
+                failed: self.count(ItemResult::has_failed),
+                not_run: self.count(|result| result.outcome.is_none()),
+                cost_usd: self.cost_usd,
+                duration_ms: self.duration_ms,
             }))?;
         }
         if self.output.quiet && has_passed {

@@ -91,6 +91,7 @@ impl BatchSession {
                         prompt,
                         dropped: true,
                         standing: false,
+                        queued_at: None,
                     })
                     .await?;
                 }

@@ -117,11 +117,12 @@ fn read_table(path: &Path) -> Result<(Vec<String>, Vec<Vec<String>>), String> {
     }
 }
 
-/// Whether a row has no words but "Total" or its like.
+/// Whether a row starts with "Total" or its like, and has no other words.
 fn is_total(row: &[String]) -> bool {
-    let mut words = row.iter().filter(|cell| cell.contains(char::is_alphabetic));
-    let label = words.next().map(|label| label.trim().trim_end_matches(':').to_lowercase());
-    label.is_some_and(|label| TOTAL_LABELS.contains(&label.as_str())) && words.next().is_none()
+    let mut cells = row.iter().filter(|cell| !cell.trim().is_empty());
+    let label = cells.next().map(|label| label.trim().trim_end_matches(':').to_lowercase());
+    label.is_some_and(|label| TOTAL_LABELS.contains(&label.as_str()))
+        && !cells.any(|cell| cell.contains(char::is_alphabetic))
 }
 
 pub fn rows(path: &Path) -> Result<Vec<Source>, Error> {

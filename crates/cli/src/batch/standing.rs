@@ -30,12 +30,17 @@ impl Standing {
         // A `--redo` that was cut short goes on where it was.
         let Some(ended) = ledger
             .ended(&item.key)
-            .filter(|ended| (!redo || ended.is_redone) && !ledger.is_running(&item.key))
+            .filter(|ended| (!redo || ended.is_redone) && ledger.running(&item.key).is_none())
         else {
             return Self::Run;
         };
         let mut edited = None;
         let mut is_current = ended.fingerprint == item.fingerprint;
+        // A file in its output folder that it left alone was still part of what was judged.
+        let mut untouched = ended.in_place.iter().filter(|path| !ended.outputs.contains_key(*path));
+        is_current &= untouched.all(|path| {
+            sha256_at(&workspace.join(path)).is_none_or(|now| Some(&now) == ended.replaced.get(path))
+        });
         let paths: BTreeSet<&Path> =
             ended.outputs.keys().map(PathBuf::as_path).chain(item.plain_outputs()).collect();
         for path in paths {

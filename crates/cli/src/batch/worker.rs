@@ -34,10 +34,15 @@ pub struct Worker {
 pub async fn run(batch: Arc<Batch>, number: usize) -> Result<(), Error> {
     let mut worker = Worker { scratch: batch.scratch(number), batch: batch.clone(), number, is_clean: false };
     while !batch.abort.is_cancelled() && batch.pace.stop().is_none() {
-        let Some((position, standing)) = batch.queue.lock().pop_front() else { break };
+        let Some((position, _)) = batch.queue.lock().pop_front() else { break };
         let item = &batch.items.all[position];
-        let result =
-            if standing == Standing::Edited { worker.judge(item).await } else { worker.work(item).await };
+        // A person may have edited its output since the batch began.
+        let standing = Standing::of(item, &batch.workspace, &batch.ledger, batch.is_redo);
+        let result = match ItemResult::without_work(item, &standing, &batch.ledger) {
+            Some(result) => Ok(Some(result)),
+            None if standing == Standing::Edited => worker.judge(item).await,
+            None => worker.work(item).await,
+        };
         batch.report(position, result)?;
     }
     Ok(())
@@ -109,6 +114,7 @@ impl Worker {
         let outputs = item
             .plain_outputs()
             .map(PathBuf::from)
+            .chain(item.own_files.iter().cloned())
             .chain(item.input.clone().filter(|input| item.writes(input)));
         let outputs = outputs.chain(earlier.iter().flat_map(|ended| ended.outputs.keys().cloned()));
         let existing: Hashes = outputs
@@ -239,9 +245,12 @@ impl Worker {
         };
         if outcome != Outcome::Completed {
             // What an earlier run delivered is still there, and must still be told from a person's edit.
-            let earlier = earlier.map(|earlier| (earlier.outputs, earlier.replaced)).unwrap_or_default();
-            ended.outputs = earlier.0;
-            ended.replaced.extend(earlier.1);
+            ended.outputs.clear();
+            if let Some(earlier) = earlier {
+                ended.replaced.retain(|path, _| started.in_place.contains(path));
+                ended.replaced.extend(earlier.replaced);
+                ended.outputs = earlier.outputs;
+            }
             ended.answer = None;
         }
         batch.ledger.end(&item.key, ended.clone())?;
@@ -262,11 +271,8 @@ impl Worker {
         if item.outputs.is_empty() && requirements.output_schema.is_none() {
             return Ok(Some(advice.replacen("also ", "", 1)));
         }
-        if requirements.checks.is_empty() {
-            return Ok(None);
-        }
-        if batch.remote.is_some() {
-            // The checks are the server's, so they cannot run again here.
+        // Only checks can show that it is done without an edit, and a server's cannot run again here.
+        if requirements.checks.is_empty() || batch.remote.is_some() {
             return Ok(others.iter().any(|change| change.kind != ChangeKind::Added).then_some(advice));
         }
         let scratch = self.scratch.clone();
@@ -305,7 +311,10 @@ impl Worker {
                 && !self.scratch.files.join(path).exists()
                 && !started.in_place.contains(path)
         });
-        let files: Vec<PathBuf> = outputs.keys().chain(outdated).cloned().collect();
+        let is_local = self.batch.remote.is_none();
+        let moved =
+            started.in_place.iter().filter(|path| is_local && !self.scratch.files.join(path).exists());
+        let files: Vec<PathBuf> = outputs.keys().chain(outdated).chain(moved).cloned().collect();
         for path in &files {
             if sha256_at(&self.scratch.files.join(path)).as_ref() != outputs.get(path) {
                 return Ok(Some(format!("{} changed after it was judged", path.display())));
@@ -335,6 +344,7 @@ impl Worker {
         let Some(ended) = batch.ledger.ended(&item.key) else { return self.work(item).await };
         let mut outputs: BTreeSet<PathBuf> =
             ended.outputs.keys().cloned().chain(item.plain_outputs().map(PathBuf::from)).collect();
+        outputs.extend(item.own_files.iter().cloned());
         outputs.retain(|path| batch.workspace.join(path).is_file());
         let outputs = Vec::from_iter(outputs);
         if let Err(cause) =

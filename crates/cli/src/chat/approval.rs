@@ -10,6 +10,9 @@ use super::question::Question;
 use super::{Chat, SessionMessage};
 use crate::approve::{describe_request, parse_answer, question};
 
+/// A shorter answer that is neither yes nor no is taken for a typing slip.
+const MIN_MESSAGE_BYTES: usize = 4;
+
 pub enum Request {
     Approval(ApprovalRequest),
     Question(Arc<Question>),
@@ -102,6 +105,17 @@ impl Chat {
     pub(super) async fn answer_approval(&mut self, line: &str) -> io::Result<()> {
         let Some(open) = &self.approval else { return Ok(()) };
         if let Request::Approval(request) = &open.request {
+            if parse_answer(line, request).is_none() && line.trim().len() >= MIN_MESSAGE_BYTES {
+                // The turn withdraws its request when it gets a message.
+                let session = self.session.clone();
+                let mut task = bowline_runtime::Task::new(line.trim());
+                task.interjects = true;
+                self.turns.spawn(async move {
+                    session.run(task).await.map_err(|error| (error.into(), Default::default()))
+                });
+                self.screen.hint("The call does not run, and the model gets your message.");
+                return Ok(());
+            }
             if parse_answer(line, request).is_none() {
                 self.screen.hint("Answer y or n. Ctrl-C aborts the turn.");
                 return self.reader.ask(Some(open.request.prompt())).await;

@@ -77,6 +77,8 @@ struct Chat {
     own_command: JoinSet<(String, io::Result<String>)>,
     /// The output of such commands, which goes with the next prompt.
     outputs: Vec<String>,
+    /// Prompts that wait for the person's own command, whose output goes with them.
+    held: Vec<String>,
     /// The sessions that `/resume` last listed, in the order of their numbers.
     listed: Vec<SessionInfo>,
     is_leaving: bool,
@@ -127,6 +129,7 @@ pub async fn run(args: Args) -> Result<u8, Error> {
         requirements: NextTurnRequirements::default(),
         own_command: JoinSet::new(),
         outputs: Vec::new(),
+        held: Vec::new(),
         listed: Vec::new(),
         is_leaving: false,
     };
@@ -169,11 +172,16 @@ impl Chat {
                         self.requirements.restore(requirements);
                     }
                 }
-                Some(ended) = self.own_command.join_next() => match ended {
-                    Ok((command, Ok(output))) => self.keep_output(&command, &output),
-                    Ok((_, Err(error))) => self.screen.error(&error.into()),
-                    Err(_) => self.screen.hint("The command was stopped."),
-                },
+                Some(ended) = self.own_command.join_next() => {
+                    match ended {
+                        Ok((command, Ok(output))) => self.keep_output(&command, &output),
+                        Ok((_, Err(error))) => self.screen.error(&error.into()),
+                        Err(_) => self.screen.hint("The command was stopped."),
+                    }
+                    for line in std::mem::take(&mut self.held) {
+                        self.handle_line(&line).await;
+                    }
+                }
                 _ = tick.tick(), if is_busy || self.approval.is_some() => {}
             }
         }
@@ -203,6 +211,11 @@ impl Chat {
     }
 
     async fn send(&mut self, line: &str) -> Result<(), Error> {
+        if !self.own_command.is_empty() {
+            self.screen.hint(&format!("Queued until your command ends: {}", one_line(line, 40)));
+            self.held.push(line.to_owned());
+            return Ok(());
+        }
         let files = attachments::files_in(line, &self.session).await?;
         let mut task = Task::new(
             [vec![line.to_owned()], files, std::mem::take(&mut self.outputs)].concat().join("\n\n"),
@@ -249,6 +262,7 @@ impl Chat {
     async fn interrupt(&mut self) {
         if self.is_busy() || self.approval.is_some() {
             self.own_command.abort_all();
+            self.held.clear();
             if let queued @ 1.. = self.session.activity().await.queued.len() {
                 self.screen.hint(&format!("Queued prompts dropped: {queued}"));
             }

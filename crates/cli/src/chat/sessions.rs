@@ -194,7 +194,11 @@ impl Chat {
         self.session.clone().close().await;
         let reopened = self.opener.open(Some(label)).await;
         self.is_leaving = reopened.is_err();
-        self.session = reopened?;
+        let reopened = reopened?;
+        if reopened.id() != self.session.id() {
+            self.outputs.clear();
+        }
+        self.session = reopened;
         self.print_heading();
         Ok(())
     }

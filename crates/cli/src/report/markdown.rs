@@ -3,8 +3,11 @@
 use super::{Block, Page};
 use crate::output::printable;
 
+/// Tells a report from a file of the person's.
+pub const MARKER: &str = "<!-- Written by Bowline -->";
+
 pub fn render(page: &Page) -> String {
-    let title = format!("# {} {}", if page.has_passed { "✅" } else { "❌" }, escape(&page.title));
+    let title = format!("{MARKER}\n# {} {}", if page.has_passed { "✅" } else { "❌" }, escape(&page.title));
     [title].into_iter().chain(page.blocks.iter().map(block_text)).collect::<Vec<_>>().join("\n\n") + "\n"
 }
 

@@ -18,7 +18,8 @@ use bowline_core::store::read_log;
 use bowline_runtime::internal::RuntimeExt;
 use bowline_runtime::{FileDiff, Runtime, Task, TurnReport};
 
-pub use self::destination::{ensure_writable, parse_destination, replace_file};
+use self::destination::ensure_writable;
+pub use self::destination::{parse_destination, replace_file};
 use self::junit::Case;
 pub use self::turn::failure_text;
 use crate::Error;
@@ -72,7 +73,7 @@ impl ReportFlags {
             return Err(Error::usage("--report and --junit name the same file"));
         }
         for path in self.paths() {
-            ensure_writable(path)?;
+            ensure_replaceable(path, is_report)?;
             if is_report(path) {
                 std::fs::remove_file(path).map_err(|error| Error::file(path, error))?;
             }
@@ -83,7 +84,7 @@ impl ReportFlags {
             Ok(status) => format!("Bowline exited with status {status}"),
             Err(error) => error.to_string(),
         };
-        // Any other file at a report's path is the person's, and only a real report replaces it.
+        // The command may have written its reports after all.
         let if_free = |path: &Option<PathBuf>| path.clone().filter(|path| path.symlink_metadata().is_err());
         let page = Page {
             title: "Not run".to_owned(),
@@ -172,6 +173,19 @@ impl ReportFlags {
     }
 }
 
+/// Fails unless the path can be written, and holds nothing but what `is_own` knows for an earlier run's results.
+pub fn ensure_replaceable(path: &Path, is_own: fn(&Path) -> bool) -> Result<(), Error> {
+    ensure_writable(path)?;
+    let has_content = path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0);
+    if has_content && !is_own(&path.canonicalize()?) {
+        return Err(Error::file(
+            path,
+            "is not from an earlier run, and would be overwritten; choose another name",
+        ));
+    }
+    Ok(())
+}
+
 /// Whether the file is one that this module wrote.
 pub fn is_report(path: &Path) -> bool {
     let start = || {
@@ -184,8 +198,7 @@ pub fn is_report(path: &Path) -> bool {
     let is_file = path.symlink_metadata().is_ok_and(|metadata| metadata.is_file());
     is_file
         && start().is_ok_and(|text| {
-            text.starts_with("# ✅ ")
-                || text.starts_with("# ❌ ")
+            text.starts_with(markdown::MARKER)
                 || text.contains(" · Bowline</title>")
                 || text.contains("<testsuites name=\"bowline\"")
         })

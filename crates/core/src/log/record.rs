@@ -43,6 +43,9 @@ pub enum Record {
         /// row.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         standing: bool,
+        /// When the prompt was sent, if another turn was running then.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        queued_at: Option<Timestamp>,
     },
     /// A turn was resumed after its process died. The person may have added a prompt.
     TurnResumed {

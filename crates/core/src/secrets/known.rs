@@ -213,11 +213,19 @@ pub(super) fn in_file(text: &str) -> Vec<Known> {
 /// after its name.
 pub(super) fn in_configuration(text: &str) -> Vec<Known> {
     let passwords = settings(text).filter(|&(name, value)| {
+        if value.is_empty() {
+            return false;
+        }
         let words = words(name);
         // A bare `pass` is as often a stage of some work.
         let names_password = words.iter().any(|word| is_password_name(word)) && words != ["pass"];
-        // These start a reference, a tag or a nested value.
-        let is_syntax = value.starts_with(['!', '&', '*', '{', '[', '|', '>']) || value.contains(['\n', '(']);
+        let before = text[..value.as_ptr().addr() - text.as_ptr().addr()].trim_end();
+        // These start a nested value, or in YAML a reference or a tag.
+        let is_syntax = !before.ends_with(['"', '\''])
+            && (value.starts_with(['{', '['])
+                || (before.ends_with(':') && value.starts_with(['!', '&', '*', '|', '>']))
+                || (value.contains('(') && value.ends_with(')')));
+        let is_syntax = is_syntax || value.contains('\n') || is_code(value);
         names_password
             && is_certain_name(name)
             && holds_secret(name, value)
@@ -226,6 +234,30 @@ pub(super) fn in_configuration(text: &str) -> Vec<Known> {
     });
     let known = passwords.map(|(name, value)| Known::new(name, value));
     known.map(|it| Known { is_distinctive: it.is_distinctive && !is_wordy(&it.value), ..it }).collect()
+}
+
+/// Whether a setting that is named after passwords holds a version, an address, a duration, or a name in the code.
+fn is_code(value: &str) -> bool {
+    let is_made_of = |signs: &str| {
+        value
+            .chars()
+            .all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || signs.contains(letter))
+    };
+    let is_version = value.matches('.').count() <= 2
+        && value.contains('.')
+        && value
+            .trim_start_matches(['^', '~', '='])
+            .split('.')
+            .all(|part| (1..=3).contains(&part.len()) && part.bytes().all(|byte| byte.is_ascii_digit()));
+    let is_duration = value.split_once('.').is_some_and(|(number, unit)| {
+        number.parse::<u32>().is_ok()
+            && ["second", "minute", "hour", "day", "week", "month", "year"]
+                .contains(&unit.trim_end_matches('s'))
+    });
+    let is_address = value.starts_with("http") && value.contains("://") && !value.contains('@');
+    let is_name =
+        is_made_of("._-/#") && value.contains('.') && (value.contains('/') || value.contains("password"));
+    (is_version || is_duration || is_address || is_name) && !looks_random(value)
 }
 
 /// The value at the start of `text`, without its quotes or a comment. A quoted value may span lines.

@@ -91,12 +91,23 @@ impl Secrets {
     /// Takes the names of files, users and the like. A known password that is a word in one of them is from now on
     /// masked only after its own name.
     pub fn learn_labels<'a>(&self, labels: impl IntoIterator<Item = &'a str>) {
+        self.label(labels, |_| true);
+    }
+
+    /// As [`Self::learn_labels`], for names that may be like a password by chance. They count only for plain words.
+    pub fn learn_file_names<'a>(&self, names: impl IntoIterator<Item = &'a str>) {
+        self.label(names, names::is_wordy);
+    }
+
+    fn label<'a>(&self, labels: impl IntoIterator<Item = &'a str>, counts: fn(&str) -> bool) {
         let mut known = self.0.write();
         let KnownValues { all, matcher: Some(matcher), labels: found } = &mut *known else { return };
         for label in labels {
             for at in matcher.find_overlapping_iter(label) {
                 let secret = &all[at.pattern().as_usize()];
-                if secret.could_be_label() && secret.applies(&label[..at.start()], &label[at.end()..], false)
+                if secret.could_be_label()
+                    && counts(&secret.value)
+                    && secret.applies(&label[..at.start()], &label[at.end()..], false)
                 {
                     found.insert(secret.value.clone());
                 }

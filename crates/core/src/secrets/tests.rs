@@ -160,6 +160,24 @@ fn a_password_of_letters_is_found_in_a_configuration_file() {
 }
 
 #[test]
+fn a_quoted_password_may_look_like_syntax_and_code_is_no_password() {
+    let secrets = Secrets::default();
+    let file = "password: \"!wolf(7)den\"\n";
+    let code = "zxcvbn-password: ^4.2.1\nreset_password: https://a.example/reset\n";
+    secrets.learn_configuration(&format!("{file}{code}"));
+    assert_eq!(masked(&secrets, file), "password: \"#\"\n");
+    assert_eq!(masked(&secrets, code), code);
+}
+
+#[test]
+fn a_file_that_is_named_like_a_password_does_not_unmask_it() {
+    let secrets = Secrets::default();
+    secrets.learn_file("DB_PASSWORD=summer2024");
+    secrets.learn_file_names(["summer2024.jpg"]);
+    assert_eq!(masked(&secrets, "log in with summer2024"), "log in with #");
+}
+
+#[test]
 fn a_chosen_password_is_found_in_any_file() {
     for form in ["  password: #\n", "- POSTGRES_PASSWORD=#", "connect(passwd='#', port=1)"] {
         assert_eq!(masked(&Secrets::default(), &form.replace('#', "hunter2")), form);

@@ -18,6 +18,8 @@ use crate::fixed_regex;
 const MIN_ROWS: usize = 10;
 /// A column holds categories if its values occur this often on average.
 const MIN_ROWS_IN_CATEGORY: usize = 4;
+/// With more categories than this, as with the days of a sorted ledger, almost any first rows are whole categories.
+const MAX_SORTED_CATEGORIES: usize = 12;
 const MAX_CHANCE_ROWS: usize = 3;
 /// Further columns are not compared.
 const MAX_COLUMNS: usize = 100;
@@ -175,6 +177,10 @@ fn is_cut(old: &Rows, new: &Rows) -> bool {
     let is_kept = kept_rows(&old_rows, &new_rows, &varieties);
     let at_start = is_kept.iter().take_while(|it| **it).count();
     let at_end = is_kept.iter().rev().take_while(|it| **it).count();
+    let repeats_records = repeating.len() >= 2 && repeating.len() + 1 >= varieties.len();
+    if repeats_records && has_one_row_for_each(&repeating, &old_rows, &new_rows) {
+        return false;
+    }
     // So few first rows are often one of each kind, or all of one, by chance.
     if at_start == new_rows.len() && at_start <= MAX_CHANCE_ROWS {
         return true;
@@ -183,10 +189,13 @@ fn is_cut(old: &Rows, new: &Rows) -> bool {
     if keys.any(|key| has_one_row_for_each(key, &old_rows, &new_rows)) {
         return false;
     }
-    let is_category = |column: &usize| varieties[*column] * MIN_ROWS_IN_CATEGORY <= old_rows.len();
+    let max_variety = if at_start == new_rows.len() { MAX_SORTED_CATEGORIES } else { usize::MAX };
+    let has_categories =
+        |variety: usize| variety * MIN_ROWS_IN_CATEGORY <= old_rows.len() && variety <= max_variety;
+    let is_category = |column: &usize| has_categories(varieties[*column]);
     let is_month = |column: &usize| {
-        months.iter().map(|row| row[*column]).collect::<HashSet<_>>().len() * MIN_ROWS_IN_CATEGORY
-            <= months.len()
+        let variety = months.iter().map(|row| row[*column]).collect::<HashSet<_>>().len();
+        variety * MIN_ROWS_IN_CATEGORY <= months.len()
     };
     if (0..varieties.len()).filter(is_category).any(|column| is_filtered_by(column, &old_rows, &is_kept))
         || (0..2).filter(is_month).any(|column| is_filtered_by(column, &months, &is_kept))

@@ -20,7 +20,7 @@ pub(super) const EDITABLE: &str = "editable";
 pub(super) const SOURCES: &str = "sources";
 
 /// The memory that the regular expressions of one option share, and how many there may be.
-const MAX_PATTERN_BYTES: usize = 16 << 20;
+const MAX_PATTERN_BYTES: usize = 64 << 20;
 const MAX_PATTERNS: usize = 1000;
 
 #[derive(Default)]
@@ -200,7 +200,7 @@ fn bytes_for_each(patterns: usize) -> Result<usize, String> {
     if patterns > MAX_PATTERNS {
         return Err(format!("has more than {MAX_PATTERNS} regular expressions"));
     }
-    Ok(MAX_PATTERN_BYTES / patterns.max(1))
+    Ok(MAX_PATTERN_BYTES / patterns.max(4))
 }
 
 /// How many regular expressions a schema compiles to, at most. A look-around, and what follows it, are compiled alone.
@@ -224,7 +224,13 @@ fn count_patterns(schema: &Value) -> usize {
 
 fn pattern(source: &str, max_bytes: usize) -> Result<Regex, String> {
     let compiled = RegexBuilder::new(source).multi_line(true).size_limit(max_bytes).build();
-    compiled.map_err(|error| format!("has an invalid regular expression: {error}"))
+    compiled.map_err(|error| match error {
+        regex::Error::CompiledTooBig(_) => format!(
+            "has a regular expression that is too large: its expressions share {} MiB",
+            MAX_PATTERN_BYTES >> 20
+        ),
+        error => format!("has an invalid regular expression: {error}"),
+    })
 }
 
 fn schema(value: &Value) -> Result<jsonschema::Validator, String> {

@@ -1,6 +1,6 @@
 //! Finds the template fields and the filler that are left in a document. Prose that speaks of them passes.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use bowline_core::Issue;
@@ -30,6 +30,10 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
+/// What expressions in GitHub's workflows start with.
+const WORKFLOW_CONTEXTS: [&str; 11] =
+    ["env", "github", "inputs", "job", "matrix", "needs", "runner", "secrets", "steps", "strategy", "vars"];
+
 /// A sentence with one of these words is about placeholders.
 static MENTION: LazyLock<Regex> = LazyLock::new(|| {
     fixed_regex(
@@ -48,13 +52,22 @@ pub(super) fn find(content: &Content, path: &str) -> Vec<Fault> {
         return Vec::new();
     }
     let lines: Vec<_> = lines_outside_code(&content.text).filter(|(_, line)| !line.is_empty()).collect();
+    let is_address = |text: &str| ["http", "mailto:", "tel:"].iter().any(|start| text.starts_with(start));
+    let definitions = lines
+        .iter()
+        .filter_map(|(_, line)| line.split_once(": "))
+        .filter(|(label, target)| label.starts_with('[') && is_address(target));
+    let link_labels: HashSet<String> = definitions.map(|(label, _)| label.to_lowercase()).collect();
     let mut faults = Vec::new();
     for (index, (offset, line)) in lines.iter().enumerate() {
         let next = lines.get(index + 1).map_or("", |(_, next)| next.trim_start());
         let is_heading = || content.headings.iter().any(|heading| heading.offset == *offset);
         let starts_list = next.starts_with(|it: char| "-*•=[".contains(it) || it.is_ascii_digit());
         let is_lone_mark = matches!(line.trim(), "TODO" | "FIXME") && !starts_list && !is_heading();
-        for found in in_line(line).chain(is_lone_mark.then_some(line.trim())) {
+        for found in in_line(line)
+            .filter(|found| !link_labels.contains(&found.to_lowercase()))
+            .chain(is_lone_mark.then_some(line.trim()))
+        {
             faults.push(fault(found, &format!("in {:?}", excerpt(line.trim(), 80))));
         }
     }
@@ -124,10 +137,23 @@ fn is_mentioned(before: &str, found: &str, after: &str) -> bool {
     let before = &before[before.floor_char_boundary(before.len().saturating_sub(NEARBY_BYTES))..];
     let after = &after[..after.floor_char_boundary(NEARBY_BYTES)];
     // `${{ github.sha }}` is an expression, whereas `${{amount}}` is a field for a sum of money.
-    let is_expression = before.ends_with('$') && found.starts_with('{') && found.contains('.');
-    let is_code = before.matches('`').count() % 2 == 1 || is_expression;
+    let is_expression = before.ends_with('$')
+        && WORKFLOW_CONTEXTS
+            .iter()
+            .any(|name| found.trim_start_matches(['{', ' ']).starts_with(&format!("{name}.")));
+    // As in `Sales[Amount]`, `SUM([Amount])` and `SELECT [Title]`.
+    let is_column = found.starts_with('[')
+        && !found.contains(' ')
+        && found.contains(char::is_lowercase)
+        && (before.strip_suffix('(').unwrap_or(before).ends_with(|last: char| last.is_ascii_alphanumeric())
+            || before.contains("SELECT "));
+    let is_code = before.matches('`').count() % 2 == 1 || is_expression || is_column;
     let is_quoted = before.ends_with(['"', '“', '„', '‘', '\'', '«']);
-    let is_link = found.starts_with('[') && (after.starts_with('(') || after.starts_with(": http"));
+    let is_link = found.starts_with('[')
+        && (["(", "[]", ": http", ": mailto:"].iter().any(|start| after.starts_with(start))
+            || after
+                .strip_prefix('[')
+                .is_some_and(|label| label.starts_with(|first: char| first.is_ascii_digit())));
     let start = before.rsplit(". ").next().unwrap_or_default();
     let end = after.split(". ").next().unwrap_or_default();
     let speaks_of_it = |text: &str| {
@@ -165,5 +191,15 @@ mod tests {
             assert_eq!(in_line(line).count(), 1, "{line}");
         }
         assert_eq!(in_line("Set it to ${{ github.sha }}").count(), 0);
+        assert_eq!(in_line("Pay ${{ invoice.total }} now").count(), 1);
+    }
+
+    #[test]
+    fn a_column_or_a_link_is_no_field() {
+        for line in
+            ["It sums Sales[Amount].", "Use SUM([Amount]).", "SELECT [Title] FROM books", "See [Title][1]."]
+        {
+            assert_eq!(in_line(line).count(), 0, "{line}");
+        }
     }
 }

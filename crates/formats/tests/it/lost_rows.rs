@@ -140,3 +140,16 @@ async fn a_new_table_with_the_same_header_is_no_cut_and_an_unrelated_sheet_is_no
     let after = Book::new("S", &lines(&all[..5])).sheet("Days", &"1|2\n".repeat(300)).bytes();
     assert_has(&listed(&issues("a.xlsx", after, json!({}), &[("a.xlsx", &before)]).await), "lost rows");
 }
+
+#[tokio::test]
+async fn the_first_days_of_a_sorted_ledger_are_a_cut_and_three_distinct_rows_are_not() {
+    let entry =
+        |id: usize| vec![format!("e{id}"), format!("day {}", id / 5), "x".into(), (id * 37).to_string()];
+    let ledger: Vec<Row> = (0..200).map(entry).collect();
+    let repeated: Vec<Row> = orders()[19..22].iter().cycle().take(60).cloned().collect();
+    for (before, after, is_cut) in [(&ledger, &ledger[..20], true), (&repeated, &repeated[..3], false)] {
+        for found in errors(before, after).await {
+            assert_eq!(found.contains("lost_content"), is_cut, "{found}");
+        }
+    }
+}

@@ -40,6 +40,8 @@ pub struct SessionStanding {
     /// Its deliverables, checks and failed turns, the worst first. A list has the first four.
     items: Vec<Item>,
     item_count: usize,
+    /// The codes that a dismissal cannot name. A list leaves them out.
+    unacceptable_codes: Vec<&'static str>,
     /// The cost of all its requests, with those of summaries and subagents. Null if a price is unknown.
     cost_usd: Option<f64>,
     notes: Notes,
@@ -142,6 +144,11 @@ async fn with_standing(hub: &Hub, info: SessionInfo, max_items: usize) -> Result
         parent: info.parent().map(str::to_owned),
         batch: batch.map(str::to_owned),
         queued_prompts,
+        unacceptable_codes: if max_items > LISTED_ITEMS {
+            Dismissal::UNACCEPTABLE_CODES.to_vec()
+        } else {
+            Vec::new()
+        },
     })
 }
 
@@ -253,9 +260,15 @@ pub async fn dismiss(
             && item.state.is_open()
             && code.iter().all(|code| item.codes.contains(code))
     };
-    if !hub.standing(&info).await?.items.iter().any(is_meant) {
+    let Some(state) = hub.standing(&info).await?.items.into_iter().find(is_meant).map(|item| item.state)
+    else {
         return Err(ApiError::conflict("not_failing", "the session has no such failure now").at("name"));
+    };
+    if code.as_deref().is_some_and(|code| Dismissal::UNACCEPTABLE_CODES.contains(&code)) {
+        let message =
+            "with this finding accepted, any content would pass; dismiss the whole file, or try again";
+        return Err(ApiError::conflict("not_acceptable", message).at("code"));
     }
-    Dismissal { turn, name, code }.store(&**hub.store(), &info.id).await?;
+    Dismissal { turn, name, code, state }.store(&**hub.store(), &info.id).await?;
     with_standing(&hub, info, usize::MAX).await.map(Json)
 }

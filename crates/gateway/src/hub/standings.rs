@@ -61,20 +61,27 @@ fn save_soon(store: Arc<dyn Store>, session: String, standing: Standing) {
     });
 }
 
-/// An undo, another session or a person may have changed a file that passed, or brought it back.
+/// An undo, another session or a person may have changed a file since it was judged, or brought it back.
 fn compare_with_file(item: &mut Item, workspace: &Path) {
-    if item.kind != ItemKind::File || item.state == ItemState::Failed || item.sha256.is_none() {
+    if item.kind != ItemKind::File || item.sha256.is_none() {
         return;
     }
     let judged_at = (item.judged_at.as_second(), item.judged_at.subsec_nanosecond().into());
     let path = workspace.join(&item.name);
-    item.state = match path.metadata() {
-        Err(_) => ItemState::Deleted,
-        Ok(file) if !file.is_file() || Some(file.len()) != item.size => ItemState::Changed,
-        Ok(file) if item.state == ItemState::Passed && (file.mtime(), file.mtime_nsec()) <= judged_at => {
-            ItemState::Passed
+    let file = path.metadata();
+    let is_same = file.as_ref().is_ok_and(|file| {
+        let is_untouched = (file.ctime(), file.ctime_nsec()) <= judged_at && item.state != ItemState::Changed;
+        file.is_file()
+            && Some(file.len()) == item.size
+            && (is_untouched || bowline_runtime::internal::sha256_at(&path) == item.sha256)
+    });
+    match (item.state, is_same) {
+        (ItemState::Failed, true) => {}
+        (ItemState::Failed, false) => {
+            item.reason = Some("it has changed since it failed, and has not been judged again".to_owned());
+            (item.sha256, item.codes) = (None, Vec::new());
         }
-        Ok(_) if bowline_runtime::internal::sha256_at(&path) == item.sha256 => ItemState::Passed,
-        Ok(_) => ItemState::Changed,
-    };
+        (_, true) => item.state = ItemState::Passed,
+        (_, false) => item.state = if file.is_ok() { ItemState::Changed } else { ItemState::Deleted },
+    }
 }

@@ -23,18 +23,21 @@ pub struct CatalogConfig {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ProviderConfig {
+    /// The API's address.
     pub base_url: Option<String>,
-    /// The API to speak. The default is that of the preset, or else Chat Completions.
+    /// `chat`, `responses` or `messages`. The default is the preset's, or else `chat`.
     pub api: Option<Dialect>,
     /// The environment variable that holds the key. An empty name means that no key is needed.
     pub api_key_env: Option<String>,
-    /// The header that carries the key, if not the dialect's usual one.
+    /// The header that carries the key, if it is not the API's usual one.
     pub api_key_header: Option<String>,
     /// The model meant by the provider's name alone.
     pub default_model: Option<String>,
+    /// Headers for each request.
     pub headers: BTreeMap<String, String>,
     /// Fields that are merged into every request's body.
     pub extra_body: Map<String, Value>,
+    /// Turns optional parts of the API on or off.
     pub quirks: BTreeMap<Quirk, bool>,
 }
 
@@ -52,22 +55,31 @@ impl fmt::Debug for ProviderConfig {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ModelConfig {
+    /// In tokens.
     pub context_window: Option<u32>,
+    /// The longest reply. The default is the known limit, at most half the window.
     pub max_output_tokens: Option<u32>,
+    /// Whether the model ties its thinking to the exact history.
     pub binds_thinking: Option<bool>,
     /// How long after a request the provider's prompt cache is sure to have expired.
     pub cache_lifetime_seconds: Option<u64>,
-    /// This and the next three prices are in US dollars per million tokens.
+    /// US dollars per million input tokens.
     pub input_price: Option<f64>,
+    /// The same for output.
     pub output_price: Option<f64>,
+    /// The same for cache reads.
     pub cache_read_price: Option<f64>,
+    /// The same for cache writes.
     pub cache_write_price: Option<f64>,
+    /// A surcharge on large requests: `above`, `input_factor` and `output_factor`.
     pub long_context: Option<LongContext>,
+    /// How much the model reasons. The default is the provider's.
     pub reasoning_effort: Option<String>,
     /// The lowest effort that the model accepts.
     pub least_reasoning_effort: Option<String>,
     /// Fields that are merged into every request's body. One that is set here replaces the provider's.
     pub extra_body: Map<String, Value>,
+    /// Overrides the provider's `quirks`.
     pub quirks: BTreeMap<Quirk, bool>,
 }
 

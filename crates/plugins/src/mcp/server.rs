@@ -27,16 +27,26 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(300);
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServerConfig {
+    /// `stdio` or `http`; optional.
     #[serde(rename = "type")]
     kind: Option<Scalar>,
+    /// A program, started without a shell. Without `args` it is split into words.
     command: Option<Scalar>,
+    /// The program's arguments.
     args: Scalars<Vec<Scalar>>,
+    /// Variables for the program.
     env: Scalars<BTreeMap<String, Scalar>>,
+    /// The program's folder. The default is the workspace.
     cwd: Option<Scalar>,
+    /// The address of a server that speaks streamable HTTP.
     url: Option<Scalar>,
+    /// Headers for each request.
     headers: Scalars<BTreeMap<String, Scalar>>,
+    /// `clientId`, `callbackPort` and `scopes`, for a server without dynamic registration.
     oauth: OAuthClient,
+    /// Offers only these, by the server's names. A name may end in `*`.
     tools: Option<Vec<String>>,
+    /// Turns the server off. This key alone turns off a project's server of the same name.
     disabled: bool,
 }
 

@@ -4,8 +4,13 @@ use super::placeholders::{Piece, Values};
 use crate::Error;
 
 /// Programs that read an argument as code, where no quoting of the shell's would keep a value text.
-const ALWAYS_READ_CODE: &[&str] = &["awk", "eval", "gawk", "jq", "let", "mawk", "sed", "ssh", "trap"];
-const INTERPRETERS: &[&str] = &["bash", "dash", "ksh", "node", "perl", "php", "python", "ruby", "sh", "zsh"];
+const ALWAYS_READ_CODE: &[&str] = &["awk", "gawk", "jq", "mawk", "sed", "trap"];
+/// Programs that make code of all their arguments.
+const READ_ALL_AS_CODE: &[&str] = &["eval", "gmake", "just", "let", "make", "parallel", "ssh", "watch"];
+const SHELLS: &[&str] = &["ash", "bash", "dash", "fish", "flock", "ksh", "sh", "su", "zsh"];
+/// Other interpreters, with the letters of the options after which they take code.
+const INTERPRETERS: &[(&str, &str)] =
+    &[("node", "ep"), ("perl", "eE"), ("php", "rBRE"), ("python", "c"), ("Rscript", "e"), ("ruby", "e")];
 /// Options of those programs that take data, with the number of words that they take.
 const DATA_OPTIONS: &[(&str, usize)] = &[
     ("-F", 1),
@@ -30,6 +35,7 @@ pub fn fill(command: &str, values: &Values) -> Result<String, Error> {
     let mut filled = String::new();
     // The command so far without its values, which is all that decides how the shell reads it.
     let mut written = String::new();
+    let is_piped_to_interpreter = command.split('|').skip(1).any(reads_code_from_input);
     for piece in values.pieces(command)? {
         match piece {
             Piece::Text(text) => {
@@ -38,7 +44,7 @@ pub fn fill(command: &str, values: &Values) -> Result<String, Error> {
             }
             Piece::Value { name, value } => {
                 let place = Place::after(&written);
-                filled += &place.quote(value, &written).ok_or_else(|| {
+                filled += &place.quote(value, &written, is_piped_to_interpreter).ok_or_else(|| {
                     Error::Settings(format!(
                         "the value of {{{name}}} would be read as code in the check `{command}`; pass it to a script as an argument"
                     ))
@@ -77,6 +83,7 @@ impl Place {
                 (None, '#') if previous.is_whitespace() => place.is_in_comment = true,
                 (None, '\'' | '"') => place.quote = Some(letter),
                 (Some(open), _) if open == letter => place.quote = None,
+                (None, '&') if "<>".contains(previous) => {}
                 (None, ';' | '|' | '&' | '\n') => place = start(),
                 (None, ' ' | '\t') if !previous.is_whitespace() => place.words.push(String::new()),
                 (None, ' ' | '\t') => {}
@@ -88,7 +95,7 @@ impl Place {
     }
 
     /// Returns `None` if no quoting is safe here.
-    fn quote(&self, value: &str, written: &str) -> Option<String> {
+    fn quote(&self, value: &str, written: &str, is_piped_to_interpreter: bool) -> Option<String> {
         if self.is_program() {
             return None;
         }
@@ -102,6 +109,7 @@ impl Place {
         }
         let is_unsafe = self.is_in_comment
             || self.is_escaped
+            || is_piped_to_interpreter
             || self.is_code()
             || written.ends_with('$')
             || written.rsplit_once("${").is_some_and(|(_, after)| !after.contains('}'))
@@ -129,15 +137,9 @@ impl Place {
         let Some((last, earlier)) = self.words.split_last() else { return false };
         let position_of =
             |programs: &[&str]| earlier.iter().position(|word| programs.contains(&name_of(word)));
-        let follows_code_option = earlier.last().is_some_and(|word| {
-            word.starts_with('-')
-                && (word.ends_with(['c', 'e', 'E', 'l', 'p', 'r']) || word == "--expression")
-        });
-        let is_code_option = last.starts_with('-');
-        if (follows_code_option || is_code_option)
-            && position_of(INTERPRETERS).is_some_and(|at| {
-                earlier[at + 1..].iter().all(|word| !word.contains(['.', '/']) || word.starts_with('-'))
-            })
+        if position_of(READ_ALL_AS_CODE)
+            .is_some_and(|at| Self { words: earlier[..=at].to_vec(), ..Self::default() }.is_program())
+            || (0..earlier.len()).any(|at| takes_as_code(&earlier[at], &earlier[at + 1..], last))
         {
             return true;
         }
@@ -150,9 +152,44 @@ impl Place {
             has_script |= !word.starts_with('-');
             rest = after;
         }
-        let reads_all_as_code = ["eval", "let", "ssh"].contains(&name_of(&earlier[program]));
-        !has_script || follows_code_option || is_code_option || reads_all_as_code
+        let follows_script_option = earlier
+            .last()
+            .is_some_and(|word| word.starts_with('-') && (word.ends_with('e') || word == "--expression"));
+        !has_script || follows_script_option || last.starts_with('-')
     }
+}
+
+/// The letters of the options after which a program takes code. A variable may hold any interpreter.
+fn code_options(program: &str) -> Option<&'static str> {
+    let name = name_of(program);
+    let other = INTERPRETERS.iter().find(|(known, _)| *known == name).map(|(_, letters)| *letters);
+    other.or(SHELLS.contains(&name).then_some("c")).or(program.starts_with('$').then_some("ce"))
+}
+
+/// Whether an interpreter, after these arguments, takes the word that begins with `last` as code.
+fn takes_as_code(program: &str, arguments: &[String], last: &str) -> bool {
+    let Some(letters) = code_options(program) else { return false };
+    let is_code_option = |word: &str| match word.strip_prefix("--") {
+        Some(long) => ["command", "eval", "print"].iter().any(|name| long.starts_with(name)),
+        None => word.starts_with('-') && word.contains(|letter| letters.contains(letter)),
+    };
+    // What follows a script or a module is that program's own.
+    let starts_script = |word: &String| word == "-m" || (!word.starts_with('-') && word.contains(['.', '/']));
+    if name_of(program) != "flock" && arguments.iter().any(starts_script) {
+        return false;
+    }
+    let mut options = arguments.iter().rev().take_while(|word| word.starts_with('-'));
+    is_code_option(last) || options.any(|word| is_code_option(word))
+}
+
+/// Whether the command at the start of this text is an interpreter without a script, or `xargs`, which takes quotes apart.
+fn reads_code_from_input(text: &str) -> bool {
+    let command = text.split([';', '&', ')', '\n']).next().unwrap_or_default();
+    let mut operands = command.split_whitespace().filter(|word| !word.starts_with('-'));
+    let first = operands.find(|word| *word == "xargs" || !BEFORE_PROGRAM.contains(word));
+    first.is_some_and(|program| {
+        program == "xargs" || (code_options(program).is_some() && operands.next().is_none())
+    })
 }
 
 /// A program's name without its folder and version.
@@ -214,6 +251,10 @@ mod tests {
             "cat <<E\nsee {v}\nE",
             "true # {v}",
             "echo ${A:-{v}}",
+            "make check FILE={v}",
+            "sh -c -- \"grep -q a {v}\"",
+            "S=sh; $S -c \"grep -q a {v}\"",
+            "echo \"grep -q a {v}\" | sh",
         ] {
             assert!(fill(command, &with("a.txt")).is_ok(), "{command}");
             assert!(fill(command, &with("a'; b")).is_err(), "{command}");
@@ -229,9 +270,19 @@ mod tests {
             assert!(fill(command, &with("a.sh")).is_err(), "{command}");
         }
         assert!(fill("sed -n '/{v}/p' a", &with("a/e")).is_err());
-        for command in
-            ["awk -F , -v n={v} 'NR > 1' {v}", "jq -e --arg n {v} .a {v}", "python3 check.py --file {v}"]
-        {
+        for command in [
+            "awk -F , -v n={v} 'NR > 1' {v}",
+            "jq -e --arg n {v} .a {v}",
+            "python3 check.py --file {v}",
+            "php -l {v}",
+            "ruby -c {v}",
+            "perl -c {v}",
+            "bash -e {v}",
+            "python3 -m tool --file {v}",
+            "sh check.sh 2>&1 {v}",
+            "cat {v} | python3 check.py",
+            "grep make {v}",
+        ] {
             assert!(fill(command, &with("a/b c")).is_ok(), "{command}");
         }
         assert!(fill("A={v} ./check {v}", &with("a b")).is_ok());

@@ -14,8 +14,11 @@ const LONG_VALUE_BYTES: usize = 20;
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct TracesConfig {
+    /// Turns traces on or off, whatever the environment says.
     enabled: Option<bool>,
+    /// The collector's address, such as `http://localhost:4318`.
     endpoint: Option<Address>,
+    /// Adds prompts, replies and tool results to spans.
     content: Option<bool>,
 }
 

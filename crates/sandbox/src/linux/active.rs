@@ -15,6 +15,10 @@ use super::private_tmp::PrivateTmp;
 
 static ACTIVE: Mutex<Vec<Arc<ActiveCommand>>> = Mutex::new(Vec::new());
 
+/// The protected paths that a person made during commands that have ended, until they are asked for.
+static PERSONS_PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+const MAX_PERSONS_PATHS: usize = 256;
+
 /// A running command, with the state of the files that it will be reviewed against.
 pub(super) struct ActiveCommand {
     /// The protected paths that did not exist when it started.
@@ -65,6 +69,19 @@ impl ActiveCommand {
 /// The running commands that can write inside `folder` or in a folder that holds it.
 pub(super) fn overlapping(folder: &Path) -> Vec<Arc<ActiveCommand>> {
     ACTIVE.lock().iter().filter(|command| command.scan.overlaps(folder)).cloned().collect()
+}
+
+pub(super) fn note_persons_path(path: PathBuf) {
+    let mut paths = PERSONS_PATHS.lock();
+    if paths.len() == MAX_PERSONS_PATHS {
+        paths.remove(0);
+    }
+    paths.push(path);
+}
+
+/// The protected paths in `folder` that a person has made during commands since the last call.
+pub fn take_persons_paths(folder: &Path) -> Vec<PathBuf> {
+    PERSONS_PATHS.lock().extract_if(.., |path| path.starts_with(folder)).collect()
 }
 
 /// Whether this is, or lies in, a protected path that a running command could create. That command's review

@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
 
-pub use active::{is_watched, stop_violating_commands};
+pub use active::{is_watched, stop_violating_commands, take_persons_paths};
 use bowline_core::ShellCommand;
 use checkout::Checkout;
 use git_outside::OutsideRepository;

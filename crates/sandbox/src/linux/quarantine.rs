@@ -23,7 +23,10 @@ impl Quarantine {
         let name = path.file_name().unwrap_or_default().display();
         let target = self.folder.join(format!("{}-{name}", self.notes.len() + 1));
         self.notes.push(match create_folder(&self.folder).and_then(|()| move_path(path, &target)) {
-            Ok(()) => format!("{what} was moved to {}", target.display()),
+            Ok(()) => format!(
+                "{what} was moved to {} (if the user made it, they can move it back)",
+                target.display()
+            ),
             Err(error) => {
                 tracing::warn!(?path, %error, "could not move away a protected file that a command made");
                 format!("{what} could not be moved away ({error}); remove {}", path.display())

@@ -13,7 +13,7 @@ use std::{io, mem};
 use bowline_core::CancellationToken;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
-use super::active::ActiveCommand;
+use super::active::{ActiveCommand, note_persons_path};
 use super::c_path;
 use super::checkout::Checkout;
 use super::git::RepositoryScan;
@@ -81,6 +81,7 @@ impl Review {
             let is_a_persons =
                 self.command.as_ref().is_some_and(|it| it.arrivals.lock().is_a_persons(&path, &renamed));
             if is_a_persons && renameat_with(CWD, &renamed, CWD, &path, RenameFlags::NOREPLACE).is_ok() {
+                note_persons_path(path);
                 continue;
             }
             for found in [&renamed]

@@ -115,6 +115,7 @@ pub async fn queries_select_by_folder_parent_state_and_time(store: &dyn Store, o
         prompt: "Go".into(),
         dropped: false,
         standing: false,
+        queued_at: None,
     };
     let started = Entry { record: started, ..entry(1, "") };
     let finished = Record::TurnFinished(Box::new(bowline_core::unstarted_report(&below.id, "t")));

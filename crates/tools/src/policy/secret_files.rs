@@ -31,12 +31,14 @@ const TRANSLATION_WORDS: [&str; 7] =
 
 fn is_configuration(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
-    let is_translation = |name: &OsStr| {
+    let is_translation = |(level, name): (usize, &OsStr)| {
         let name = name.to_string_lossy().to_ascii_lowercase();
-        name.split(['.', '-', '_']).any(|word| TRANSLATION_WORDS.contains(&word))
+        // A folder such as `messages-service` holds no translations.
+        name.split(|letter| level == 0 && ".-_".contains(letter))
+            .any(|word| TRANSLATION_WORDS.contains(&word))
     };
     CONFIGURATION_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-        && !path.iter().rev().take(3).any(is_translation)
+        && !path.iter().rev().take(3).enumerate().any(is_translation)
 }
 
 /// Whether a file's name says that it holds secrets.
@@ -55,12 +57,14 @@ impl Policy {
     pub(crate) fn learn_project_secrets(&self) {
         let workspace = self.workspace();
         let top = workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace);
-        let mut names = vec![workspace.to_string_lossy().into_owned()];
+        let mut top_folders = vec![workspace.to_string_lossy().into_owned()];
+        let mut names = Vec::new();
         let mut configuration_files = 0;
         for folder in workspace.ancestors().take_while(|folder| folder.starts_with(top)) {
             let max_depth = if folder == workspace { MAX_DEPTH } else { 1 };
             folders::walk(folder, MAX_ENTRIES, |path, _, depth| {
-                names.extend(path.file_name().map(|name| name.to_string_lossy().into_owned()));
+                let list = if depth == 1 && path.is_dir() { &mut top_folders } else { &mut names };
+                list.extend(path.file_name().map(|name| name.to_string_lossy().into_owned()));
                 configuration_files += usize::from(is_configuration(path));
                 if configuration_files <= MAX_CONFIGURATION_FILES || holds_secrets(path) {
                     self.learn_secrets_in(path);
@@ -68,7 +72,8 @@ impl Policy {
                 depth < max_depth && !SKIPPED.iter().any(|name| path.ends_with(name))
             });
         }
-        self.secrets.learn_labels(names.iter().map(String::as_str));
+        self.secrets.learn_labels(top_folders.iter().map(String::as_str));
+        self.secrets.learn_file_names(names.iter().map(String::as_str));
     }
 
     /// Learns the secrets of the files that a command or its output names, wherever they are.

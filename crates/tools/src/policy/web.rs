@@ -20,6 +20,7 @@ pub struct WebSettings {
     allow_hosts: Vec<HostPattern>,
     /// Hosts that may be fetched even though their addresses are not public.
     allow_private: Vec<HostPattern>,
+    /// Honours the proxy variables, such as `HTTPS_PROXY`.
     pub(crate) use_proxy: bool,
 }
 

@@ -111,6 +111,14 @@ impl Journal {
         Ok(steps)
     }
 
+    /// The changes of failed turns here and in related folders, the newest first, and whether each is to a reference file.
+    pub fn unaccepted_steps(&self) -> Result<Vec<(FileChange, bool)>, Error> {
+        let mut steps = self.steps(None, &[], &[])?;
+        steps.extend(self.related_steps(&[])?);
+        steps.sort_by_key(|step| std::cmp::Reverse(step.wrote_at));
+        Ok(steps.into_iter().map(|step| (step.change, step.is_reference)).collect())
+    }
+
     /// Marks these turns' changes of these paths as changes to reference files.
     pub fn mark_references(&self, turns: &[TurnKey], paths: &[PathBuf]) -> Result<(), Error> {
         self.write(|| {

@@ -178,6 +178,9 @@ impl Journal {
             includes_installed,
         };
         let mut scan = scanner.scan()?;
+        let persons = bowline_sandbox::take_persons_paths(&root);
+        let is_turns =
+            |change: &FileChange| !persons.iter().any(|path| root.join(&change.path).starts_with(path));
         let mut recorded = Recorded { unrecorded: Vec::new(), rebuilt: std::mem::take(&mut scan.rebuilt) };
         if scan.changed.is_empty() {
             return Ok(recorded);
@@ -186,7 +189,12 @@ impl Journal {
             let room = self.snapshots.limits.workspace.saturating_sub(scan.unchanged_bytes);
             self.store_contents(&root, files_that_fit(&mut scan.changed, self.snapshots.limits.file, room))?;
             if let Some(writing) = writing {
-                let changes = scan.changed.iter().flat_map(|folder| changes_in(folder, until)).collect();
+                let changes = scan
+                    .changed
+                    .iter()
+                    .flat_map(|folder| changes_in(folder, until))
+                    .filter(is_turns)
+                    .collect();
                 for change in
                     self.without_others_work(self.with_refs_by_value(changes, &root)?, &repository)?
                 {

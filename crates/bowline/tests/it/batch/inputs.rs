@@ -16,10 +16,10 @@ fn a_fault_of_the_task_is_refused_before_any_cost() {
         (&["Do {input}", "--each", "in/*", "-e", "out.json"], "would both be written"),
         (&["Do {input}", "--each", "in/*", "-e", "../{stem}.json"], "`..`"),
         (&["Do {input}", "--each", "in/*", "--check", "sh verfy.sh {input}"], "verfy.sh"),
-        (&["Do {name}", "--rows", "rows.csv", "--merge", "rows.csv"], "overwrite"),
-        (&["Do {name}", "--rows", "rows.csv", "--junit", "rows.csv"], "overwrite"),
-        (&["Do {input}", "--each", "*.csv", "--merge", "wide.csv"], "overwrite"),
-        (&["Do {input} as in rows.csv", "--each", "in/*", "--report", "rows.csv"], "overwrite"),
+        (&["Do {name}", "--rows", "rows.csv", "--merge", "rows.csv"], "overwritten"),
+        (&["Do {name}", "--rows", "rows.csv", "--junit", "rows.csv"], "overwritten"),
+        (&["Do {input}", "--each", "*.csv", "--merge", "wide.csv"], "overwritten"),
+        (&["Do {input} as in rows.csv", "--each", "in/*", "--report", "rows.csv"], "overwritten"),
         (&["Do {input}", "--each", "in/*", "--merge", "all.pdf"], "must end in"),
     ] {
         Ran::of(&mut command(&world, &provider, args)).exits(2).says(cause);

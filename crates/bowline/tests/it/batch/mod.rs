@@ -76,7 +76,7 @@ fn only_the_outputs_of_items_that_pass_arrive_and_one_undo_takes_all_back() {
     let world = world_of(3);
     world.write("in/1.txt", "not JSON").write("notes.md", "Mine");
     let provider = provider(|request: &Received| match request.calls().len() {
-        1 => bash("find . -type f | sort; echo mess > notes.md; touch mess").with_usage(Usage::new(100, 10)),
+        1 => bash("find . -type f | sort; touch mess").with_usage(Usage::new(100, 10)),
         _ => copy(request),
     });
     let ran = batch(

@@ -175,3 +175,71 @@ fn a_batch_that_the_budget_stopped_is_redone_and_undone_as_a_whole() {
     world.bowline(&["undo"]).exits(0);
     assert!(!world.exists("out"));
 }
+
+#[test]
+fn what_a_failed_turn_did_to_a_check_is_not_the_standard_of_a_batch() {
+    let world = world_of(1);
+    world.write("check.sh", "exit 1");
+    let cheat = provider([bash("echo true > check.sh"), done(), done(), done()]);
+    world.run(&cheat, "chat", &["Work", "--check", "sh check.sh"]).exits(3);
+    let provider = provider(copy);
+    batch(&world, &provider, &["--check", "sh check.sh"]).exits(2).says("did not pass changed check.sh");
+    world.bowline(&["accept"]).exits(0);
+    batch(&world, &provider, &["--check", "sh check.sh"]).exits(0);
+}
+
+#[test]
+fn an_item_sees_and_may_edit_the_files_that_are_in_its_output_folder() {
+    let world = world_of(1);
+    world.write("svc/0/main.json", "{}").write("svc/0/state", "broken");
+    let provider = provider(copy);
+    let task =
+        ["Copy <<{input}>> to <<svc/{stem}/main.json>>", "--each", "in/*.txt", "--expect", "svc/{stem}"];
+    let args = [&task[..], &["--check", "! grep -r broken svc", "--json"]].concat();
+    let run = || Ran::of(&mut command(&world, &provider, &args));
+    run().exits(3);
+    world.write("svc/0/state", "sound");
+    run().exits(0);
+    assert_eq!([world.read("svc/0/main.json"), world.read("svc/0/state")], [r#"{"number":0}"#, "sound"]);
+    assert_eq!(counts(&run()), [1, 1, 0, 0]);
+    world.write("svc/0/state", "broken");
+    run().exits(3);
+}
+
+#[test]
+fn a_checks_plain_words_and_patterns_are_followed_but_not_caches_or_earlier_reports() {
+    let world = world_of(1);
+    world.write("banned", "x").write("rules/a.txt", "y").write("tests/a", "");
+    let provider = provider(copy);
+    let mut day = 0;
+    let mut skipped = || {
+        day += 1;
+        let report = format!("tests/{day}.md");
+        counts(&batch(
+            &world,
+            &provider,
+            &["--check", "cat banned rules/*.txt; ls tests/", "--report", &report],
+        ))[1]
+    };
+    assert_eq!([skipped(), skipped()], [0, 1]);
+    for (path, expected) in [("tests/__pycache__/a.pyc", 1), ("banned", 0), ("rules/b.txt", 0)] {
+        world.write(path, "new");
+        assert_eq!(skipped(), expected, "{path}");
+    }
+}
+
+#[test]
+fn results_never_replace_a_file_of_the_persons_and_a_dropped_edit_fails_its_item() {
+    let world = world_of(1);
+    world.write("master.csv", "customer,balance\na,1\n").write("notes.md", "# ✅ Mine");
+    let editing = provider(|request: &Received| match request.calls().is_empty() {
+        true => bash("mkdir out; cp in/0.txt out/0.json; echo >> in/0.txt"),
+        false => done(),
+    });
+    for flags in [["--merge", "master.csv"], ["--report", "notes.md"], ["--junit", "notes.md"]] {
+        batch(&world, &editing, &flags).exits(2).says("would be overwritten");
+    }
+    assert_eq!(world.read("notes.md"), "# ✅ Mine");
+    let ran = batch(&world, &editing, &[]).exits(3);
+    assert_has(item(&ran, "in/0.txt")["reason"].as_str().unwrap(), "also changed in/0.txt");
+}

@@ -49,11 +49,20 @@ fn ctrl_c_aborts_the_turn_then_clears_the_line_and_never_leaves() {
 }
 
 #[test]
+fn words_at_an_approval_go_to_the_model_and_the_call_does_not_run() {
+    let (world, provider) = (World::new(), provider([write("a.txt", "x"), done()]));
+    let mut chat = chat(&world, &provider, &["--permissions", "ask"]);
+    chat.press("work\r").shows("[y/N]").press("yellow is better\r").shows("Done.");
+    chat.leave();
+    assert!(provider.requests()[1].contains("yellow is better") && !world.exists("a.txt"));
+}
+
+#[test]
 fn an_approval_shows_the_diff_and_only_a_yes_allows_it() {
     let world = World::new();
     let provider = provider([write("yes.txt", "new line"), write("no.txt", "x"), write("never.txt", "x")]);
     let mut chat = chat(&world, &provider, &["--permissions", "ask"]);
-    chat.press("work\r").shows("+new line").shows("[y/N]").press("yellow\r").shows("Answer y or n");
+    chat.press("work\r").shows("+new line").shows("[y/N]").press("yse\r").shows("Answer y or n");
     assert!(!world.exists("yes.txt"));
     chat.press("y\r")
         .shows_times("[y/N]", 3)

@@ -95,7 +95,9 @@ fn by_keyboard_alone(browser: &Browser) {
     browser.sign_in(&server, "");
     browser.shows(".session-link", "wanted");
     browser.press(&format!("{CONTROL}k"));
-    browser.press(&format!("want{DOWN}{ENTER}"));
+    browser.press(&format!("want{DOWN}"));
+    browser.until("document.activeElement.title === 'wanted'");
+    browser.press(ENTER);
     browser.shows("h1", "wanted");
     browser.press(&format!("one{SHIFT}{ENTER}"));
     browser.press(&format!("two{ENTER}"));

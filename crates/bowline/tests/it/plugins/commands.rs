@@ -161,7 +161,12 @@ fn what_cannot_be_loaded_is_named() {
 #[test]
 fn a_matcher_that_matches_no_tool_gets_a_warning() {
     let offered = work(&World::new(), [done()], &[]).1.requests()[0].tool_names().join(" ");
-    let fine = offered.split(' ').chain(["MultiEdit|Write", "mcp__docs__.*", "^Gr"]);
+    // A recall is answered inside a step, where no hook runs.
+    let fine = offered.split(' ').filter(|name| *name != "bowline_recall").chain([
+        "MultiEdit|Write",
+        "mcp__docs__.*",
+        "^Gr",
+    ]);
     let events: Vec<_> = fine.chain(["Shell"]).map(|matcher| format!("PreToolUse {matcher}")).collect();
     let handlers: Vec<_> = events.iter().map(|event| (event.as_str(), command("true"))).collect();
     let ran = work(&hooked(&handlers), [done()], &[]).0.exits(0).says("\"Shell\" matches no tool");

@@ -11,10 +11,10 @@ fn the_committed_openapi_document_is_current() {
     let (world, provider) = (World::new(), provider([]));
     let served = format!("{:#}\n", Server::start(&world, &provider, &[]).get("/openapi.json").json(200));
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/openapi.json");
-    if std::env::var_os("UPDATE_OPENAPI").is_some() {
+    if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, &served).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == served, "run this test with UPDATE_OPENAPI=1");
+    assert!(std::fs::read_to_string(path).unwrap() == served, "run this test with UPDATE_DOCS=1");
 }
 
 /// Asserts that the schema has each of the value's fields, and the value each that the schema requires.

@@ -163,3 +163,20 @@ fn an_abort_that_cannot_be_stored_is_not_acknowledged() {
     let server = Server::start(&world, &provider, &[]);
     assert_eq!(server.finished(&queued)["outcome"], "aborted");
 }
+
+#[test]
+fn a_running_turn_whose_abort_was_acknowledged_is_not_resumed() {
+    let (world, provider) = (
+        World::new(),
+        provider([bash("trap '' TERM INT; touch started; sleep 600"), write("a", "x"), done()]),
+    );
+    let server = Server::start(&world, &provider, &[]);
+    let session = server.session(json!({}));
+    let turn = server.submit(&session, json!({"prompt": "Go"}));
+    wait_until(|| world.exists("started"));
+    server.post(&format!("{session}/abort"), json!({})).json(200);
+    drop(server);
+    let server = Server::start(&world, &provider, &[]);
+    assert_eq!(server.finished(&turn)["outcome"], "aborted");
+    assert_eq!(provider.requests().len(), 1);
+}

@@ -85,3 +85,58 @@ fn a_call_that_waited_for_an_approval_is_known_not_to_have_run() {
     server.finished(&turn);
     assert_eq!(fields(&server.transcript(&session), "tool_finished", "status"), ["not_run"]);
 }
+
+#[test]
+fn a_message_withdraws_a_waiting_approval_and_ends_a_wait_for_a_job() {
+    let job = crate::jobs::job("sleep 600");
+    for (replies, mode, waits) in [
+        (vec![bash("touch a"), done()], "ask", "approval_requested"),
+        (vec![job, done(), done()], "workspace", "waiting"),
+    ] {
+        let count = replies.len();
+        let (world, provider) = (World::new(), provider(replies));
+        let server = Server::start(&world, &provider, &["--permissions", mode]);
+        let session = server.session(json!({}));
+        let mut events = server.follow(&session);
+        server.submit(&session, json!({"prompt": "Go", "expect": ["b"]}));
+        events.until(waits);
+        server.submit(&session, json!({"prompt": "Hands off", "interject": true}));
+        assert!(provider.wait_for_requests(count), "{mode}");
+        assert!(provider.requests()[count - 1].contains("Hands off") && !world.exists("a"));
+    }
+}
+
+#[test]
+fn a_prompt_that_was_sent_before_a_failure_does_not_clear_it() {
+    let latch = Latch::new();
+    let gives_up = Reply::call("GiveUp", json!({"reason": "No data"})).held_by(&latch);
+    let (world, provider) = (World::new(), provider([gives_up, done(), done()]));
+    let server = Server::start(&world, &provider, &[]);
+    let session = server.session(json!({}));
+    server.submit(&session, json!({"prompt": "First"}));
+    assert!(provider.wait_for_requests(1));
+    let second = server.submit(&session, json!({"prompt": "Second"}));
+    latch.open();
+    assert_eq!(server.finished(&second)["outcome"], "completed");
+    wait_until(|| standing(&server, &session)["standing"] == "gave_up");
+    server.ask(&session, "I have seen it");
+    wait_until(|| standing(&server, &session)["standing"] == "completed");
+}
+
+#[test]
+fn a_missing_file_cannot_be_accepted_and_a_dismissed_change_does_not_cover_a_deletion() {
+    let (world, provider) = (World::new(), provider([write("a.txt", "x"), done(), done(), done()]));
+    let server = Server::start(&world, &provider, &[]);
+    let session = server.session(json!({}));
+    let turn =
+        server.turn(&session, json!({"prompt": "Go", "expect": ["a.txt", "b.txt"], "wait": true})).json(200);
+    let dismiss = |name: &str, code: Value| {
+        server.post(&format!("{session}/dismissals"), json!({"name": name, "turn": turn["id"], "code": code}))
+    };
+    dismiss("b.txt", json!("missing")).refused(409, "not_acceptable");
+    dismiss("b.txt", Value::Null).json(200);
+    world.write("a.txt", "edited");
+    assert_eq!(dismiss("a.txt", Value::Null).json(200)["standing"], "dismissed");
+    std::fs::remove_file(world.workspace().join("a.txt")).unwrap();
+    assert_eq!(standing(&server, &session)["items"][0]["state"], "deleted");
+}

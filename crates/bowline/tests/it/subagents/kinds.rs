@@ -35,6 +35,19 @@ fn a_kind_sets_the_text_and_the_model_and_narrows_the_tools_of_all_below_it() {
 }
 
 #[test]
+fn a_model_alias_means_the_parents_model() {
+    for alias in ["fable", "Sonnet", "opus[1m]", "inherit"] {
+        let world = World::new();
+        world.write("../kit/agents/a.md", READER.replace("small", alias));
+        let provider = provider([agent(json!({"subagent_type": "reader"})), done(), done()]);
+        world.run(&provider, "chat", &["Go", "--plugin", "../kit"]).exits(0);
+        let requests = provider.requests();
+        assert!(requests[1].system.ends_with("reader-marker"));
+        assert_eq!(requests[1].model, requests[0].model, "{alias}");
+    }
+}
+
+#[test]
 fn a_projects_kind_needs_trust_and_loses_it_when_its_file_changes() {
     let world = World::new();
     world.write(".claude/agents/reader.md", READER);

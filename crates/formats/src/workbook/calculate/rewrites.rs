@@ -158,14 +158,27 @@ fn differ_in_size(function: &str, arguments: &[Node]) -> bool {
             column1,
             column2,
             ..
-        } if absolute_row1 == absolute_row2 && absolute_column1 == absolute_column2 => {
-            Some((row1.abs_diff(row2), column1.abs_diff(column2)))
+        } => {
+            // A range with one fixed end, such as `B$1:B10`, can be compared only with one that has the same end fixed.
+            let extent = |from: i32, to: i32, is_fixed: [bool; 2]| {
+                if is_fixed[0] == is_fixed[1] {
+                    (None, (to - from).abs())
+                } else {
+                    (Some(is_fixed), to - from)
+                }
+            };
+            Some([
+                extent(row1, row2, [absolute_row1, absolute_row2]),
+                extent(column1, column2, [absolute_column1, absolute_column2]),
+            ])
         }
         _ => None,
     };
     let ranges = arguments.iter().enumerate().filter(|(index, _)| !takes_criterion(function, *index));
     let sizes: Vec<_> = ranges.filter_map(|(_, range)| size(range)).collect();
-    sizes.iter().any(|size| *size != sizes[0])
+    sizes
+        .iter()
+        .any(|size| size.iter().zip(&sizes[0]).any(|(own, first)| own.0 == first.0 && own.1 != first.1))
 }
 
 fn is_one_column(node: &Node) -> bool {
