@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Builds the release archive for this machine in target/archives, and tries its binary. The argument is the tag.
+# Builds the release's archive for this machine in target/archives, and its packages in target/packages. The argument is
+# the tag.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tag=${1:?give the tag, as in v0.1.0}
@@ -19,3 +20,4 @@ cp -R target/dist/bowline LICENSE README.md CHANGELOG.md ARCHITECTURE.md docs de
 scripts/licences.py --notices >"$stage/$name/THIRD-PARTY-NOTICES"
 (cd "$stage" && env -i HOME="$stage" PATH=/usr/bin:/bin "$name/bowline" demo)
 tar -czf "target/archives/$name.tar.gz" -C "$stage" "$name"
+packages/build.sh target/dist/bowline

@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 gives a draft release with an archive for each platform.
+# A tag such as v0.1.0 gives a draft release with an archive, a wheel and an npm package for each platform.
 name: Release
 
 on:
@@ -21,11 +21,20 @@ jobs:
         with:
           persist-credentials: false
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
       - run: scripts/archive.sh "$GITHUB_REF_NAME"
+      - run: packages/test.sh
+        if: runner.os == 'Linux'
+      - run: mv target/packages/* target/archives
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
-          path: target/archives/*.tar.gz
+          path: target/archives/*
           if-no-files-found: error
 
   publish:
@@ -37,8 +46,8 @@ jobs:
       - uses: actions/download-artifact@v4
         with:
           merge-multiple: true
-      - run: sha256sum -- *.tar.gz >SHA256SUMS
-      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes -- *.tar.gz SHA256SUMS
+      - run: sha256sum -- bowline-* >SHA256SUMS
+      - run: gh release create "$GITHUB_REF_NAME" --draft --verify-tag --generate-notes -- bowline-* SHA256SUMS
         env:
           GH_REPO: ${{ github.repository }}
           GH_TOKEN: ${{ github.token }}
