@@ -263,8 +263,8 @@ impl Writer {
     async fn end_session(&mut self) {
         let event = HookEvent::session_end("other".to_owned());
         let is_handled = self.session.config.hooks.iter().any(|hook| hook.handles(&event));
-        if is_handled && self.recorder.reload_log().await.is_err() {
-            warn!(session = %self.session.info.id, "could not read the log, so SessionEnd hooks get no transcript");
+        if is_handled && let Err(error) = self.recorder.reload_log().await {
+            warn!(session = %self.session.info.id, %error, "could not read the log, so SessionEnd hooks get no transcript");
         }
         let log = self.recorder.log();
         let answers = caught(hooks::run(&self.session, &event, log.entries())).await.unwrap_or_else(|_| {

@@ -1,6 +1,6 @@
 //! The `bowline` command: flags in, text out. Its commands, flags and output are stable, and this crate is not.
 //!
-//! [`main`] parses the arguments, installs the diagnostic log (`logging`) and calls the `run` function of the
+//! [`main`] parses the arguments, installs the diagnostic log (`logging`) and calls `run` or `main` in the
 //! command's module, which has the command's name. That function returns an exit status, or an `Error` that
 //! knows its own. Commands build their runtime from the shared `flags`, and print only through `output`.
 

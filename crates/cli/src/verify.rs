@@ -202,10 +202,12 @@ impl Judging {
         } else if settings.model_choice.is_none() {
             settings.model_choice = review.model.clone().map(ModelChoice::Named);
         }
-        if settings.model_choice.is_none() && settings.choose_model().await.is_err() {
-            return Err(Error::usage(
-                "--review needs a model: set a provider's key, or name one with --review-model",
-            ));
+        if settings.model_choice.is_none()
+            && let Err(cause) = settings.choose_model().await
+        {
+            return Err(Error::usage(format!(
+                "--review needs a model, which --review-model can name: {cause}"
+            )));
         }
         let runtime = builder.build_with(settings).await?;
         // Ctrl-C is an ordinary key to an interactive client.

@@ -56,7 +56,7 @@ mod verify;
 pub use answer::judge_answer;
 pub use commands::named_scripts;
 pub use contract_set::ContractSet;
-pub use file::sha256_at;
+pub use file::{sha256, sha256_at};
 pub use freshness::WriteWatch;
 pub use preflight::ensure_program_exists;
 pub use protect::hash_matching_files;

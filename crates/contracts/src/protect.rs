@@ -21,14 +21,21 @@ pub fn hash_matching_files(workspace: &Path, glob: &str) -> Result<BTreeMap<Stri
     let pattern = file::normalise(glob.trim_end_matches('/')).map_err(|cause| refuse(cause.to_owned()))?;
     // As in .gitignore, a pattern with a wildcard and no slash matches at any depth.
     let has_wildcard = |part: &str| part.contains(['*', '?', '[', '{']);
-    let pattern =
-        if has_wildcard(&pattern) && !glob.contains('/') { format!("**/{pattern}") } else { pattern };
+    // A file may really be named like `data[1].csv`, or a folder like `[id]`.
+    let is_name = workspace.join(&pattern).symlink_metadata().is_ok();
+    let mut start = workspace.to_owned();
+    start.extend(pattern.split('/').take_while(|part| is_name || !has_wildcard(part)));
+    let pattern = if is_name {
+        globset::escape(&pattern)
+    } else if has_wildcard(&pattern) && !glob.contains('/') {
+        format!("**/{pattern}")
+    } else {
+        pattern
+    };
     let matcher = GlobBuilder::new(&pattern).literal_separator(true).build();
     let matcher =
         matcher.map_err(|error| refuse(format!("is not a glob: {}", error.kind())))?.compile_matcher();
 
-    let mut start = workspace.to_owned();
-    start.extend(pattern.split('/').take_while(|part| !has_wildcard(part)));
     let mut walk = ignore::WalkBuilder::new(start);
     walk.standard_filters(false)
         .filter_entry(|entry| !CACHE_FOLDERS.iter().any(|name| entry.file_name() == *name));
@@ -65,12 +72,18 @@ mod tests {
 
     #[test]
     fn globs_match_as_in_gitignore() {
-        let workspace =
-            Workspace::with(&["a.py", "tests/b.py", "tests/.data/c.csv", "tests/__pycache__/b.pyc"]);
+        let workspace = Workspace::with(&[
+            "a.py",
+            "tests/b.py",
+            "tests/.data/c.csv",
+            "tests/__pycache__/b.pyc",
+            "data[1].csv",
+        ]);
         for (glob, expected) in [
             ("a.py", &["a.py"][..]),
             ("*.py", &["a.py", "tests/b.py"]),
             ("./*.py", &["a.py"]),
+            ("data[1].csv", &["data[1].csv"]),
             ("tests/*.py", &["tests/b.py"]),
             ("tests/", &["tests/.data/c.csv", "tests/b.py"]),
         ] {

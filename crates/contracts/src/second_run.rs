@@ -22,7 +22,7 @@ const CUT_SHORT: &str = "check_cut_short";
 /// How long the command that tries an overlay may take.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Runs checks against the standard from before the turn.
+/// Runs checks with the reference files as they were before the turn.
 pub struct SecondRun<'a> {
     pub requirements: &'a RegisteredRequirements,
     /// The workspace's own path, which differs from the baseline's folder in an isolated turn.

@@ -98,7 +98,7 @@ export class Approvals {
     const isDiff =
       /^--- .*\n\+\+\+ .*\n@@ /.test(shown) &&
       !/\n\n/.test(shown.trimEnd()) &&
-      /^(write|edit|create|replace|overwrite)/i.test(action);
+      /^(Subagent [^:]*: )*(write|edit|create|replace|overwrite)/i.test(action);
     return h(
       "section",
       { class: "approval", "aria-label": "Approval needed" },

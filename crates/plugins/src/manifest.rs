@@ -16,10 +16,11 @@ pub(crate) const ENTRY_FILE: &str = ".claude-plugin/marketplace-entry.json";
 const MAX_NAME_BYTES: usize = 64;
 /// Components of the Claude Code format that Bowline lacks: the manifest's key, the default path if there is
 /// one, and what they are called.
-const UNSUPPORTED_COMPONENTS: [(&str, Option<&str>, &str); 7] = [
+const UNSUPPORTED_COMPONENTS: [(&str, Option<&str>, &str); 8] = [
     ("lspServers", Some(".lsp.json"), "language servers"),
     ("outputStyles", Some("output-styles"), "output styles"),
     ("monitors", Some("monitors/monitors.json"), "monitors"),
+    ("workflows", Some("workflows"), "workflows"),
     ("themes", None, "themes"),
     ("channels", None, "channels"),
     ("settings", Some("settings.json"), "a plugin's default settings"),

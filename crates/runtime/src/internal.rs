@@ -16,7 +16,7 @@ use bowline_plugins::mcp::ServerConfig;
 use bowline_workspace::Scratch;
 use serde_json::Value;
 
-pub use bowline_contracts::{named_scripts, sha256_at};
+pub use bowline_contracts::{named_scripts, sha256, sha256_at};
 
 pub use crate::changes::{TurnHistory, TurnName};
 pub use crate::config::{Config, Limits, Sandbox};

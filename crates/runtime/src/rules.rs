@@ -116,7 +116,10 @@ impl SettingsFile {
             Err(error) if text.contains("\"deny\"") || text.contains("\"ask\"") => {
                 return Err(unreadable(error.to_string()));
             }
-            Err(_) => return Ok(Vec::new()),
+            Err(error) => {
+                tracing::warn!(path = ?self.path, %error, "a settings file is not JSON, so its allow rules are ignored");
+                return Ok(Vec::new());
+            }
         };
         let list = |key: &str| {
             Option::<Vec<String>>::deserialize(&settings["permissions"][key]).map(Option::unwrap_or_default)

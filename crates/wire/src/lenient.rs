@@ -4,11 +4,12 @@
 use serde_json::Value;
 
 /// Parses `json`, reading each lone surrogate as U+FFFD.
-pub(crate) fn parse(json: &str) -> serde_json::Result<Value> {
+pub fn parse(json: &str) -> serde_json::Result<Value> {
     serde_json::from_str(json).or_else(|_| serde_json::from_slice(&without_lone_surrogates(json)))
 }
 
-fn without_lone_surrogates(json: &str) -> Vec<u8> {
+/// The same JSON, with U+FFFD for each lone surrogate.
+pub fn without_lone_surrogates(json: &str) -> Vec<u8> {
     let unit = |at: usize| u16::from_str_radix(json.get(at..at + 6)?.strip_prefix(r"\u")?, 16).ok();
     let mut bytes = json.as_bytes().to_vec();
     let mut at = 0;

@@ -33,7 +33,7 @@ mod effort;
 mod encode;
 mod escape;
 pub mod index;
-mod lenient;
+pub mod lenient;
 mod placeholder_key;
 mod printed_call;
 mod provider_error;

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from collections.abc import Callable
 from contextlib import closing
+from contextvars import ContextVar
 from pathlib import Path
 
 import pytest
@@ -168,3 +169,45 @@ def test_the_fixture_fails_a_test(assert_contract: Callable[..., Report], tmp_pa
     assert assert_contract(tmp_path / "a.csv", minRows=1).outcome == "completed"
     with pytest.raises(pytest.fail.Exception, match="a.csv: "):
         assert_contract(tmp_path / "a.csv", minRows=2)
+
+
+def test_a_schema_is_found_beside_the_file(assert_contract: Callable[..., Report], tmp_path: Path) -> None:
+    (tmp_path / "a.json").write_text("[1]")
+    (tmp_path / "s.json").write_text('{"type": "object"}')
+    with pytest.raises(pytest.fail.Exception, match="object"):
+        assert_contract(tmp_path / "a.json", schema="s.json")
+
+
+def test_a_server_that_does_not_start_is_a_warning(local: Bowline, caplog: pytest.LogCaptureFixture) -> None:
+    local.run("Claim success", flags=['--mcp-server=gone={"command": "false"}'])
+    assert "gone is not available" in caplog.text
+
+
+def test_a_tool_has_the_callers_context_and_ends_with_its_task(tmp_path: Path) -> None:
+    tenant = ContextVar("tenant", default="nobody")
+    seen = []
+
+    async def price(item: str) -> None:
+        try:
+            await asyncio.sleep(600)
+        finally:
+            seen.append(tenant.get())
+
+    async def work() -> None:
+        tenant.set("acme")
+        with pytest.raises(bowline.LimitReached):
+            await AsyncBowline(tmp_path).run("Look up", tools=[price], timeout=5)
+        await asyncio.to_thread(eventually, lambda: seen)
+
+    asyncio.run(work())
+    assert seen == ["acme"]
+
+
+def test_leaving_an_async_stream_is_silent(tmp_path: Path) -> None:
+    program = """import asyncio, bowline
+async def main():
+    async for event in bowline.AsyncBowline().stream("Keep busy"):
+        break
+asyncio.run(main())"""
+    ran = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (0, "")

@@ -78,10 +78,11 @@ export abstract class Client<O extends SharedOptions> {
 }
 
 export function jsonSchemaOf(schema: Schema<unknown>): Record<string, unknown> {
+  if (!schema["~standard"]?.jsonSchema) throw new errors.UsageError("the schema must be from Zod 4.2 or later");
   try {
     return schema["~standard"].jsonSchema.input({ target: "draft-2020-12" });
   } catch (cause) {
-    throw new errors.UsageError(`the schema gives no JSON Schema, which needs Zod 4.2 or later: ${cause}`, { cause });
+    throw new errors.UsageError(`the schema cannot be written as a JSON Schema: ${cause}`, { cause });
   }
 }
 

@@ -10,6 +10,9 @@ import { GatewayError, UsageError } from "./errors.js";
 import type { Event, FileDiff, Report, Restored } from "./types.js";
 
 const RECONNECTS = 30;
+const SUBMIT_MS = 60_000;
+/** How long an aborted call still waits for the gateway, so as to abort the turn there. */
+const ABORT_MS = 3000;
 
 export interface GatewaySettings {
   url: string;
@@ -71,18 +74,23 @@ export class Gateway extends Client<SharedOptions> {
     const { session: name, isolate, signal, ...rest } = options;
     const body = { prompt, outputSchema, ...newTurn(rest) };
     signal?.throwIfAborted();
-    const session = await this.#open(name, isolate);
+    const session = await this.#open(name, isolate, signal).catch((error) =>
+      Promise.reject(signal?.aborted ? signal.reason : error),
+    );
     // With this key, sending the prompt again after a lost answer does not start a second turn.
     const key = { "Idempotency-Key": randomUUID() };
     const leaving = new AbortController();
     const either = AbortSignal.any([leaving.signal, ...(signal ? [signal] : [])]);
+    const submitting = new AbortController();
+    either.addEventListener("abort", () => setTimeout(() => submitting.abort(), ABORT_MS).unref());
     let [turn, after, failures, isAbandoned] = ["", 0, 0, true];
     try {
       for (;;) {
         let cause = new GatewayError("the gateway ended the stream");
         try {
           const response = await this.#fetch(`${session}/events?after=${after}`, { signal: either });
-          turn ||= (await this.#json<{ id: string }>(`${session}/turns`, body, key)).id;
+          const how = { headers: key, signal: AbortSignal.any([submitting.signal, AbortSignal.timeout(SUBMIT_MS)]) };
+          turn ||= (await this.#json<{ id: string }>(`${session}/turns`, body, how)).id;
           const messages = response.body
             ?.pipeThrough(new TextDecoderStream())
             .pipeThrough(new EventSourceParserStream());
@@ -109,25 +117,28 @@ export class Gateway extends Client<SharedOptions> {
       if (turn && isAbandoned) {
         const warn = (error: Error) =>
           process.emitWarning(`could not abort the turn: ${error.message}`, "BowlineWarning");
-        await this.#json(`${session}/abort`, { turn }).catch(warn);
+        await this.#json(`${session}/abort`, { turn }, { signal: AbortSignal.timeout(ABORT_MS) }).catch(warn);
       }
     }
   }
 
   /** Creates the session unless it exists, and returns its path. */
-  async #open(name?: string, isolate = false): Promise<string> {
+  async #open(name?: string, isolate = false, signal?: AbortSignal): Promise<string> {
     const unless = (code: string) => (error: GatewayError) => (error.code === code ? undefined : Promise.reject(error));
-    const found = name && (await this.#json<{ id: string }>(`/${part(name)}`).catch(unless("not_found")));
+    const found =
+      name && (await this.#json<{ id: string }>(`/${part(name)}`, undefined, { signal }).catch(unless("not_found")));
     if (found && isolate) throw new UsageError("on a gateway, `isolate` is for a new session");
     // Another caller may create it first.
     const session =
       found ||
-      (await this.#json<{ id: string }>("", { ...this.#newSession, name, isolate }).catch(unless("name_taken")));
+      (await this.#json<{ id: string }>("", { ...this.#newSession, name, isolate }, { signal }).catch(
+        unless("name_taken"),
+      ));
     return `/${part(session?.id ?? name ?? "")}`;
   }
 
-  async #json<T>(path: string, body?: object, headers?: Record<string, string>): Promise<T> {
-    const init = body && { method: "POST", body: JSON.stringify(body), headers };
+  async #json<T>(path: string, body?: object, how?: RequestInit): Promise<T> {
+    const init = { ...how, ...(body && { method: "POST", body: JSON.stringify(body) }) };
     return JSON.parse((await this.#read(path, init)).toString());
   }
 

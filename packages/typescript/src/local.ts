@@ -6,7 +6,7 @@ import { join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 
 import { Client, ensureWhole, finalReport, type Options, type Texts } from "./client.js";
-import { BatchFailed, BowlineError } from "./errors.js";
+import { BatchFailed, BowlineError, UsageError } from "./errors.js";
 import { jsonLines } from "./process.js";
 import { serveTools } from "./tools.js";
 import type { BatchEvent, BatchTotals, Event, FileDiff, ItemResult, Report, Restored } from "./types.js";
@@ -46,19 +46,22 @@ export class Bowline extends Client<Options> {
   readonly #settings: Settings;
   readonly #workspace: string;
 
-  constructor(settings: Settings = {}) {
+  constructor(settings: Settings | string = {}) {
     super();
-    this.#settings = settings;
-    this.#workspace = resolve(settings.workspace ?? ".");
+    this.#settings = typeof settings === "string" ? { workspace: settings } : { ...settings };
+    this.#workspace = resolve(this.#settings.workspace ?? ".");
+    if (this.#settings.binary?.includes("/")) this.#settings.binary = resolve(this.#settings.binary);
   }
 
   /** Judges the files that are here, or the work of a `command`. It needs no model. */
-  verify({ command = [], ...options }: Options & { command?: readonly string[] }): Promise<Report> {
+  async verify({ command = [], ...options }: Options & { command?: readonly string[] }): Promise<Report> {
+    if (!Array.isArray(command)) throw new UsageError("give the command as a list of words");
     return finalReport(this.#judged("verify", command, options));
   }
 
   /** Runs a task for `each` file or for `rows`, and rejects with `BatchFailed` unless all pass. */
   async batch(prompt: string | undefined, { onItem, ...options }: BatchOptions): Promise<BatchResult> {
+    if (options.flags?.includes("--dry-run")) throw new UsageError("--dry-run is only for the command line");
     const items: ItemResult[] = [];
     let totals;
     for await (const line of this.#judged<BatchEvent>("batch", prompt === undefined ? [] : [prompt], options)) {
@@ -121,8 +124,14 @@ export class Bowline extends Client<Options> {
     let folder, server;
     try {
       if (contracts.length || outputSchema) {
+        // A schema's file would be looked for beside the temporary one.
+        const artifacts = contracts.map((contract) => {
+          const { schema } = (contract.options ?? {}) as { schema?: unknown };
+          if (typeof schema !== "string") return contract;
+          return { ...contract, options: { ...contract.options, schema: resolve(this.#workspace, schema) } };
+        });
         folder = await mkdtemp(join(tmpdir(), "bowline-"));
-        await writeFile(join(folder, "contracts.json"), JSON.stringify({ artifacts: contracts, outputSchema }));
+        await writeFile(join(folder, "contracts.json"), JSON.stringify({ artifacts, outputSchema }));
         command.push(`--contracts=${join(folder, "contracts.json")}`);
       }
       if (tools.length) server = await serveTools(tools);

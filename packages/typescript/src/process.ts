@@ -60,7 +60,8 @@ export async function* jsonLines<Line>([name, ...words]: string[], how: Invocati
     signal?.removeEventListener("abort", stop);
   }
   signal?.throwIfAborted();
-  for (const [, warning] of messages.matchAll(/^warning: (.*)/gm)) process.emitWarning(warning, "BowlineWarning");
+  for (const [, warning] of messages.matchAll(/^ *(?:warning:|!) (.*)/gm))
+    process.emitWarning(warning, "BowlineWarning");
   const status = child.exitCode;
   if (problem || !(status === 0 || (statuses.includes(status ?? -1) && hasOutput))) {
     const message = problem || messages.trim().replace(/^error: /, "");

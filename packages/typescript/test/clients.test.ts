@@ -15,7 +15,7 @@ const Tree = z.object({ name: z.string(), height: z.int() });
 function testBoth(name: string, body: (client: Bowline | Gateway, folder: string) => Promise<void>) {
   test(`${name}, locally`, () => {
     const workspace = newFolder();
-    return body(new Bowline({ workspace }), workspace);
+    return body(new Bowline(workspace), workspace);
   });
   test(`${name}, on a gateway`, async (t) => {
     const root = newFolder();

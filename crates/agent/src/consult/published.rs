@@ -55,7 +55,7 @@ pub(super) async fn publish_notes(store: &dyn Store, session: &str, notes: Notes
 /// What a session's model has published. Notes that cannot be read count as none.
 pub async fn published_notes(store: &dyn Store, session: &str) -> Result<Notes, StoreError> {
     let stored = store.document::<PublishedNotes>(session, NOTES_KEY).await?;
-    Ok(stored.and_then(|stored| stored.value.ok()).map(|published| published.notes).unwrap_or_default())
+    Ok(stored.and_then(|stored| stored.value_or_warn()).map(|published| published.notes).unwrap_or_default())
 }
 
 /// Publishes the first note of a new session.

@@ -58,7 +58,8 @@ impl Tool for PublishTool {
     async fn call(&self, input: Value, _context: &ToolContext) -> Result<ToolOutput, ToolError> {
         let stored = self.store.document::<PublishedNotes>(&self.session, NOTES_KEY).await.map_err(failed)?;
         // Notes that cannot be read are replaced.
-        let mut notes = stored.and_then(|stored| stored.value.ok()).map(|old| old.notes).unwrap_or_default();
+        let mut notes =
+            stored.and_then(|stored| stored.value_or_warn()).map(|old| old.notes).unwrap_or_default();
         let refused = |cause: String| failed(format!("Nothing was published: {cause}."));
         for (name, value) in input.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
             let note = match name.as_str() {

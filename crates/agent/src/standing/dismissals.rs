@@ -41,7 +41,7 @@ impl Dismissals {
     /// One that cannot be read is left out, so its failure shows.
     pub async fn read(store: &dyn Store, session: &str) -> Result<Self, StoreError> {
         let stored = store.documents::<Dismissal>(Some(session)).await?;
-        Ok(Self(stored.into_iter().filter_map(|stored| stored.value.ok()).collect()))
+        Ok(Self(stored.into_iter().filter_map(|stored| stored.value_or_warn()).collect()))
     }
 
     fn has(&self, turn: &str, name: &str, code: Option<&str>) -> bool {

@@ -119,7 +119,8 @@ impl ItemState {
 impl Item {
     /// A verdict does not hold for what a later turn has changed.
     fn note_changes(&mut self, report: &TurnReport) {
-        if self.kind == ItemKind::Check && self.state == ItemState::Passed && !report.changes.is_empty() {
+        if self.kind == ItemKind::Check && self.state != ItemState::Failed && !report.changes.is_empty() {
+            self.turn.clone_from(&report.turn);
             self.state = ItemState::Changed;
             self.reason = Some("files have changed since it passed".to_owned());
         }
@@ -128,8 +129,9 @@ impl Item {
         self.state = match (change.map(|change| change.kind), self.state) {
             (Some(ChangeKind::Deleted), ItemState::Failed) => {
                 // If it comes back, it has still not passed.
-                (self.sha256, self.reason, self.codes) = (None, None, Vec::new());
-                ItemState::Deleted
+                (self.sha256, self.codes) = (None, Vec::new());
+                self.reason = Some("it failed, and a later turn deleted it".to_owned());
+                return;
             }
             (None, _) | (_, ItemState::Failed) => return,
             (Some(ChangeKind::Deleted), _) => ItemState::Deleted,

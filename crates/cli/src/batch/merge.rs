@@ -47,6 +47,32 @@ impl Target {
         Ok(Self { path: path.to_owned(), kind })
     }
 
+    /// Copies the table that is there, if someone has edited it since the last run. `folder` is the batch's own, in which
+    /// the hash of the new table is noted.
+    pub fn keep_edited_copy(&self, new: &[u8], folder: &Path) -> Result<(), Error> {
+        let note = folder.join(format!(
+            "merged-{}",
+            &blake3::hash(self.path.as_os_str().as_encoded_bytes()).to_hex()[..16]
+        ));
+        if self.path.is_file() {
+            let old = std::fs::read(&self.path).map_err(|error| Error::file(&self.path, error))?;
+            let hash = blake3::hash(&old);
+            if !old.is_empty()
+                && old != new
+                && !std::fs::read(&note).is_ok_and(|noted| noted == hash.as_bytes())
+            {
+                let copy = self.path.with_added_extension(format!("{}.bak", &hash.to_hex()[..8]));
+                std::fs::copy(&self.path, &copy).map_err(|error| Error::file(&copy, error))?;
+                crate::output::warn(&format!(
+                    "{} is not as the last run left it, so it is kept as {}",
+                    self.path.display(),
+                    copy.display()
+                ));
+            }
+        }
+        Ok(std::fs::write(note, blake3::hash(new).as_bytes())?)
+    }
+
     /// The bytes of the table. It blocks.
     pub fn table(&self, results: &[ItemResult], workspace: &Path) -> Result<Vec<u8>, Error> {
         let rows = results.iter().map(|result| row(result, workspace));

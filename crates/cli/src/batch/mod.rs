@@ -13,6 +13,7 @@ mod ledger;
 mod merge;
 mod output_patterns;
 mod pacer;
+mod preflight;
 mod remote;
 mod results;
 mod session;
@@ -25,7 +26,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
-use bowline_core::Limits;
 use bowline_runtime::internal::{BuilderExt, ModelChoice, RuntimeExt, TaskFile};
 use bowline_runtime::{CancellationToken, Runtime};
 use bowline_workspace::{Scratch, Snapshots};
@@ -35,6 +35,7 @@ use tokio::task::JoinSet;
 use self::items::{Common, Items};
 use self::ledger::Ledger;
 use self::pacer::{Pace, Stop};
+use self::preflight::{ensure_not_overwritten, ensure_priced, ensure_undamaged};
 use self::remote::Remote;
 #[cfg(test)]
 pub use self::results::BatchEvent;
@@ -48,8 +49,8 @@ use crate::run::OutputFlags;
 use crate::task_flags::TaskFlags;
 use crate::{Error, open_files, signals};
 
-/// The flags that the operator of a server decides.
-const SERVERS_OWN: [&str; 17] = [
+/// The flags that conflict with `--server`, because its operator decides them.
+const OPERATORS_FLAGS: [&str; 17] = [
     "tier",
     "base_url",
     "effort",
@@ -102,7 +103,7 @@ pub struct Args {
     #[arg(long, value_parser = ["flex"], help_heading = "Batch")]
     tier: Option<String>,
     /// Run the items on this gateway, whose token is in BOWLINE_TOKEN; repeat it for each node
-    #[arg(long, value_name = "URL", value_parser = gateway::parse_address, conflicts_with_all = SERVERS_OWN, help_heading = "Batch")]
+    #[arg(long, value_name = "URL", value_parser = gateway::parse_address, conflicts_with_all = OPERATORS_FLAGS, help_heading = "Batch")]
     server: Vec<url::Url>,
     /// Write one row for each item, with the fields of its JSON, as CSV, xlsx or JSONL
     #[arg(long, value_name = "FILE", value_parser = parse_destination, help_heading = "Reports")]
@@ -259,41 +260,6 @@ fn folder_of(
     Ok((position, folders.swap_remove(position)))
 }
 
-/// An item's copy starts from the files as they are, so what a failed turn did to them would become its standard.
-fn ensure_undamaged(items: &Items, snapshots: &Snapshots, workspace: &Path) -> Result<(), Error> {
-    let advice = "`bowline undo` takes that back, and `bowline accept` keeps it";
-    if let Some(cause) = snapshots.cause_of_distrust(workspace).map_err(Error::other)? {
-        return Err(Error::usage(format!("{cause}; look the files over, and then run `bowline accept`")));
-    }
-    for (change, is_reference) in snapshots.left_by_failures(workspace).map_err(Error::other)? {
-        let path = &change.path;
-        let is_needed = || items.all.iter().any(|item| item.files().any(|file| file == path));
-        if !items.is_output(path) && (is_reference || change.before.is_some() || is_needed()) {
-            return Err(Error::usage(format!(
-                "a turn that did not pass changed {}, and the items would be judged by that: {advice}",
-                path.display()
-            )));
-        }
-    }
-    Ok(())
-}
-
-fn ensure_not_overwritten<'a>(
-    files: impl Iterator<Item = &'a PathBuf>,
-    reports: &[PathBuf],
-) -> Result<(), Error> {
-    for file in files {
-        let real = file.canonicalize().map_err(|error| Error::file(file, error))?;
-        if reports.iter().any(|report| report.canonicalize().is_ok_and(|report| report == real)) {
-            return Err(Error::file(
-                file,
-                "is one of the batch's inputs, and would be overwritten by its results",
-            ));
-        }
-    }
-    Ok(())
-}
-
 /// A path inside the workspace without the workspace's own, and any other as an absolute one.
 fn relative_to(workspace: &Path, path: &Path) -> PathBuf {
     let mut whole = PathBuf::new();
@@ -305,24 +271,6 @@ fn relative_to(workspace: &Path, path: &Path) -> PathBuf {
         }
     }
     whole.strip_prefix(workspace).map(Path::to_owned).unwrap_or(whole)
-}
-
-fn ensure_priced(runtime: &Runtime, template: &TaskFile, total_cost: Option<f64>) -> Result<(), Error> {
-    let settings = runtime.settings();
-    let mut models = vec![runtime.model().clone()];
-    for name in &template.escalate {
-        models.push(settings.catalog.beside(&models[models.len() - 1], name).map_err(Error::usage)?);
-    }
-    models.extend(
-        template
-            .review_model
-            .as_ref()
-            .map(|name| settings.catalog.beside(runtime.model(), name))
-            .transpose()
-            .map_err(Error::usage)?,
-    );
-    models.extend(settings.fallbacks()?);
-    Ok(bowline_agent::check_limits(Limits { cost_usd: total_cost, ..Limits::default() }, models.iter())?)
 }
 
 fn list(items: &Items, standings: &[Standing], as_json: bool) -> Result<(), Error> {
@@ -376,6 +324,7 @@ impl Batch {
             merge.filter(|_| self.session.is_open() || summary.stop.is_none() || summary.has_any_result())
         {
             let table = target.table(&summary.results, &self.workspace)?;
+            target.keep_edited_copy(&table, &self.folder)?;
             self.save_merged(&target.path, table).await?;
         }
         let session =

@@ -22,7 +22,7 @@ pub enum Standing {
 }
 
 impl Standing {
-    /// It blocks.
+    /// Reads the item's files, so it blocks the thread.
     pub fn of(item: &Item, workspace: &Path, ledger: &Ledger, redo: bool) -> Self {
         if let Some(fault) = &item.fault {
             return Self::Refused(fault.clone());
@@ -38,9 +38,8 @@ impl Standing {
         let mut is_current = ended.fingerprint == item.fingerprint;
         // A file in its output folder that it left alone was still part of what was judged.
         let mut untouched = ended.in_place.iter().filter(|path| !ended.outputs.contains_key(*path));
-        is_current &= untouched.all(|path| {
-            sha256_at(&workspace.join(path)).is_none_or(|now| Some(&now) == ended.replaced.get(path))
-        });
+        is_current &=
+            untouched.all(|path| sha256_at(&workspace.join(path)).as_ref() == ended.replaced.get(path));
         let paths: BTreeSet<&Path> =
             ended.outputs.keys().map(PathBuf::as_path).chain(item.plain_outputs()).collect();
         for path in paths {

@@ -226,6 +226,13 @@ impl Worker {
             Outcome::Completed if let Some(cause) = self.missed_work(item, report).await? => {
                 (Outcome::ArtifactsFailed, Some(cause))
             }
+            Outcome::Completed if let Some(path) = self.lost_file(item, &outputs, started)? => (
+                Outcome::ArtifactsFailed,
+                Some(format!(
+                    "it removed {}, and no output holds a copy; --allow-edit permits that",
+                    path.display()
+                )),
+            ),
             Outcome::Completed => match self.deliver(&outputs, earlier.as_ref(), started).await? {
                 None => (Outcome::Completed, None),
                 Some(cause) => (Outcome::Failed, Some(cause)),
@@ -252,9 +259,35 @@ impl Worker {
                 ended.outputs = earlier.outputs;
             }
             ended.answer = None;
+        } else {
+            // A file that it removed is from now on expected to be absent.
+            ended
+                .replaced
+                .retain(|path, _| !started.in_place.contains(path) || batch.workspace.join(path).exists());
         }
         batch.ledger.end(&item.key, ended.clone())?;
         Ok(ItemResult { reason, ..ItemResult::of(item, ended) })
+    }
+
+    /// A file of the person's that delivering the item's outputs would delete.
+    fn lost_file<'a>(
+        &self,
+        item: &Item,
+        outputs: &Hashes,
+        started: &'a Started,
+    ) -> Result<Option<&'a PathBuf>, Error> {
+        let is_lost = |path: &&PathBuf| {
+            self.batch.remote.is_none()
+                && !self.scratch.files.join(path).exists()
+                && !outputs.values().any(|hash| Some(hash) == started.existing.get(*path))
+        };
+        let lost: Vec<&PathBuf> = started.in_place.iter().filter(is_lost).collect();
+        if lost.is_empty() {
+            return Ok(None);
+        }
+        let allowed = bowline_workspace::PathPatterns::new(&self.task(item)?.requirements.allow_edit)
+            .map_err(Error::usage)?;
+        Ok(lost.into_iter().find(|path| !allowed.matches(path)))
     }
 
     /// Only declared outputs arrive. Returns why the item is not done without its other changes, if it is not.

@@ -78,7 +78,7 @@ struct Chat {
     /// The output of such commands, which goes with the next prompt.
     outputs: Vec<String>,
     /// Prompts that wait for the person's own command, whose output goes with them.
-    held: Vec<String>,
+    held: Vec<(String, NextTurnRequirements)>,
     /// The sessions that `/resume` last listed, in the order of their numbers.
     listed: Vec<SessionInfo>,
     is_leaving: bool,
@@ -178,9 +178,7 @@ impl Chat {
                         Ok((_, Err(error))) => self.screen.error(&error.into()),
                         Err(_) => self.screen.hint("The command was stopped."),
                     }
-                    for line in std::mem::take(&mut self.held) {
-                        self.handle_line(&line).await;
-                    }
+                    self.send_held().await;
                 }
                 _ = tick.tick(), if is_busy || self.approval.is_some() => {}
             }
@@ -213,7 +211,7 @@ impl Chat {
     async fn send(&mut self, line: &str) -> Result<(), Error> {
         if !self.own_command.is_empty() {
             self.screen.hint(&format!("Queued until your command ends: {}", one_line(line, 40)));
-            self.held.push(line.to_owned());
+            self.held.push((line.to_owned(), std::mem::take(&mut self.requirements)));
             return Ok(());
         }
         let files = attachments::files_in(line, &self.session).await?;
@@ -232,6 +230,18 @@ impl Chat {
         }
         self.start_turn(task);
         Ok(())
+    }
+
+    /// Sends the prompts that waited for the person's command, each with the requirements that were set before it.
+    async fn send_held(&mut self) {
+        let later = std::mem::take(&mut self.requirements);
+        for (line, requirements) in std::mem::take(&mut self.held) {
+            self.requirements.restore(requirements);
+            if let Err(error) = self.send(&line).await {
+                self.screen.error(&error);
+            }
+        }
+        self.requirements.restore(later);
     }
 
     fn start_own_command(&mut self, command: &str) -> Result<(), Error> {
@@ -262,7 +272,7 @@ impl Chat {
     async fn interrupt(&mut self) {
         if self.is_busy() || self.approval.is_some() {
             self.own_command.abort_all();
-            self.held.clear();
+            self.held.drain(..).for_each(|(_, requirements)| self.requirements.restore(requirements));
             if let queued @ 1.. = self.session.activity().await.queued.len() {
                 self.screen.hint(&format!("Queued prompts dropped: {queued}"));
             }

@@ -26,7 +26,7 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 /// Whether the path names a stream such as `/dev/stdout`, which must be written to and never replaced.
-fn is_stream(path: &Path) -> bool {
+pub(super) fn is_stream(path: &Path) -> bool {
     path.starts_with("/dev") && !path.starts_with("/dev/shm")
 }
 

@@ -177,7 +177,7 @@ impl ReportFlags {
 pub fn ensure_replaceable(path: &Path, is_own: fn(&Path) -> bool) -> Result<(), Error> {
     ensure_writable(path)?;
     let has_content = path.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0);
-    if has_content && !is_own(&path.canonicalize()?) {
+    if has_content && !destination::is_stream(path) && !is_own(&path.canonicalize()?) {
         return Err(Error::file(
             path,
             "is not from an earlier run, and would be overwritten; choose another name",

@@ -3,6 +3,7 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::ops::ControlFlow;
 
+use bowline_wire::lenient;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::Value;
 
@@ -32,8 +33,8 @@ pub fn read(file: impl Read, mut visit: impl FnMut(u64, Option<Value>) -> Contro
     if parse(&start).is_err_and(|error| error.is_eof() || start.trim_ascii().contains(&b'\r')) {
         let room = MAX_RECORD_BYTES.saturating_sub(start.len());
         text.by_ref().take(room as u64).read_to_end(&mut start)?;
-        let repaired = repair_unicode(&start);
-        let documents = || serde_json::Deserializer::from_str(&repaired).into_iter::<Value>();
+        let repaired = lenient::without_lone_surrogates(&String::from_utf8_lossy(&start));
+        let documents = || serde_json::Deserializer::from_slice(&repaired).into_iter::<Value>();
         // The file is either JSON that spans lines or, if that does not parse, JSON Lines with a broken first
         // line.
         if documents().next().is_some_and(|first| first.is_ok()) {
@@ -75,39 +76,5 @@ fn read_line(text: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
 }
 
 fn parse(line: &[u8]) -> serde_json::Result<Value> {
-    serde_json::from_slice(line).or_else(|_| serde_json::from_str(&repair_unicode(line)))
-}
-
-/// Replaces what is not Unicode. Clients written in JavaScript cut text between the halves of a
-/// surrogate pair, and log the half that is left.
-fn repair_unicode(json: &[u8]) -> String {
-    let json = String::from_utf8_lossy(json);
-    let surrogate = |text: &str| {
-        let unit = u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok()?;
-        (0xd800..0xe000).contains(&unit).then_some(unit)
-    };
-    let mut repaired = String::with_capacity(json.len());
-    let mut rest = &*json;
-    while let Some(at) = rest.find('\\') {
-        let (before, escape) = rest.split_at(at);
-        let (length, is_lone) = match surrogate(escape) {
-            Some(..0xdc00) if surrogate(&escape[6..]).is_some_and(|low| low >= 0xdc00) => (12, false),
-            Some(_) => (6, true),
-            None => (if escape.starts_with("\\\\") { 2 } else { 1 }, false),
-        };
-        repaired.extend([before, if is_lone { "\u{fffd}" } else { &escape[..length] }]);
-        rest = &escape[length..];
-    }
-    repaired + rest
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_lone_surrogates_are_replaced() {
-        let repaired = repair_unicode(br"\ud83d\ude00 \ud83d \ude00 \\ud83d");
-        assert_eq!(repaired, "\\ud83d\\ude00 \u{fffd} \u{fffd} \\\\ud83d");
-    }
+    lenient::parse(&String::from_utf8_lossy(line))
 }

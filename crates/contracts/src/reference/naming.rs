@@ -1,4 +1,4 @@
-//! Decides whether a check judges a deliverable. If it does, everything else in the workspace is its standard.
+//! Decides whether a check judges a deliverable. If it does, every other file in the workspace is a reference file.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

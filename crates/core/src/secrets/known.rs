@@ -220,12 +220,12 @@ pub(super) fn in_configuration(text: &str) -> Vec<Known> {
         // A bare `pass` is as often a stage of some work.
         let names_password = words.iter().any(|word| is_password_name(word)) && words != ["pass"];
         let before = text[..value.as_ptr().addr() - text.as_ptr().addr()].trim_end();
-        // These start a nested value, or in YAML a reference or a tag.
+        // A nested value, or in YAML a reference or a tag.
+        let is_nested = value.starts_with(['{', '['])
+            && (value.len() == 1 || value.trim_end_matches(',').ends_with(['}', ']']));
         let is_syntax = !before.ends_with(['"', '\''])
-            && (value.starts_with(['{', '['])
-                || (before.ends_with(':') && value.starts_with(['!', '&', '*', '|', '>']))
-                || (value.contains('(') && value.ends_with(')')));
-        let is_syntax = is_syntax || value.contains('\n') || is_code(value);
+            && (is_nested || (before.ends_with(':') && value.starts_with(['!', '&', '*', '|', '>'])));
+        let is_syntax = is_syntax || value.contains('\n') || is_lookup(value) || is_code(value);
         names_password
             && is_certain_name(name)
             && holds_secret(name, value)
@@ -233,16 +233,30 @@ pub(super) fn in_configuration(text: &str) -> Vec<Known> {
             && !is_placeholder(value)
     });
     let known = passwords.map(|(name, value)| Known::new(name, value));
-    known.map(|it| Known { is_distinctive: it.is_distinctive && !is_wordy(&it.value), ..it }).collect()
+    let is_plain = |value: &str| is_wordy(value) || is_name_in_code(value);
+    known.map(|it| Known { is_distinctive: it.is_distinctive && !is_plain(&it.value), ..it }).collect()
 }
 
-/// Whether a setting that is named after passwords holds a version, an address, a duration, or a name in the code.
+/// Whether a value fetches the password from elsewhere, as `%env(DB_PASSWORD)%` and `os.getenv("DB")` do.
+fn is_lookup(value: &str) -> bool {
+    let Some((function, rest)) = value.trim_matches('%').split_once('(') else { return false };
+    let is_call = rest.trim_end_matches(',').ends_with(')')
+        && function.chars().all(|letter| letter.is_ascii_alphabetic() || "._$".contains(letter));
+    let is_known = ["env", "file", "lookup", "secret", "vault"]
+        .iter()
+        .any(|word| function.to_lowercase().contains(word));
+    is_call && (is_known || rest.starts_with(['"', '\'', ')']))
+}
+
+/// Whether a value is like a route or a module, such as `auth/reset.html`. A password can be like that too.
+fn is_name_in_code(value: &str) -> bool {
+    value.chars().all(|letter| letter.is_ascii_lowercase() || "._-/#".contains(letter))
+        && value.contains('.')
+        && (value.contains('/') || value.contains("password"))
+}
+
+/// Whether a setting that is named after passwords holds a version, an address or a duration.
 fn is_code(value: &str) -> bool {
-    let is_made_of = |signs: &str| {
-        value
-            .chars()
-            .all(|letter| letter.is_ascii_lowercase() || letter.is_ascii_digit() || signs.contains(letter))
-    };
     let is_version = value.matches('.').count() <= 2
         && value.contains('.')
         && value
@@ -255,9 +269,7 @@ fn is_code(value: &str) -> bool {
                 .contains(&unit.trim_end_matches('s'))
     });
     let is_address = value.starts_with("http") && value.contains("://") && !value.contains('@');
-    let is_name =
-        is_made_of("._-/#") && value.contains('.') && (value.contains('/') || value.contains("password"));
-    (is_version || is_duration || is_address || is_name) && !looks_random(value)
+    (is_version || is_duration || is_address) && !looks_random(value)
 }
 
 /// The value at the start of `text`, without its quotes or a comment. A quoted value may span lines.

@@ -41,7 +41,7 @@ const LOOKUP_WORDS: &str = "artifact cache cached column composite concurrency d
 /// everywhere would hide much and protect nothing.
 const STOCK_PASSWORDS: &str = "admin administrator always app auto database debug default demo dev develop development docker \
      dummy elastic example fake guest local localhost mariadb minio mongo mongodb mysql never optional oracle \
-     postgres postgresql prod production rabbitmq redis required root sample staging string testing ubuntu user vagrant";
+     neo4j postgres postgresql prod production rabbitmq redis required root sample staging string testing ubuntu user vagrant";
 /// After a word for a secret, one of these makes the name that of a setting, as in `PASSWORD_HASH`.
 const SETTING_WORDS: &str = "age algo alg attempts audience auth authentication change check complexity cost days \
      driver encoder encoding encryption engine error expiration expire expires hash hasher hashing hint hours label \

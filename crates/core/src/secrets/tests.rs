@@ -167,6 +167,20 @@ fn a_quoted_password_may_look_like_syntax_and_code_is_no_password() {
     secrets.learn_configuration(&format!("{file}{code}"));
     assert_eq!(masked(&secrets, file), "password: \"#\"\n");
     assert_eq!(masked(&secrets, code), code);
+    for (value, is_secret) in [
+        ("my.password.2024", true),
+        ("correct.horse/battery", true),
+        ("Autumn(2024)", true),
+        ("k9(Xq2!mZ7)", true),
+        ("[tiger99", true),
+        ("'%env(DATABASE_PASSWORD)%'", false),
+        ("\"env(SMTP_PASS)\"", false),
+        ("{ min = 8 }", false),
+    ] {
+        let (secrets, line) = (Secrets::default(), format!("password = {value}\n"));
+        secrets.learn_configuration(&line);
+        assert_eq!(masked(&secrets, &line), if is_secret { "password = #\n" } else { &line }, "{value}");
+    }
 }
 
 #[test]

@@ -75,6 +75,17 @@ impl dyn Store + '_ {
     }
 }
 
+impl<D> Stored<D> {
+    /// The value, for a reader that can do without a damaged one.
+    pub fn value_or_warn(self) -> Option<D> {
+        let Self { session, key, value, .. } = self;
+        // The error's text could quote the document.
+        value
+            .inspect_err(|_| tracing::warn!(session, key, "a stored document is damaged, and is ignored"))
+            .ok()
+    }
+}
+
 fn parse<D: Document>(raw: RawDocument) -> Stored<D> {
     Stored { session: raw.session, key: raw.key, value: serde_json::from_str(&raw.body), json: raw.body }
 }

@@ -177,7 +177,7 @@ fn is_cut(old: &Rows, new: &Rows) -> bool {
     let is_kept = kept_rows(&old_rows, &new_rows, &varieties);
     let at_start = is_kept.iter().take_while(|it| **it).count();
     let at_end = is_kept.iter().rev().take_while(|it| **it).count();
-    let repeats_records = repeating.len() >= 2 && repeating.len() + 1 >= varieties.len();
+    let repeats_records = repeating.len() >= 3 && repeating.len() + 1 >= varieties.len();
     if repeats_records && has_one_row_for_each(&repeating, &old_rows, &new_rows) {
         return false;
     }
@@ -189,10 +189,13 @@ fn is_cut(old: &Rows, new: &Rows) -> bool {
     if keys.any(|key| has_one_row_for_each(key, &old_rows, &new_rows)) {
         return false;
     }
-    let max_variety = if at_start == new_rows.len() { MAX_SORTED_CATEGORIES } else { usize::MAX };
-    let has_categories =
-        |variety: usize| variety * MIN_ROWS_IN_CATEGORY <= old_rows.len() && variety <= max_variety;
-    let is_category = |column: &usize| has_categories(varieties[*column]);
+    let is_only_ends = at_start > 0 && is_kept.iter().filter(|it| **it).count() == at_start + at_end;
+    let is_category = |column: &usize| {
+        let keeps_one =
+            || at_end == 0 && old_rows[..at_start].iter().all(|row| row[*column] == old_rows[0][*column]);
+        varieties[*column] * MIN_ROWS_IN_CATEGORY <= old_rows.len()
+            && (!is_only_ends || varieties[*column] <= MAX_SORTED_CATEGORIES || keeps_one())
+    };
     let is_month = |column: &usize| {
         let variety = months.iter().map(|row| row[*column]).collect::<HashSet<_>>().len();
         variety * MIN_ROWS_IN_CATEGORY <= months.len()

@@ -30,9 +30,26 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// What expressions in GitHub's workflows start with.
-const WORKFLOW_CONTEXTS: [&str; 11] =
-    ["env", "github", "inputs", "job", "matrix", "needs", "runner", "secrets", "steps", "strategy", "vars"];
+/// What expressions in GitHub's workflows and Azure's pipelines start with.
+const WORKFLOW_CONTEXTS: [&str; 14] = [
+    "env",
+    "github",
+    "inputs",
+    "job",
+    "jobs",
+    "matrix",
+    "needs",
+    "parameters",
+    "runner",
+    "secrets",
+    "steps",
+    "strategy",
+    "variables",
+    "vars",
+];
+
+/// What stands before a column's name, as in `Sales[Amount]`, `SUM([Amount])` and `Table1[Amount]`. `USD[Amount]` is a field.
+static BEFORE_COLUMN: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"(?:\b[A-Z]{2,}\(|[A-Z][a-z0-9_]+)$"));
 
 /// A sentence with one of these words is about placeholders.
 static MENTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -141,12 +158,11 @@ fn is_mentioned(before: &str, found: &str, after: &str) -> bool {
         && WORKFLOW_CONTEXTS
             .iter()
             .any(|name| found.trim_start_matches(['{', ' ']).starts_with(&format!("{name}.")));
-    // As in `Sales[Amount]`, `SUM([Amount])` and `SELECT [Title]`.
+    let is_query = before.contains("SELECT ") && (before.contains(" FROM ") || after.contains(" FROM "));
     let is_column = found.starts_with('[')
         && !found.contains(' ')
-        && found.contains(char::is_lowercase)
-        && (before.strip_suffix('(').unwrap_or(before).ends_with(|last: char| last.is_ascii_alphanumeric())
-            || before.contains("SELECT "));
+        && !["[todo]", "[tbd]"].iter().any(|mark| found.eq_ignore_ascii_case(mark))
+        && (is_query || BEFORE_COLUMN.is_match(before));
     let is_code = before.matches('`').count() % 2 == 1 || is_expression || is_column;
     let is_quoted = before.ends_with(['"', '“', '„', '‘', '\'', '«']);
     let is_link = found.starts_with('[')
@@ -187,7 +203,15 @@ mod tests {
 
     #[test]
     fn a_field_after_a_dollar_sign_is_a_field() {
-        for line in ["Pay ${{amount}} now", "Pay $[Insert amount] now", "Pay [Amount] now"] {
+        for line in [
+            "Pay ${{amount}} now",
+            "Pay $[Insert amount] now",
+            "Pay [Amount] now",
+            "Pay USD[Amount] now",
+            "Signed([Name])",
+            "Sales[TBD]",
+            "SELECT one by [Date]",
+        ] {
             assert_eq!(in_line(line).count(), 1, "{line}");
         }
         assert_eq!(in_line("Set it to ${{ github.sha }}").count(), 0);

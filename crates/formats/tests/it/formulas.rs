@@ -29,6 +29,7 @@ async fn errors_fail_whether_they_are_stored_or_not() {
         ("x|=A1*2", "gives #VALUE!"),
         ("1|1|=SUMIFS(A1:A3,B1:B2,1)\n2|1\n3|1", "gives #VALUE!"),
         ("1|1|=SUMIFS(A$1:A3,B$1:B2,1)\n2|1\n3|1", "gives #VALUE!"),
+        ("1|1|=SUMIFS(A$1:A3,B1:B3,1,A1:A2,1)\n2|1\n3|1", "gives #VALUE!"),
         ("1|=VLOOKUP(2,A1:A1,1,FALSE)", "gives #N/A"),
         ("1|=SUM(A1", "do not match"),
         ("1|=SUM(A1;A1)", "in place of a comma"),

@@ -147,7 +147,15 @@ async fn the_first_days_of_a_sorted_ledger_are_a_cut_and_three_distinct_rows_are
         |id: usize| vec![format!("e{id}"), format!("day {}", id / 5), "x".into(), (id * 37).to_string()];
     let ledger: Vec<Row> = (0..200).map(entry).collect();
     let repeated: Vec<Row> = orders()[19..22].iter().cycle().take(60).cloned().collect();
-    for (before, after, is_cut) in [(&ledger, &ledger[..20], true), (&repeated, &repeated[..3], false)] {
+    let with_new_row = [&ledger[..20], &[entry(900)]].concat();
+    let with_end = [&ledger[..20], &ledger[195..]].concat();
+    for (before, after, is_cut) in [
+        (&ledger, &ledger[..20], true),
+        (&ledger, &with_new_row, true),
+        (&ledger, &with_end, true),
+        (&ledger, &ledger[..5], false),
+        (&repeated, &repeated[..3], false),
+    ] {
         for found in errors(before, after).await {
             assert_eq!(found.contains("lost_content"), is_cut, "{found}");
         }

@@ -10,10 +10,10 @@ use axum::response::IntoResponse;
 use bowline_core::ArtifactReport;
 use bowline_core::log::Record;
 use bowline_core::store::SessionInfo;
+use bowline_runtime::internal::sha256;
 use futures_util::TryStreamExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Serialize;
-use sha2::{Digest, Sha256};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::task::spawn_blocking;
 use tokio_util::io::ReaderStream;
@@ -96,15 +96,6 @@ fn has_changed(workspace: &Workspace, report: &ArtifactReport) -> bool {
     };
     let has_other_bytes = |judged: &String| !sha256(file).is_ok_and(|now| now == *judged);
     report.size != Some(size) || report.sha256.as_ref().is_some_and(has_other_bytes)
-}
-
-pub(super) fn sha256(mut file: std::fs::File) -> std::io::Result<String> {
-    let mut hasher = Sha256::new();
-    let mut chunk = vec![0; CHUNK_BYTES];
-    while let length @ 1.. = std::io::Read::read(&mut file, &mut chunk)? {
-        hasher.update(&chunk[..length]);
-    }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
 /// Download a file from the workspace, as it is now

@@ -122,7 +122,8 @@ async fn with_standing(hub: &Hub, info: SessionInfo, max_items: usize) -> Result
     };
     let mut queued_prompts = Vec::new();
     for id in session.queued.iter().filter(|_| max_items > LISTED_ITEMS) {
-        let stored = store.document::<QueuedPrompt>(&info.id, id).await?.and_then(|stored| stored.value.ok());
+        let stored =
+            store.document::<QueuedPrompt>(&info.id, id).await?.and_then(|stored| stored.value_or_warn());
         let words = stored.as_ref().and_then(QueuedPrompt::text).unwrap_or_default();
         queued_prompts.push(text::head(words, MAX_QUEUED_BYTES).into_owned());
     }
@@ -191,7 +192,7 @@ pub async fn list_standings(
             latest(&top_level, limit + 1).await?
         }
         None => latest(&top_level, MAX_SEARCHED).await?,
-        Some(id) if hub.directory.find(&client, id).await.is_ok() => {
+        Some(id) if client.scope().find(&**hub.store(), id).await?.is_some() => {
             latest(&SessionQuery { relation: Relation::ChildOf(id.clone()), ..top_level }, MAX_SEARCHED)
                 .await?
         }

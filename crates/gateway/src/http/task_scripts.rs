@@ -7,7 +7,7 @@ use bowline_core::Task;
 use bowline_core::store::SessionInfo;
 
 use super::ApiError;
-use super::files::{in_workspace, sha256};
+use super::files::in_workspace;
 use crate::hub::Hub;
 
 /// The SHA-256 of each script that a named task's checks run, by its path in a workspace.
@@ -43,8 +43,10 @@ pub async fn check_workspace(hub: &Hub, info: &SessionInfo, task: &Task) -> Resu
     in_workspace(hub, info, move |workspace| {
         // A missing script is refused when the turn starts.
         scripts.iter().try_for_each(|path| match workspace.read(&path.to_string_lossy()) {
-            Ok((file, _)) => check_upload(&server, path, || sha256(file)).map_err(|error| error.at("task")),
-            Err(_) => Ok(()),
+            Ok((file, _)) => check_upload(&server, path, || bowline_runtime::internal::sha256(file))
+                .map_err(|error| error.at("task")),
+            Err(error) if error.is_not_found() => Ok(()),
+            Err(error) => Err(error.at("task")),
         })
     })
     .await

@@ -79,7 +79,7 @@ impl Turn {
     async fn with_metadata(self, hub: &Hub, info: &SessionInfo) -> Result<Self, ApiError> {
         let stored = hub.store().document::<Metadata>(&info.id, &self.id).await?;
         Ok(Self {
-            metadata: stored.and_then(|stored| stored.value.ok()).map(|Metadata(texts)| texts),
+            metadata: stored.and_then(|stored| stored.value_or_warn()).map(|Metadata(texts)| texts),
             ..self
         })
     }

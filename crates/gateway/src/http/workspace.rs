@@ -74,7 +74,7 @@ impl Staged {
     /// Moves the upload to its target atomically, and returns whether it replaced a file.
     pub fn commit(self) -> Result<bool, ApiError> {
         let staging = &self.workspace.dir;
-        let content = || super::files::sha256(staging.open(&self.name)?.into_std());
+        let content = || bowline_runtime::internal::sha256(staging.open(&self.name)?.into_std());
         super::task_scripts::check_upload(&self.workspace.hub, &self.target, content)?;
         let (dir, name) = self.workspace.parent(&self.target, true)?;
         // Any error but a missing file recurs in the rename below.

@@ -24,7 +24,7 @@ pub async fn standing_of(
     info: &SessionInfo,
 ) -> Result<Standing, StoreError> {
     let stored = store.document::<Standing>(&info.id, Standing::KEY).await?;
-    let mut standing = stored.and_then(|stored| stored.value.ok()).unwrap_or_default();
+    let mut standing = stored.and_then(|stored| stored.value_or_warn()).unwrap_or_default();
     let known = standing.through;
     let mut entries = std::pin::pin!(directory.entries(&info.id, known));
     while let Some(entry) = entries.try_next().await? {

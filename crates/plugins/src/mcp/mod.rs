@@ -70,10 +70,10 @@ impl PluginServers {
         self.servers.iter().map(|(name, config, _)| format!("{name}: {}", config.summary()))
     }
 
-    /// The servers whose transport Bowline lacks.
+    /// The servers whose transport Bowline lacks, or whose address the author left empty.
     pub fn unsupported(&self) -> Vec<Problem> {
         let problem = |(_, config, location): &(String, ServerConfig, Problem)| {
-            let cause = ServerConfigError::UnsupportedType(config.unsupported_kind()?);
+            let cause = config.why_unusable()?;
             Some(Problem { message: format!("{}: {cause}", location.message), ..location.clone() })
         };
         self.servers.iter().filter_map(problem).collect()

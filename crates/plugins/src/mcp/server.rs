@@ -117,8 +117,16 @@ impl ServerConfig {
         self.kind.as_ref().map(|kind| kind.0.trim().to_lowercase().replace(['-', '_'], ""))
     }
 
+    /// What keeps the server from starting whatever the environment holds.
+    pub(super) fn why_unusable(&self) -> Option<ServerConfigError> {
+        let has_empty_url = self.url.as_ref().is_some_and(|url| url.0.trim().is_empty()) && !self.disabled;
+        self.unsupported_kind()
+            .map(ServerConfigError::UnsupportedType)
+            .or(has_empty_url.then_some(ServerConfigError::Url))
+    }
+
     /// The server's `type`, if it is none that Bowline can connect to.
-    pub(super) fn unsupported_kind(&self) -> Option<String> {
+    fn unsupported_kind(&self) -> Option<String> {
         self.kind().filter(|kind| !["stdio", "http", "streamablehttp"].contains(&kind.as_str()))
     }
 

@@ -28,7 +28,6 @@ pub struct TaskFile {
     pub max_steps: Option<u32>,
     #[serde(deserialize_with = "deserialize_duration")]
     pub timeout: Option<Duration>,
-    #[serde(alias = "contracts")]
     pub artifacts: Vec<Contract>,
     pub checks: Vec<CheckEntry>,
     pub protect: Vec<String>,

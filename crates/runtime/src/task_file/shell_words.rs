@@ -7,6 +7,10 @@ use crate::Error;
 const ALWAYS_READ_CODE: &[&str] = &["awk", "gawk", "jq", "mawk", "sed", "trap"];
 /// Programs that make code of all their arguments.
 const READ_ALL_AS_CODE: &[&str] = &["eval", "gmake", "just", "let", "make", "parallel", "ssh", "watch"];
+/// Programs to which the name of another program is only text.
+const TAKE_ONLY_TEXT: &[&str] = &["[", "cat", "cmp", "diff", "echo", "grep", "printf", "rg", "test"];
+/// With more pipes than this in a command, only plain values are accepted.
+const MAX_PIPES: usize = 64;
 const SHELLS: &[&str] = &["ash", "bash", "dash", "fish", "flock", "ksh", "sh", "su", "zsh"];
 /// Other interpreters, with the letters of the options after which they take code.
 const INTERPRETERS: &[(&str, &str)] =
@@ -35,8 +39,10 @@ pub fn fill(command: &str, values: &Values) -> Result<String, Error> {
     let mut filled = String::new();
     // The command so far without its values, which is all that decides how the shell reads it.
     let mut written = String::new();
-    let is_piped_to_interpreter = command.split('|').skip(1).any(reads_code_from_input);
-    for piece in values.pieces(command)? {
+    let pieces = values.pieces(command)?;
+    let whole: String =
+        pieces.iter().map(|piece| if let Piece::Text(text) = piece { text } else { "x" }).collect();
+    for piece in pieces {
         match piece {
             Piece::Text(text) => {
                 filled += text;
@@ -44,7 +50,7 @@ pub fn fill(command: &str, values: &Values) -> Result<String, Error> {
             }
             Piece::Value { name, value } => {
                 let place = Place::after(&written);
-                filled += &place.quote(value, &written, is_piped_to_interpreter).ok_or_else(|| {
+                filled += &place.quote(value, &written, is_piped_to_interpreter(&whole, written.len())).ok_or_else(|| {
                     Error::Settings(format!(
                         "the value of {{{name}}} would be read as code in the check `{command}`; pass it to a script as an argument"
                     ))
@@ -138,7 +144,7 @@ impl Place {
         let position_of =
             |programs: &[&str]| earlier.iter().position(|word| programs.contains(&name_of(word)));
         if position_of(READ_ALL_AS_CODE)
-            .is_some_and(|at| Self { words: earlier[..=at].to_vec(), ..Self::default() }.is_program())
+            .is_some_and(|at| position_of(TAKE_ONLY_TEXT).is_none_or(|other| other > at))
             || (0..earlier.len()).any(|at| takes_as_code(&earlier[at], &earlier[at + 1..], last))
         {
             return true;
@@ -178,18 +184,35 @@ fn takes_as_code(program: &str, arguments: &[String], last: &str) -> bool {
     if name_of(program) != "flock" && arguments.iter().any(starts_script) {
         return false;
     }
-    let mut options = arguments.iter().rev().take_while(|word| word.starts_with('-'));
-    is_code_option(last) || options.any(|word| is_code_option(word))
+    // A shell's `-o` takes a word of its own, as in `-o pipefail` and `-euo pipefail`.
+    let is_option = |at: &usize| {
+        let follows_o = |before: &String| before.starts_with(['-', '+']) && before.ends_with(['o', 'O']);
+        arguments[*at].starts_with(['-', '+']) || arguments[..*at].last().is_some_and(follows_o)
+    };
+    is_code_option(last)
+        || (0..arguments.len()).rev().take_while(is_option).any(|at| is_code_option(&arguments[at]))
 }
 
-/// Whether the command at the start of this text is an interpreter without a script, or `xargs`, which takes quotes apart.
-fn reads_code_from_input(text: &str) -> bool {
-    let command = text.split([';', '&', ')', '\n']).next().unwrap_or_default();
-    let mut operands = command.split_whitespace().filter(|word| !word.starts_with('-'));
-    let first = operands.find(|word| *word == "xargs" || !BEFORE_PROGRAM.contains(word));
-    first.is_some_and(|program| {
-        program == "xargs" || (code_options(program).is_some() && operands.next().is_none())
-    })
+/// Whether a pipe after `start` leads to an interpreter without a script, or to `xargs`, which takes quotes apart.
+fn is_piped_to_interpreter(command: &str, start: usize) -> bool {
+    let pipes: Vec<usize> = command.match_indices('|').map(|(at, _)| at).filter(|at| *at > start).collect();
+    let leads_to_interpreter = |at: &usize| {
+        let (before, after) = (&command[..*at], &command[at + 1..]);
+        let next =
+            after.trim_start_matches(['&', '(', '{', ' ', '\n']).split([';', '&', ')', '|', '\n']).next();
+        let is_operand =
+            |word: &&str| (!word.starts_with('-') || word.starts_with("-m")) && !word.contains(['<', '>']);
+        let words =
+            next.unwrap_or_default().split('>').next().unwrap_or_default().trim_end_matches(char::is_numeric);
+        let mut operands = words.split_whitespace().filter(is_operand);
+        let reads_input = match operands.find(|word| *word == "xargs" || !BEFORE_PROGRAM.contains(word)) {
+            Some("xargs") => !before[start..].contains("&&") || before.trim_end().ends_with([')', '}']),
+            Some(program) => code_options(program).is_some() && operands.next().is_none(),
+            None => false,
+        };
+        reads_input && Place::after(before).quote.is_none()
+    };
+    pipes.len() > MAX_PIPES || pipes.iter().any(leads_to_interpreter)
 }
 
 /// A program's name without its folder and version.
@@ -255,6 +278,11 @@ mod tests {
             "sh -c -- \"grep -q a {v}\"",
             "S=sh; $S -c \"grep -q a {v}\"",
             "echo \"grep -q a {v}\" | sh",
+            "echo \"cat {v}\" | sh 2>&1",
+            "echo {v} | xargs cat",
+            "bash -c -o pipefail \"true {v}\"",
+            "sudo -u bob ssh host cat {v}",
+            "uv run make F={v}",
         ] {
             assert!(fill(command, &with("a.txt")).is_ok(), "{command}");
             assert!(fill(command, &with("a'; b")).is_err(), "{command}");
@@ -282,6 +310,10 @@ mod tests {
             "sh check.sh 2>&1 {v}",
             "cat {v} | python3 check.py",
             "grep make {v}",
+            "grep -Eq '^(alpha|$)' {v}",
+            "grep {v} -Eqe \"perl|ruby|node\"",
+            "test -s {v} && find in | xargs wc -l",
+            "cat {v} | python3 -mjson.tool",
         ] {
             assert!(fill(command, &with("a/b c")).is_ok(), "{command}");
         }

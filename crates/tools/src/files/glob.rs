@@ -40,10 +40,10 @@ fn list(call: &Call, root: &Path) -> Result<ToolOutput, ToolError> {
         return Err(call.cannot("search", root, "there is no such folder"));
     }
     let mut listing = Listing::new(MAX_PATHS);
-    walk::visit_files(call, root, &mut listing, |path, _, listing| {
-        if path.strip_prefix(root).is_ok_and(|relative| matcher.is_match(relative)) {
-            listing.push(&call.display_path(path));
-        }
+    let matches =
+        |path: &Path, _: &Path| path.strip_prefix(root).is_ok_and(|relative| matcher.is_match(relative));
+    walk::visit_files(call, root, &mut listing, matches, |path, _, listing| {
+        listing.push(&call.display_path(path))
     })?;
     if listing.is_cut() {
         listing.remark("More files match; narrow the pattern or the path.");

@@ -113,11 +113,14 @@ fn search_folder(
     let mut failures = 0;
     let mut first_failure = None;
     let mut scans = Vec::new();
-    walk::visit_files(call, root, listing, |path, real, listing| {
+    let prefilter = search.prefilter();
+    let is_wanted = |path: &Path, real: &Path| {
         let matches_below = |base| path.strip_prefix(base).is_ok_and(|relative| matcher.is_match(relative));
-        if (matches_below(root) || matches_below(call.policy.workspace())) == is_exclusion {
-            return;
-        }
+        let is_named =
+            glob == "*" || (matches_below(root) || matches_below(call.policy.workspace())) != is_exclusion;
+        is_named && prefilter.as_ref().is_none_or(|may_match| source::peek(call, real).is_none_or(may_match))
+    };
+    walk::visit_files(call, root, listing, is_wanted, |path, real, listing| {
         let name = call.display_path(path);
         let searched = if source::named_format(real).is_some() {
             let has_scans = search_any_file(search, call, real, &name, listing);

@@ -26,6 +26,8 @@ pub(super) struct Search {
     matcher: RegexMatcher,
     searcher: Searcher,
     options: SearchOptions,
+    /// Whether the pattern may be anchored to the ends of the text, which in a search by line are each line's ends.
+    has_text_anchors: bool,
 }
 
 pub(super) struct SearchOptions {
@@ -69,12 +71,22 @@ impl Search {
         if options.output_mode == OutputMode::Content {
             searcher.before_context(options.lines_before).after_context(options.lines_after);
         }
-        Ok(Self { matcher, searcher: searcher.build(), options })
+        let has_text_anchors = pattern.contains(r"\A")
+            || pattern.contains(r"\z")
+            || (pattern.contains("(?") && pattern.contains('-'));
+        Ok(Self { matcher, searcher: searcher.build(), options, has_text_anchors })
+    }
+
+    /// A quick test of a whole text, which is true for every text that [`Self::run`] would find something in.
+    pub fn prefilter(&self) -> Option<impl Fn(String) -> bool + Sync + use<>> {
+        let matcher = self.matcher.clone();
+        let may_match = move |text: String| matcher.is_match(&crlf_to_lf(text.into())).unwrap_or(true);
+        (!self.has_text_anchors).then_some(may_match)
     }
 
     /// Searches the UTF-8 text of the file called `name`, and stops early if the listing fills up.
     pub fn run(&mut self, text: impl BufRead, name: &str, listing: &mut Listing) -> io::Result<()> {
-        let Self { matcher, searcher, options } = self;
+        let Self { matcher, searcher, options, .. } = self;
         let cuts = &RefCell::default();
         let mut sink = FileSink { matcher, options, name, listing, cuts, count: 0, next_offset: None };
         if options.is_multiline {
@@ -215,7 +227,11 @@ impl Matcher for WholeTextMatcher<'_> {
 
 /// Lets `$` and `\n` in a pattern match at a CRLF too.
 fn crlf_to_lf(text: Vec<u8>) -> Vec<u8> {
-    if text.contains(&b'\r') { String::from_utf8_lossy(&text).replace("\r\n", "\n").into() } else { text }
+    if memchr::memchr(b'\r', &text).is_some() {
+        String::from_utf8_lossy(&text).replace("\r\n", "\n").into()
+    } else {
+        text
+    }
 }
 
 fn without_lf(line: &[u8]) -> &[u8] {

@@ -4,14 +4,16 @@ use std::fs::File;
 use std::io::{self, BufRead, Cursor, Read};
 use std::path::Path;
 
-use bowline_formats::{DocumentText, Format, TextReader, describe};
+use bowline_formats::{DocumentText, Format, TextReader, describe, text_of};
 use image::ImageFormat;
+use rustix::fs::{Mode, OFlags};
 
 use super::call::Call;
 use super::disk;
 use crate::images;
 
 const SIGNATURE_BYTES: u64 = 512;
+const MAX_PEEKED_BYTES: u64 = 1 << 20;
 
 pub(super) enum Source<'a> {
     /// The text in UTF-8, with a remark if the file is not what its name says.
@@ -36,6 +38,23 @@ impl Read for Cancellable<'_> {
 pub(super) fn open_plain<'a>(call: &'a Call, path: &Path) -> io::Result<Option<impl BufRead + use<'a>>> {
     call.policy.learn_secrets_in(path);
     TextReader::new(Cancellable(disk::open(path)?, call))
+}
+
+/// The text of a small plain file, or `None` for any other file, which must then be opened in the usual way. It skips
+/// the checks of [`disk::open`], so the text may only decide whether to open the file, and is never shown.
+pub(super) fn peek(call: &Call, path: &Path) -> Option<String> {
+    if named_format(path).is_some() {
+        return None;
+    }
+    call.policy.learn_secrets_in(path);
+    let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let mut file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    // Files in /proc give their size as 0.
+    let metadata =
+        file.metadata().ok().filter(|it| it.is_file() && (1..=MAX_PEEKED_BYTES).contains(&it.len()))?;
+    let mut bytes = vec![0; metadata.len() as usize];
+    file.read_exact(&mut bytes).ok()?;
+    text_of(&bytes)
 }
 
 /// The kind of document that the path's extension names.

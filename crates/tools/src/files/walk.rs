@@ -1,5 +1,6 @@
 //! Walks a folder for Glob and Grep, skipping what git ignores and what may not be read.
 
+use std::fs::FileType;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
@@ -8,6 +9,7 @@ use bowline_formats::text_of;
 use bowline_sandbox::paths::follow_links;
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
+use rayon::prelude::*;
 
 use super::call::{Call, failed};
 use super::disk;
@@ -15,6 +17,8 @@ use super::listing::Listing;
 use crate::Access;
 
 const MAX_ENTRIES: usize = 500_000;
+/// How many files are filtered at a time, in parallel.
+const BATCH_FILES: usize = 1024;
 /// The files that hold ignore rules. The rules of a later file override those of an earlier one.
 const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
 const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
@@ -39,16 +43,18 @@ struct Level {
     /// Whether the folder is a git repository, in which the rules of the folders above do not apply.
     is_repository: bool,
     /// The entries that are still to be visited, in reverse order.
-    entries: Vec<PathBuf>,
+    entries: Vec<(PathBuf, FileType)>,
 }
 
 impl Level {
     /// Reads the folder's ignore rules. The `ignore` crate's own walker is not used, because it would wait
     /// for ever on a `.gitignore` that is a pipe or a link to a device.
-    fn new(call: &Call, folder: &Path, entries: Vec<PathBuf>) -> Self {
+    fn new(call: &Call, folder: &Path, entries: Vec<(PathBuf, FileType)>) -> Self {
         let mut rules = GitignoreBuilder::new(folder);
         for path in IGNORE_FILES.map(|name| folder.join(name)) {
-            if let Ok(bytes) = disk::open(&path).and_then(|file| disk::load(file.take(MAX_IGNORE_FILE_BYTES)))
+            if path.exists()
+                && let Ok(bytes) =
+                    disk::open(&path).and_then(|file| disk::load(file.take(MAX_IGNORE_FILE_BYTES)))
                 && call.policy.may_read(&path) == Access::Allow
             {
                 for line in text_of(&bytes).unwrap_or_default().lines() {
@@ -65,9 +71,10 @@ impl Level {
     }
 
     fn open(call: &Call, folder: &Path) -> io::Result<Self> {
-        let mut entries: Vec<_> =
-            folder.read_dir()?.flatten().take(MAX_ENTRIES + 1).map(|it| it.path()).collect();
-        entries.sort_by(|left, right| right.cmp(left));
+        // An entry may be removed while its folder is listed.
+        let listed = folder.read_dir()?.flatten().take(MAX_ENTRIES + 1);
+        let mut entries: Vec<_> = listed.filter_map(|it| Some((it.path(), it.file_type().ok()?))).collect();
+        entries.sort_unstable_by(|(left, _), (right, _)| right.as_os_str().cmp(left.as_os_str()));
         Ok(Self::new(call, folder, entries))
     }
 }
@@ -82,12 +89,13 @@ fn is_ignored(levels: &[Level], path: &Path, is_folder: bool) -> bool {
     path.ends_with(".git") || matches.find(|found| !found.is_none()).is_some_and(|it| it.is_ignore())
 }
 
-/// Visits the readable files under `root` in order of name, until the listing is full. `visit` gets each
-/// file's path as it was found, and with its symlinks resolved.
+/// Visits the readable files under `root` that `is_wanted` keeps, in order of name, until the listing is full. Both
+/// functions get a file's path as it was found, and with its symlinks resolved. `is_wanted` runs on several threads.
 pub(super) fn visit_files(
     call: &Call,
     root: &Path,
     listing: &mut Listing,
+    is_wanted: impl Fn(&Path, &Path) -> bool + Sync,
     mut visit: impl FnMut(&Path, &Path, &mut Listing),
 ) -> Result<(), ToolError> {
     let top = root.ancestors().find(|folder| is_repository(folder)).unwrap_or(call.policy.workspace());
@@ -97,31 +105,51 @@ pub(super) fn visit_files(
     levels.push(Level::open(call, root).map_err(|error| call.cannot("search", root, error))?);
     let mut seen = 0;
     let mut unreadable = 0;
+    let mut batch = Vec::new();
+    let resolve_if_wanted = |(path, kind): (PathBuf, FileType)| {
+        let real = if kind.is_symlink() { follow_links(&path) } else { path.clone() };
+        let is_kept = (kind.is_file() || real.is_file())
+            && call.check_cancelled().is_ok()
+            && call.policy.may_read_resolved(&real) == Access::Allow
+            && is_wanted(&path, &real);
+        is_kept.then_some((path, real))
+    };
+    let mut visit_batch = |batch: Vec<(PathBuf, FileType)>, listing: &mut Listing| {
+        let wanted: Vec<_> = batch.into_par_iter().filter_map(resolve_if_wanted).collect();
+        for (path, real) in wanted {
+            if listing.is_cut() || call.check_cancelled().is_err() {
+                break;
+            }
+            visit(&path, &real, listing);
+        }
+        call.check_cancelled()
+    };
     while !listing.is_cut()
         && seen <= MAX_ENTRIES
         && let Some(level) = levels.last_mut()
     {
-        call.check_cancelled()?;
-        let Some(path) = level.entries.pop() else {
+        let Some((path, kind)) = level.entries.pop() else {
             levels.pop();
             continue;
         };
         seen += 1;
-        // The entry may have been removed since its folder was listed.
-        let Ok(kind) = path.symlink_metadata() else { continue };
-        let real = if kind.is_symlink() { follow_links(&path) } else { path.clone() };
-        if is_ignored(&levels, &path, kind.is_dir()) || call.policy.may_read(&real) != Access::Allow {
+        if is_ignored(&levels, &path, kind.is_dir()) {
             continue;
         }
-        if kind.is_dir() {
+        if !kind.is_dir() {
+            batch.push((path, kind));
+        } else if call.policy.may_read(&path) == Access::Allow {
+            call.check_cancelled()?;
             match Level::open(call, &path) {
                 Ok(level) => levels.push(level),
                 Err(_) => unreadable += 1,
             }
-        } else if real.is_file() {
-            visit(&path, &real, listing);
+        }
+        if batch.len() == BATCH_FILES {
+            visit_batch(std::mem::take(&mut batch), listing)?;
         }
     }
+    visit_batch(batch, listing)?;
     if listing.is_empty() {
         listing.remark("No matches. Files that git ignores are skipped.");
     }

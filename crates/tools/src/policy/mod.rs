@@ -237,10 +237,13 @@ impl Policy {
 
     /// Whether a file tool may read this path.
     pub fn may_read(&self, path: &Path) -> Access {
-        let path = follow_links(&self.absolute(path));
-        let denial =
-            self.read_denial(&path).or_else(|| self.rule_against(Effect::Deny, PathUse::Read, &path));
-        let question = || self.rule_against(Effect::Ask, PathUse::Read, &path).map(Access::Ask);
+        self.may_read_resolved(&follow_links(&self.absolute(path)))
+    }
+
+    /// The same for an absolute path without links.
+    pub(crate) fn may_read_resolved(&self, path: &Path) -> Access {
+        let denial = self.read_denial(path).or_else(|| self.rule_against(Effect::Deny, PathUse::Read, path));
+        let question = || self.rule_against(Effect::Ask, PathUse::Read, path).map(Access::Ask);
         denial.map(Access::Deny).or_else(question).unwrap_or(Access::Allow)
     }
 

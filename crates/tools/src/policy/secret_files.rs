@@ -29,13 +29,16 @@ const MAX_CONFIGURATION_FILES: usize = 200;
 const TRANSLATION_WORDS: [&str; 7] =
     ["i18n", "l10n", "lang", "locale", "locales", "messages", "translations"];
 
+/// The folders in these are named in imports, like those at the top.
+const PACKAGE_PARENTS: [&str; 5] = ["apps", "crates", "lib", "packages", "src"];
+
 fn is_configuration(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     let is_translation = |(level, name): (usize, &OsStr)| {
         let name = name.to_string_lossy().to_ascii_lowercase();
         // A folder such as `messages-service` holds no translations.
-        name.split(|letter| level == 0 && ".-_".contains(letter))
-            .any(|word| TRANSLATION_WORDS.contains(&word))
+        let counts = |word: &str| level == 0 || word == name || !["lang", "messages"].contains(&word);
+        name.split(['.', '-', '_']).any(|word| TRANSLATION_WORDS.contains(&word) && counts(word))
     };
     CONFIGURATION_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
         && !path.iter().rev().take(3).enumerate().any(is_translation)
@@ -57,13 +60,18 @@ impl Policy {
     pub(crate) fn learn_project_secrets(&self) {
         let workspace = self.workspace();
         let top = workspace.ancestors().find(|folder| folder.join(".git").exists()).unwrap_or(workspace);
-        let mut top_folders = vec![workspace.to_string_lossy().into_owned()];
+        let mut packages = vec![workspace.to_string_lossy().into_owned()];
         let mut names = Vec::new();
         let mut configuration_files = 0;
         for folder in workspace.ancestors().take_while(|folder| folder.starts_with(top)) {
             let max_depth = if folder == workspace { MAX_DEPTH } else { 1 };
             folders::walk(folder, MAX_ENTRIES, |path, _, depth| {
-                let list = if depth == 1 && path.is_dir() { &mut top_folders } else { &mut names };
+                let is_package = || {
+                    path.parent()
+                        .is_some_and(|parent| PACKAGE_PARENTS.iter().any(|name| parent.ends_with(name)))
+                };
+                let list =
+                    if (depth == 1 || is_package()) && path.is_dir() { &mut packages } else { &mut names };
                 list.extend(path.file_name().map(|name| name.to_string_lossy().into_owned()));
                 configuration_files += usize::from(is_configuration(path));
                 if configuration_files <= MAX_CONFIGURATION_FILES || holds_secrets(path) {
@@ -72,7 +80,7 @@ impl Policy {
                 depth < max_depth && !SKIPPED.iter().any(|name| path.ends_with(name))
             });
         }
-        self.secrets.learn_labels(top_folders.iter().map(String::as_str));
+        self.secrets.learn_labels(packages.iter().map(String::as_str));
         self.secrets.learn_file_names(names.iter().map(String::as_str));
     }
 

@@ -161,7 +161,7 @@ impl Tracker {
         loop {
             match self.run_blocking(move |tracker, recording| tracker.try_enter(recording, author)).await {
                 Err(Error::Busy(holder)) if started.elapsed() < MAX_WAIT => {
-                    // Most waits are over in a moment, and are not worth a word.
+                    // Only a long wait is reported.
                     if let Some(on_wait) = on_wait.take_if(|_| started.elapsed() > 10 * RETRY_PAUSE) {
                         on_wait(&holder);
                     }

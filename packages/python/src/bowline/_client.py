@@ -1,5 +1,6 @@
 """What the local client and the gateway's client share."""
 
+import asyncio
 import os
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
@@ -102,13 +103,31 @@ class AsyncClient(ABC):
         self, prompt: str | None = None, **options: Unpack[Options]
     ) -> AsyncGenerator[Event, None]:
         """Yields a task's events. After the last, it raises as `run` does. Closing it aborts the task."""
-        last: Json = {}
-        async with aclosing(self._turn(prompt, None, options)) as events:
-            async for last in events:
+        queue: asyncio.Queue[Json | Exception] = asyncio.Queue(1)
+
+        # `asyncio.run` ends a task in good order, whereas it closes nested generators all at once.
+        async def forward() -> None:
+            try:
+                report: Json = {}
+                async with aclosing(self._turn(prompt, None, options)) as events:
+                    async for report in events:
+                        await queue.put(report)
+                ensure_completed(parse(REPORT, report))
+                await queue.put({})
+            except Exception as error:
+                await queue.put(error)
+
+        forwarding = asyncio.create_task(forward())
+        try:
+            while event := await queue.get():
+                if isinstance(event, Exception):
+                    raise event
                 # A newer gateway may have further kinds.
-                if last["type"] in _EVENT_TYPES:
-                    yield parse(EVENT, last)
-        ensure_completed(parse(REPORT, last))
+                if event["type"] in _EVENT_TYPES:
+                    yield parse(EVENT, event)
+        finally:
+            forwarding.cancel()
+            await asyncio.wait([forwarding])
 
 
 async def final_report(events: AsyncGenerator[Json, None]) -> Report:

@@ -12,7 +12,7 @@ from urllib.parse import quote
 import httpx
 from httpx_sse import EventSource
 
-from ._client import AsyncClient, Json, Options, as_list, contracts_as_json, parse
+from ._client import AsyncClient, Json, Options, Text, as_list, contracts_as_json, parse
 from ._local import DIFFS, RESTORED
 from .errors import GatewayError, UsageError, ensure_whole
 from .types import FileDiff, Report, Restored
@@ -38,11 +38,11 @@ class AsyncGateway(AsyncClient):
         self._headers = {"Authorization": f"Bearer {token}"}
         self._new_session = {"workspace": workspace, "model": model}
 
-    async def upload(self, session: str, path: str, content: bytes) -> None:
+    async def upload(self, session: str, path: Text, content: bytes) -> None:
         """Saves a file in the folder of a session, which is created if it is new."""
         await self._request("PUT", f"{await self._open(session)}/uploads/{_part(path)}", content=content)
 
-    async def download(self, session: str, path: str) -> bytes:
+    async def download(self, session: str, path: Text) -> bytes:
         """Reads one of a session's deliverables."""
         return (await self._request("GET", f"/{_part(session)}/artifacts/{_part(path)}")).content
 
@@ -141,8 +141,8 @@ class AsyncGateway(AsyncClient):
         return response
 
 
-def _part(text: str) -> str:
-    return quote(text, safe="")
+def _part(text: Text) -> str:
+    return quote(os.fspath(text), safe="")
 
 
 def _turn_path(report: Report) -> str:

@@ -1,7 +1,9 @@
 """The client that starts the binary for each call."""
 
+import inspect
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing
@@ -55,7 +57,7 @@ class AsyncBowline(AsyncClient):
         self._workspace = os.path.abspath(workspace)
         self._model = model
         self._env = dict(env or {})
-        self._binary = os.fspath(binary) if binary else packaged_binary()
+        self._binary = os.path.abspath(shutil.which(binary) or binary) if binary else packaged_binary()
 
     async def verify(self, command: Sequence[Text] = (), **options: Unpack[Options]) -> Report:
         """Judges the files that are here, or the work of a command. It needs no model."""
@@ -71,14 +73,16 @@ class AsyncBowline(AsyncClient):
         **options: Unpack[BatchOptions],
     ) -> BatchResult:
         """Runs a task for `each` file or for `rows`, and raises `BatchFailed` unless all pass."""
+        if "--dry-run" in (options.get("flags") or []):
+            raise UsageError("--dry-run is only for the command line")
         items = []
         last: Json = {}
         async with aclosing(self._judged("batch", [] if prompt is None else [prompt], options)) as lines:
             async for last in lines:
                 if last["type"] == "item_finished":
                     items.append(parse(ITEM, last))
-                    if on_item:
-                        on_item(items[-1])
+                    if on_item and inspect.isawaitable(called := on_item(items[-1])):
+                        await called
         result = BatchResult(items, totals := parse(TOTALS, last))
         if totals.outcome != "completed":
             raise BatchFailed(totals.reason or f"{totals.failed} of {totals.items} items failed", result)
@@ -129,6 +133,10 @@ class AsyncBowline(AsyncClient):
         async with AsyncExitStack() as stack:
             flags = [*as_list(options.pop("flags", None) or [])]
             contracts = contracts_as_json(options.pop("contracts", None) or [])
+            for its_options in (each.get("options", {}) for each in contracts):
+                # It would be looked for beside the temporary file.
+                if isinstance(its_options.get("schema"), str):
+                    its_options["schema"] = os.path.join(self._workspace, its_options["schema"])
             if contracts or schema is not None:
                 file = Path(stack.enter_context(tempfile.TemporaryDirectory()), "contracts.json")
                 file.write_text(json.dumps({"artifacts": contracts, "outputSchema": schema}))

@@ -74,7 +74,11 @@ async def json_lines(
             await _stop(process)
         messages = _tail(stderr)
     for message in messages.splitlines():
-        log.log(logging.WARNING if message.startswith("warning:") else logging.INFO, "%s", message)
+        log.log(
+            logging.WARNING if message.lstrip().startswith(("warning:", "! ")) else logging.INFO,
+            "%s",
+            message,
+        )
     if problem or not (status == 0 or (status in statuses and has_output)):
         kind = UsageError if status == BAD_USAGE else BowlineError
         raise kind(problem or messages.removeprefix("error: ") or f"Bowline ended with status {status}")

@@ -148,11 +148,11 @@ class Gateway(_Client):
     ) -> None:
         self._async = AsyncGateway(url, token, workspace=workspace, model=model)
 
-    def upload(self, session: str, path: str, content: bytes) -> None:
+    def upload(self, session: str, path: Text, content: bytes) -> None:
         """Saves a file in the folder of a session, which is created if it is new."""
         _wait(self._async.upload(session, path, content))
 
-    def download(self, session: str, path: str) -> bytes:
+    def download(self, session: str, path: Text) -> bytes:
         """Reads one of a session's deliverables."""
         return _wait(self._async.download(session, path))
 

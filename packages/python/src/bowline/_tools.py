@@ -1,12 +1,15 @@
 """Offers functions to the model, as an MCP server on loopback that lasts for one call."""
 
 import asyncio
+import contextvars
+import functools
 import inspect
 import json
 import logging
 import secrets
 import threading
 from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, cast
@@ -24,9 +27,18 @@ TOKEN_VARIABLE = "APP_TOOLS_TOKEN"
 log = logging.getLogger("bowline")
 
 
+def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Pydantic takes only real functions, which one under `lru_cache`, for example, is not."""
+    if inspect.isfunction(function) or inspect.ismethod(function):
+        return function
+    return functools.wraps(function)(lambda *args, **kwargs: function(*args, **kwargs))
+
+
 class Toolbox:
     def __init__(self, functions: Sequence[Callable[..., Any]]) -> None:
         self.loop = asyncio.get_running_loop()
+        self.context = contextvars.copy_context()
+        self.running: set[Future[Any]] = set()
         self.adapters: dict[str, TypeAdapter[Any]] = {}
         self.definitions = []
         for function in functions:
@@ -34,7 +46,7 @@ class Toolbox:
             if not name.isidentifier() or name in self.adapters:
                 raise UsageError(f"each tool must be a function with a name of its own: {function!r}")
             try:
-                self.adapters[name] = TypeAdapter(cast(Any, function))
+                self.adapters[name] = TypeAdapter(cast(Any, _plain(function)))
                 schema = self.adapters[name].json_schema()
             except PydanticUserError as error:
                 raise UsageError(f"the tool {name} has a parameter that JSON cannot give: {error}") from error
@@ -56,15 +68,20 @@ class Toolbox:
         if method == "tools/list":
             return {"result": {"tools": self.definitions}}
         if method == "tools/call":
-            return {"result": self.call(params["name"], params.get("arguments") or {})}
+            return {
+                "result": self.context.copy().run(self.call, params["name"], params.get("arguments") or {})
+            }
         return {"error": {"code": -32601, "message": "Method not found"}}
 
     def call(self, name: str, arguments: Json) -> Json:
         try:
             # Validating a function's arguments calls it.
-            value = self.adapters[name].validate_python(arguments)
+            value = self.adapters[name].validate_json(json.dumps(arguments))
             if inspect.iscoroutine(value):
-                value = asyncio.run_coroutine_threadsafe(value, self.loop).result()
+                future = asyncio.run_coroutine_threadsafe(value, self.loop)
+                self.running.add(future)
+                future.add_done_callback(self.running.discard)
+                value = future.result()
             text = value if isinstance(value, str) else to_json(value, fallback=str).decode()
             return {"content": [{"type": "text", "text": text}]}
         except Exception as error:
@@ -121,4 +138,6 @@ async def serve_tools(
         try:
             yield [f"--mcp-server=app={json.dumps(entry)}", "--allow-mcp=mcp__app"]
         finally:
+            for future in toolbox.running.copy():
+                future.cancel()
             await asyncio.to_thread(server.shutdown)

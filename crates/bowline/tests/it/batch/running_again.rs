@@ -243,3 +243,40 @@ fn results_never_replace_a_file_of_the_persons_and_a_dropped_edit_fails_its_item
     let ran = batch(&world, &editing, &[]).exits(3);
     assert_has(item(&ran, "in/0.txt")["reason"].as_str().unwrap(), "also changed in/0.txt");
 }
+
+#[test]
+fn a_file_in_an_output_folder_is_not_lost_and_its_deletion_is_a_change() {
+    let world = world_of(1);
+    world.write("out/0/notes.txt", "Mine");
+    let task = [
+        "Copy <<{input}>> to <<out/{stem}/a.json>>",
+        "--each",
+        "in/*.txt",
+        "--expect",
+        "out/{stem}/",
+        "--json",
+    ];
+    let moving = provider([bash("mkdir old; mv out/0/notes.txt old; echo 1 > out/0/a.json"), done()]);
+    let ran = Ran::of(&mut command(&world, &moving, &task)).exits(3);
+    assert_has(item(&ran, "in/0.txt")["reason"].as_str().unwrap(), "removed out/0/notes.txt");
+    assert_eq!(world.read("out/0/notes.txt"), "Mine");
+
+    let (provider, checked) =
+        (provider(copy), [&task[..], &["--check", "ls out/{stem} | grep -q notes"]].concat());
+    Ran::of(&mut command(&world, &provider, &checked)).exits(0);
+    std::fs::remove_file(world.workspace().join("out/0/notes.txt")).unwrap();
+    Ran::of(&mut command(&world, &provider, &checked)).exits(3);
+}
+
+#[test]
+fn an_edited_table_is_kept_when_it_is_replaced() {
+    let (world, provider) = (world_of(1), provider(copy));
+    let merge = || batch(&world, &provider, &["--merge", "all.csv"]).exits(0).stderr;
+    merge();
+    world.write("in/1.txt", "{}");
+    assert_lacks(&merge(), "kept as");
+    let edited = world.read("all.csv") + "my note\n";
+    world.write("all.csv", &edited);
+    let said = merge();
+    assert_eq!(world.read(said.split("kept as ").nth(1).unwrap().lines().next().unwrap()), edited);
+}

@@ -49,6 +49,18 @@ fn ctrl_c_aborts_the_turn_then_clears_the_line_and_never_leaves() {
 }
 
 #[test]
+fn a_prompt_that_waits_for_a_command_stays_a_prompt() {
+    let (world, provider) = (World::new(), provider([done()]));
+    world.write("keep.txt", "x");
+    let mut chat = chat(&world, &provider, &[]);
+    chat.press("!until [ -e go ]; do sleep 0.05; done\r").press(" !rm keep.txt\r").shows("Queued until");
+    world.write("go", "");
+    chat.shows("Done.");
+    chat.leave();
+    assert!(provider.requests()[0].contains("!rm keep.txt") && world.exists("keep.txt"));
+}
+
+#[test]
 fn words_at_an_approval_go_to_the_model_and_the_call_does_not_run() {
     let (world, provider) = (World::new(), provider([write("a.txt", "x"), done()]));
     let mut chat = chat(&world, &provider, &["--permissions", "ask"]);

@@ -151,9 +151,20 @@ fn what_cannot_be_loaded_is_named() {
     assert_has(&plugins(&world, &["check", "lsp"]).exits(1).stdout, only);
 
     world.write("lsp/commands/hello.md", "Hello").write("lsp/output-styles/terse.md", "Be terse");
-    world.write("lsp/.mcp.json", r#"{"old": {"type": "sse", "url": "http://127.0.0.1:1/"}}"#);
+    world.write(
+        "lsp/.mcp.json",
+        r#"{"old": {"type": "sse", "url": "http://127.0.0.1:1/"}, "blank": {"url": ""}}"#,
+    );
+    world.write("lsp/workflows/scan.js", "");
     let report = plugins(&world, &["check", "lsp"]).exits(0).stdout;
-    for part in ["language servers are not", "output styles are not", "plugin:lsp:old: ", "without 3 parts"] {
+    for part in [
+        "language servers are not",
+        "output styles are not",
+        "plugin:lsp:old: ",
+        "plugin:lsp:blank: ",
+        "workflows are not",
+        "without 5 parts",
+    ] {
         assert_has(&report, part);
     }
 }

@@ -176,9 +176,9 @@ fn differ_in_size(function: &str, arguments: &[Node]) -> bool {
     };
     let ranges = arguments.iter().enumerate().filter(|(index, _)| !takes_criterion(function, *index));
     let sizes: Vec<_> = ranges.filter_map(|(_, range)| size(range)).collect();
-    sizes
-        .iter()
-        .any(|size| size.iter().zip(&sizes[0]).any(|(own, first)| own.0 == first.0 && own.1 != first.1))
+    let differ =
+        |a: &[(_, i32); 2], b: &[(_, i32); 2]| a.iter().zip(b).any(|(a, b)| a.0 == b.0 && a.1 != b.1);
+    sizes.iter().any(|first| sizes.iter().any(|other| differ(first, other)))
 }
 
 fn is_one_column(node: &Node) -> bool {

@@ -42,6 +42,22 @@ async fn grep_finds_text_in_every_encoding() {
 }
 
 #[tokio::test]
+async fn grep_finds_the_same_in_a_large_folder_as_in_each_file() {
+    let workspace = Workspace::new(Mode::Workspace);
+    (0..2500).for_each(|number| workspace.put(&format!("{}/{number}", number % 3), "nothing\n"));
+    workspace.put("0/a", "\u{FEFF}word\r\nx\r\n");
+    workspace.put("2/b", "x\nword");
+    workspace.put("2/large", "x\n".repeat(600_000) + "word\nx\n");
+    for pattern in ["^word$", r"\Aword\z", "(?-m)^word$", r"\bword\b"] {
+        assert_eq!(
+            workspace.text("Grep", json!({"pattern": pattern})).await,
+            "0/a\n2/b\n2/large",
+            "{pattern}"
+        );
+    }
+}
+
+#[tokio::test]
 async fn grep_shows_context_within_bounds() {
     let workspace = Workspace::new(Mode::Workspace);
     workspace.put("a", "1\nhit\n3\nhit\n5\n6\n7\nhit\n");
