@@ -273,11 +273,10 @@ impl Item {
     /// Whether an output that exists is there to be edited. A row has no input file, so that holds for any of its outputs
     /// that was there before its first run.
     pub fn edits_in_place(&self, path: &Path, earlier: Option<&Ended>) -> bool {
-        match &self.input {
-            _ if self.own_files.iter().any(|own| own == path) => true,
-            Some(input) => input == path,
-            None => earlier.is_none_or(|ended| ended.in_place.iter().any(|own| own == path)),
-        }
+        let was_in_place = earlier.map(|ended| ended.in_place.iter().any(|own| own == path));
+        self.own_files.iter().any(|own| own == path)
+            || was_in_place == Some(true)
+            || self.input.as_ref().map_or(was_in_place.is_none(), |input| input == path)
     }
 
     /// The outputs that are single files, and not patterns.

@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use super::results::ItemResult;
 use crate::Error;
 
+const MAX_NOTED_TABLES: usize = 32;
 const OWN_COLUMNS: [&str; 4] = ["input", "outcome", "cost", "reason"];
 const MAX_JSON_BYTES: u64 = 4 << 20;
 /// These are Excel's limits.
@@ -54,12 +55,14 @@ impl Target {
             "merged-{}",
             &blake3::hash(self.path.as_os_str().as_encoded_bytes()).to_hex()[..16]
         ));
+        // The latest hashes, and not only the last, because an undo brings an earlier table back.
+        let noted = if note.exists() { std::fs::read(&note)? } else { Vec::new() };
         if self.path.is_file() {
             let old = std::fs::read(&self.path).map_err(|error| Error::file(&self.path, error))?;
             let hash = blake3::hash(&old);
             if !old.is_empty()
                 && old != new
-                && !std::fs::read(&note).is_ok_and(|noted| noted == hash.as_bytes())
+                && !noted.chunks(blake3::OUT_LEN).any(|noted| noted == hash.as_bytes())
             {
                 let copy = self.path.with_added_extension(format!("{}.bak", &hash.to_hex()[..8]));
                 std::fs::copy(&self.path, &copy).map_err(|error| Error::file(&copy, error))?;
@@ -70,7 +73,8 @@ impl Target {
                 ));
             }
         }
-        Ok(std::fs::write(note, blake3::hash(new).as_bytes())?)
+        let earlier = &noted[..noted.len().min(MAX_NOTED_TABLES * blake3::OUT_LEN)];
+        Ok(std::fs::write(note, [blake3::hash(new).as_bytes(), earlier].concat())?)
     }
 
     /// The bytes of the table. It blocks.

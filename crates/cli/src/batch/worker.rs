@@ -260,6 +260,14 @@ impl Worker {
             }
             ended.answer = None;
         } else {
+            // A file of the person's stays theirs under a new name.
+            let is_persons = |hash: &String| {
+                started.in_place.iter().any(|path| {
+                    started.existing.get(path) == Some(hash) && !batch.workspace.join(path).exists()
+                })
+            };
+            let renamed = ended.outputs.iter().filter(|(_, hash)| is_persons(hash));
+            ended.in_place.extend(renamed.map(|(path, _)| path.clone()));
             // A file that it removed is from now on expected to be absent.
             ended
                 .replaced

@@ -238,6 +238,7 @@ pub(super) fn in_configuration(text: &str) -> Vec<Known> {
 }
 
 /// Whether a value fetches the password from elsewhere, as `%env(DB_PASSWORD)%` and `os.getenv("DB")` do.
+/// A column's type, such as `varchar(255)`, counts too.
 fn is_lookup(value: &str) -> bool {
     let Some((function, rest)) = value.trim_matches('%').split_once('(') else { return false };
     let is_call = rest.trim_end_matches(',').ends_with(')')
@@ -245,7 +246,9 @@ fn is_lookup(value: &str) -> bool {
     let is_known = ["env", "file", "lookup", "secret", "vault"]
         .iter()
         .any(|word| function.to_lowercase().contains(word));
-    is_call && (is_known || rest.starts_with(['"', '\'', ')']))
+    let is_type = ["char", "varchar", "nvarchar", "string", "text", "binary", "varbinary"]
+        .contains(&&*function.to_lowercase());
+    is_call && (is_type || is_known || rest.starts_with(['"', '\'', '(', ')']))
 }
 
 /// Whether a value is like a route or a module, such as `auth/reset.html`. A password can be like that too.

@@ -176,6 +176,8 @@ fn a_quoted_password_may_look_like_syntax_and_code_is_no_password() {
         ("'%env(DATABASE_PASSWORD)%'", false),
         ("\"env(SMTP_PASS)\"", false),
         ("{ min = 8 }", false),
+        ("varchar(255)", false),
+        ("((db-password))", false),
     ] {
         let (secrets, line) = (Secrets::default(), format!("password = {value}\n"));
         secrets.learn_configuration(&line);

@@ -48,8 +48,11 @@ const WORKFLOW_CONTEXTS: [&str; 14] = [
     "vars",
 ];
 
-/// What stands before a column's name, as in `Sales[Amount]`, `SUM([Amount])` and `Table1[Amount]`. `USD[Amount]` is a field.
-static BEFORE_COLUMN: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"(?:\b[A-Z]{2,}\(|[A-Z][a-z0-9_]+)$"));
+/// What stands before a column's name or an index, as in `Sales[Amount]`, `SUM([Amount])` and `user[email]`.
+static BEFORE_COLUMN: LazyLock<Regex> =
+    LazyLock::new(|| fixed_regex(r"(?:\b(?:[A-Z]{2,}|(?i:sum|count|min|max|avg|average))\(|[A-Za-z0-9_])$"));
+/// In `USD[Amount]`, the brackets are a field.
+static CURRENCY: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"\b[A-Z]{3}$"));
 
 /// A sentence with one of these words is about placeholders.
 static MENTION: LazyLock<Regex> = LazyLock::new(|| {
@@ -158,11 +161,15 @@ fn is_mentioned(before: &str, found: &str, after: &str) -> bool {
         && WORKFLOW_CONTEXTS
             .iter()
             .any(|name| found.trim_start_matches(['{', ' ']).starts_with(&format!("{name}.")));
-    let is_query = before.contains("SELECT ") && (before.contains(" FROM ") || after.contains(" FROM "));
+    let is_query = before.contains("SELECT ")
+        && (before.contains("SELECT [")
+            || before.ends_with("SELECT ")
+            || before.contains(" FROM ")
+            || after.contains(" FROM "));
     let is_column = found.starts_with('[')
         && !found.contains(' ')
         && !["[todo]", "[tbd]"].iter().any(|mark| found.eq_ignore_ascii_case(mark))
-        && (is_query || BEFORE_COLUMN.is_match(before));
+        && (is_query || (BEFORE_COLUMN.is_match(before) && !CURRENCY.is_match(before)));
     let is_code = before.matches('`').count() % 2 == 1 || is_expression || is_column;
     let is_quoted = before.ends_with(['"', '“', '„', '‘', '\'', '«']);
     let is_link = found.starts_with('[')
@@ -220,9 +227,16 @@ mod tests {
 
     #[test]
     fn a_column_or_a_link_is_no_field() {
-        for line in
-            ["It sums Sales[Amount].", "Use SUM([Amount]).", "SELECT [Title] FROM books", "See [Title][1]."]
-        {
+        for line in [
+            "It sums Sales[Amount].",
+            "Use SUM([Amount]).",
+            "SELECT [Title] FROM books",
+            "See [Title][1].",
+            "Read user[email]",
+            "FACT_SALES[Amount]",
+            "Sum([Amount])",
+            "SELECT [Name], [Date]",
+        ] {
             assert_eq!(in_line(line).count(), 0, "{line}");
         }
     }

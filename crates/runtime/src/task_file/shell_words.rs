@@ -8,7 +8,7 @@ const ALWAYS_READ_CODE: &[&str] = &["awk", "gawk", "jq", "mawk", "sed", "trap"];
 /// Programs that make code of all their arguments.
 const READ_ALL_AS_CODE: &[&str] = &["eval", "gmake", "just", "let", "make", "parallel", "ssh", "watch"];
 /// Programs to which the name of another program is only text.
-const TAKE_ONLY_TEXT: &[&str] = &["[", "cat", "cmp", "diff", "echo", "grep", "printf", "rg", "test"];
+const TAKE_ONLY_TEXT: &[&str] = &["[", "cat", "cmp", "diff", "echo", "grep", "ls", "printf", "rg", "test"];
 /// With more pipes than this in a command, only plain values are accepted.
 const MAX_PIPES: usize = 64;
 const SHELLS: &[&str] = &["ash", "bash", "dash", "fish", "flock", "ksh", "sh", "su", "zsh"];
@@ -143,8 +143,10 @@ impl Place {
         let Some((last, earlier)) = self.words.split_last() else { return false };
         let position_of =
             |programs: &[&str]| earlier.iter().position(|word| programs.contains(&name_of(word)));
-        if position_of(READ_ALL_AS_CODE)
-            .is_some_and(|at| position_of(TAKE_ONLY_TEXT).is_none_or(|other| other > at))
+        let takes_only_text = |word: &String| {
+            TAKE_ONLY_TEXT.contains(&name_of(word)) || word.ends_with(".sh") || word.ends_with(".py")
+        };
+        if position_of(READ_ALL_AS_CODE).is_some_and(|at| !earlier[..at].iter().any(takes_only_text))
             || (0..earlier.len()).any(|at| takes_as_code(&earlier[at], &earlier[at + 1..], last))
         {
             return true;
@@ -310,6 +312,7 @@ mod tests {
             "sh check.sh 2>&1 {v}",
             "cat {v} | python3 check.py",
             "grep make {v}",
+            "./check.sh watch {v}",
             "grep -Eq '^(alpha|$)' {v}",
             "grep {v} -Eqe \"perl|ruby|node\"",
             "test -s {v} && find in | xargs wc -l",

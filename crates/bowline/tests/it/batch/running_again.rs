@@ -280,3 +280,17 @@ fn an_edited_table_is_kept_when_it_is_replaced() {
     let said = merge();
     assert_eq!(world.read(said.split("kept as ").nth(1).unwrap().lines().next().unwrap()), edited);
 }
+
+#[test]
+fn a_file_that_an_item_renamed_is_not_an_outdated_output() {
+    let world = world_of(1);
+    world.write("out/0/notes.txt", "Mine");
+    let task = ["Copy <<{input}>> to <<out/{stem}/a.json>>", "--each", "in/*.txt", "--expect", "out/{stem}/"];
+    let renaming = provider([bash("mv out/0/notes.txt out/0/old.txt; echo 1 > out/0/a.json"), done()]);
+    Ran::of(&mut command(&world, &renaming, &task)).exits(0);
+    for number in ["2", "3"] {
+        world.write("in/0.txt", number);
+        Ran::of(&mut command(&world, &provider(copy), &task)).exits(0);
+        assert_eq!([world.read("out/0/old.txt"), world.read("out/0/a.json")], ["Mine", number]);
+    }
+}
