@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -44,10 +45,12 @@ class Handler(BaseHTTPRequestHandler):
         reply = next_reply(request["messages"])
         reason = "tool_calls" if "tool_calls" in reply else "stop"
         chunk = {"choices": [{"index": 0, "delta": reply, "finish_reason": reason}]}
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.end_headers()
-        self.wfile.write(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
+        # A task that is aborted hangs up.
+        with suppress(ConnectionError):
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            self.wfile.write(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
 
     def log_message(self, format: str, *args: object) -> None:
         """Keeps the requests out of Bowline's own output."""
