@@ -263,7 +263,8 @@ impl Worker {
             // A file of the person's stays theirs under a new name.
             let is_persons = |hash: &String| {
                 started.in_place.iter().any(|path| {
-                    started.existing.get(path) == Some(hash) && !batch.workspace.join(path).exists()
+                    started.existing.get(path) == Some(hash)
+                        && sha256_at(&batch.workspace.join(path)).as_ref() != Some(hash)
                 })
             };
             let renamed = ended.outputs.iter().filter(|(_, hash)| is_persons(hash));

@@ -248,7 +248,13 @@ fn is_lookup(value: &str) -> bool {
         .any(|word| function.to_lowercase().contains(word));
     let is_type = ["char", "varchar", "nvarchar", "string", "text", "binary", "varbinary"]
         .contains(&&*function.to_lowercase());
-    is_call && (is_type || is_known || rest.starts_with(['"', '\'', '(', ')']))
+    let has_length = rest.starts_with("max")
+        || rest.chars().all(|letter| letter.is_ascii_digit() || "),".contains(letter));
+    is_call
+        && ((is_type && has_length)
+            || (function.is_empty() && rest.starts_with('('))
+            || is_known
+            || rest.starts_with(['"', '\'', ')']))
 }
 
 /// Whether a value is like a route or a module, such as `auth/reset.html`. A password can be like that too.

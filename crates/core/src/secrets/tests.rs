@@ -173,6 +173,8 @@ fn a_quoted_password_may_look_like_syntax_and_code_is_no_password() {
         ("Autumn(2024)", true),
         ("k9(Xq2!mZ7)", true),
         ("[tiger99", true),
+        ("Text(9fTq2zLm)", true),
+        ("Xk((9fTq2z)", true),
         ("'%env(DATABASE_PASSWORD)%'", false),
         ("\"env(SMTP_PASS)\"", false),
         ("{ min = 8 }", false),

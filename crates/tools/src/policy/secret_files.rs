@@ -35,7 +35,8 @@ const PACKAGE_PARENTS: [&str; 5] = ["apps", "crates", "lib", "packages", "src"];
 fn is_configuration(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let is_named_like_a_locale = stem != "db" && stem.split(['-', '_']).all(|part| part.len() == 2);
+    let is_named_like_a_locale =
+        !["ci", "db", "qa", "s3"].contains(&&*stem) && stem.split(['-', '_']).all(|part| part.len() == 2);
     let is_translation = |(level, name): (usize, &OsStr)| {
         let name = name.to_string_lossy().to_ascii_lowercase();
         // A folder such as `locale-service` holds no translations, but `app-i18n/es.yml` is one.

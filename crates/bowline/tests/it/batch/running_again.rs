@@ -286,7 +286,10 @@ fn a_file_that_an_item_renamed_is_not_an_outdated_output() {
     let world = world_of(1);
     world.write("out/0/notes.txt", "Mine");
     let task = ["Copy <<{input}>> to <<out/{stem}/a.json>>", "--each", "in/*.txt", "--expect", "out/{stem}/"];
-    let renaming = provider([bash("mv out/0/notes.txt out/0/old.txt; echo 1 > out/0/a.json"), done()]);
+    let renaming = provider([
+        bash("mv out/0/notes.txt out/0/old.txt; echo new > out/0/notes.txt; echo 1 > out/0/a.json"),
+        done(),
+    ]);
     Ran::of(&mut command(&world, &renaming, &task)).exits(0);
     for number in ["2", "3"] {
         world.write("in/0.txt", number);
