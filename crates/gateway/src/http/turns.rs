@@ -226,10 +226,13 @@ async fn find_turn(hub: &Hub, info: &SessionInfo, id: &str) -> Result<Turn, ApiE
     let mut id = id.to_owned();
     let mut open_turn = String::new();
     let mut has_started = false;
+    let is_aborted =
+        queued.as_ref().is_some_and(|stored| stored.value.as_ref().is_ok_and(|queued| queued.is_aborted));
     while let Some(entry) = entries.try_next().await? {
         match entry.record {
-            Record::TurnStarted { turn, .. } => {
-                has_started |= turn == id;
+            Record::TurnStarted { turn, dropped, .. } => {
+                // A prompt that was taken back is finished. It must not read as running while its outcome is logged.
+                has_started |= turn == id && !(dropped && is_aborted);
                 open_turn = turn;
             }
             // A message that has joined a turn stands for that turn.
@@ -244,9 +247,7 @@ async fn find_turn(hub: &Hub, info: &SessionInfo, id: &str) -> Result<Turn, ApiE
     match queued {
         _ if has_started && store.is_locked(&info.id).await? => Ok(Turn::unfinished(id, TurnState::Running)),
         _ if has_started => Ok(Turn::unfinished(id, TurnState::Interrupted)),
-        Some(stored) if stored.value.as_ref().is_ok_and(|queued| queued.is_aborted) => {
-            Ok(Turn::finished(bowline_core::unstarted_report(&info.id, id)))
-        }
+        Some(_) if is_aborted => Ok(Turn::finished(bowline_core::unstarted_report(&info.id, id))),
         Some(_) => Ok(Turn::unfinished(id, TurnState::Queued)),
         None => Err(ApiError::not_found("turn", format!("this session has no turn {id:?}"))),
     }
