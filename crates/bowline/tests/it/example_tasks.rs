@@ -5,20 +5,23 @@ use std::process::Command;
 
 use crate::support::*;
 
-fn run(name: &str) -> (World, Ran) {
-    let world = World::new();
-    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/tasks");
-    Ran::of(Command::new("cp").arg("-R").arg(examples.join(name).join(".")).arg(world.workspace())).exits(0);
+/// The examples' scripted model, with Bowline on its `PATH`. Add the command that it is to run.
+pub fn scripted_model(world: &World) -> Command {
     let binaries = Path::new(env!("CARGO_BIN_EXE_bowline")).parent().unwrap().display();
     let mut command = Command::new("python3");
     command
         .env_clear()
         .env("PATH", format!("{binaries}:/usr/local/bin:/usr/bin:/bin"))
         .env("HOME", world.home());
-    let ran = Ran::of(
-        command.current_dir(world.workspace()).arg(examples.join("scripted_model.py")).arg("./run.sh"),
-    )
-    .exits(0);
+    command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/tasks/scripted_model.py"));
+    command
+}
+
+fn run(name: &str) -> (World, Ran) {
+    let world = World::new();
+    let examples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/tasks");
+    Ran::of(Command::new("cp").arg("-R").arg(examples.join(name).join(".")).arg(world.workspace())).exits(0);
+    let ran = Ran::of(scripted_model(&world).current_dir(world.workspace()).arg("./run.sh")).exits(0);
     (world, ran)
 }
 

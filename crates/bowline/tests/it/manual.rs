@@ -5,6 +5,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use crate::example_tasks::scripted_model;
 use crate::support::*;
 
 fn blocks(page: &str, language: &str) -> Vec<String> {
@@ -23,13 +24,8 @@ fn follow(page: &str, example: &str) {
     let start = if page.starts_with("# Tutorial") { "../../.." } else { "." };
     assert_has(&page, example);
     let script = format!("exec 2>&1; cd {start}\n{}", blocks(&page, "sh").concat());
-    let binaries = Path::new(env!("CARGO_BIN_EXE_bowline")).parent().unwrap().display();
-    let mut shell = Command::new("python3");
-    shell
-        .env_clear()
-        .env("PATH", format!("{binaries}:/usr/local/bin:/usr/bin:/bin"))
-        .env("HOME", world.home());
-    shell.current_dir(copy.join(example)).args(["../scripted_model.py", "sh", "-ec", &script]);
+    let mut shell = scripted_model(&world);
+    shell.current_dir(copy.join(example)).args(["sh", "-ec", &script]);
     let output = Ran::of(&mut shell).exits(0).stdout;
 
     let mut rest = output.as_str();
