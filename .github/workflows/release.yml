@@ -27,6 +27,7 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
+      - run: cargo check --package bowline --no-default-features --locked
       - run: scripts/archive.sh "$GITHUB_REF_NAME"
       - run: packages/test.sh
         if: runner.os == 'Linux'

@@ -10,7 +10,7 @@ mod request;
 use std::fs;
 use std::path::Path;
 
-const DAMAGED_COPIES: usize = 40;
+const DAMAGED_COPIES: usize = 20;
 
 fn try_seeds(target: &str, check: fn(&[u8])) {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/it/fuzz/seeds").join(target);

@@ -17,7 +17,8 @@ fn nested(levels: usize) -> Value {
 #[test]
 fn too_much_of_anything_is_refused_before_it_takes_memory() {
     let (world, provider) = (World::new(), provider([]));
-    let server = Server::start(&world, &provider, &[]);
+    // Otherwise glibc keeps large freed blocks for each thread, and the peak depends on how many threads there were.
+    let server = Server::of(super::command(&world, &provider, &[]).env("MALLOC_MMAP_THRESHOLD_", "131072"));
     let turns = format!("{}/turns", server.session(json!({})));
     let files: Vec<_> = (0..40_000).map(|number| format!("{number}.txt")).collect();
     let refusals = [
@@ -34,7 +35,7 @@ fn too_much_of_anything_is_refused_before_it_takes_memory() {
         }
     });
     let grown = peak_mib(server.id()) - before;
-    assert!(grown < 400, "{grown} MiB");
+    assert!(grown < 300, "{grown} MiB");
 }
 
 #[test]
