@@ -33,6 +33,8 @@ pub struct Standing {
     pub items: Vec<Item>,
     /// How the last turn ended, of those that were not taken back.
     pub last_outcome: Option<Outcome>,
+    /// The id of the last turn that has ended.
+    pub last_turn: Option<String>,
     pub open_turn: Option<Started>,
     /// The cost of all requests, those of summaries and subagents included, as far as it is known.
     pub cost_usd: f64,
@@ -172,6 +174,7 @@ impl Standing {
                 });
             }
             Record::TurnFinished(report) => {
+                self.last_turn = Some(report.turn.clone());
                 let Some(started) = self.open_turn.take() else { return };
                 let was_taken_back = started.is_dropped && report.outcome == Outcome::Aborted;
                 if !was_taken_back && !started.only_compacts {

@@ -47,7 +47,7 @@ pub struct Session {
     model: String,
     pub(super) state: SessionState,
     /// The id of the turn that is running.
-    running: Option<String>,
+    pub running: Option<String>,
     /// The ids of the turns that wait.
     pub(super) queued: Vec<String>,
     /// What is going on in the background.

@@ -109,7 +109,12 @@ async fn with_standing(hub: &Hub, info: SessionInfo, max_items: usize) -> Result
     };
     let word = match (session.state, standing.items.first(), standing.last_outcome) {
         (SessionState::AwaitingApproval, ..) => "awaiting_approval".to_owned(),
-        (SessionState::Running, ..) => "running".to_owned(),
+        // The writer goes on naming a turn for a moment after it has logged the outcome.
+        (SessionState::Running, ..)
+            if session.running != standing.last_turn || !session.queued.is_empty() =>
+        {
+            "running".to_owned()
+        }
         (SessionState::Held, ..) if standing.open_turn.is_some() => "held".to_owned(),
         // A turn that has only just started was not there yet when its writer was asked.
         _ if standing.open_turn.is_some() && store.is_locked(&info.id).await? => "running".to_owned(),
