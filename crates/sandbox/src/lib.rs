@@ -40,7 +40,7 @@ pub use limits::CommandLimits;
 #[cfg(target_os = "linux")]
 use linux as platform;
 pub use output::UnreadOutput;
-pub use platform::{Sandbox, is_watched, probe, stop_violating_commands, take_persons_paths};
+pub use platform::{Sandbox, is_watched, note_own_write, probe, stop_violating_commands, take_persons_paths};
 pub use process::Supervised;
 pub use profile::{ClosedPaths, Profile, ReadDenial, Restrictions};
 pub use running::{Finished, Running, interpreter};

@@ -92,3 +92,5 @@ impl Watchdog {
 pub fn take_persons_paths(_: &Path) -> Vec<std::path::PathBuf> {
     Vec::new()
 }
+
+pub fn note_own_write(_: &Path) {}

@@ -163,3 +163,26 @@ fn a_protected_path_is_known_as_the_commands_however_it_is_made() {
         assert!(result["text"].as_str().unwrap().contains("was moved to"), "{command}: {result}");
     }
 }
+
+#[test]
+fn what_a_person_saves_in_a_closed_path_during_a_command_stays_closed_and_theirs() {
+    let world = World::new();
+    world.write(".mcp.json", "{}").write(".vscode/settings.json", "old").write("diary", "old");
+    let script = "touch started; until [ -e saved ]; do sleep 0.05; done; \
+                  until ! cat diary > /dev/null && ! [ -w .mcp.json ]; do sleep 0.05; done; \
+                  cat diary; echo planted > .mcp.json; echo made > made";
+    let provider = provider([bash(script), done()]);
+    let child = world.run_command(&provider, "chat", &["Work", "--deny", "Read(./diary)"]).spawn().unwrap();
+    wait_until(|| world.exists("started"));
+    // As an editor saves.
+    for (name, text) in [(".mcp.json", "{ }"), ("diary", "my own thoughts")] {
+        world.write("new", text);
+        std::fs::rename(world.workspace().join("new"), world.workspace().join(name)).unwrap();
+    }
+    world.write(".vscode/settings.json", "mine").write("saved", "");
+    Ran::after(child).exits(0);
+    assert!(!last_result(&provider).contains("my own thoughts"));
+    world.bowline(&["undo"]).exits(0);
+    assert!(!world.exists("made"));
+    assert_eq!([".mcp.json", ".vscode/settings.json"].map(|name| world.read(name)), ["{ }", "mine"]);
+}

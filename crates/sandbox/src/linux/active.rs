@@ -9,13 +9,14 @@ use std::sync::Arc;
 use bowline_core::CancellationToken;
 use parking_lot::Mutex;
 
-use super::arrivals::Arrivals;
+use super::arrivals::{Arrivals, Frozen};
 use super::git::RepositoryScan;
+use super::layout::Layout;
 use super::private_tmp::PrivateTmp;
 
 static ACTIVE: Mutex<Vec<Arc<ActiveCommand>>> = Mutex::new(Vec::new());
 
-/// The protected paths that a person made during commands that have ended, until they are asked for.
+/// The protected paths that a person made or changed during commands that have ended, until they are asked for.
 static PERSONS_PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 const MAX_PERSONS_PATHS: usize = 256;
 
@@ -24,6 +25,7 @@ pub(super) struct ActiveCommand {
     /// The protected paths that did not exist when it started.
     pub absent: Vec<PathBuf>,
     pub arrivals: Mutex<Arrivals>,
+    pub frozen: Mutex<Frozen>,
     pub scan: RepositoryScan,
     /// The folder that it sees as `/tmp`, and the free bytes of that folder's disk.
     pub tmp: PathBuf,
@@ -36,13 +38,14 @@ pub(super) struct ActiveCommand {
 }
 
 impl ActiveCommand {
-    pub fn register(absent: Vec<PathBuf>, scan: RepositoryScan, tmp: &PrivateTmp) -> Arc<Self> {
+    pub fn register(layout: &Layout, scan: RepositoryScan, tmp: &PrivateTmp) -> Arc<Self> {
         let command = Arc::new(Self {
-            arrivals: Mutex::new(Arrivals::new(&absent)),
+            arrivals: Mutex::new(Arrivals::new(&layout.absent)),
+            frozen: Mutex::new(Frozen::new(layout.wholly_frozen())),
             tmp: tmp.path().to_owned(),
             free_at_start: super::watchdog::free_bytes(tmp.path()),
             free_at_session_start: tmp.free_at_creation,
-            absent,
+            absent: layout.absent.clone(),
             scan,
             stop: CancellationToken::new(),
             reviewed: CancellationToken::new(),
@@ -79,9 +82,14 @@ pub(super) fn note_persons_path(path: PathBuf) {
     paths.push(path);
 }
 
-/// The protected paths in `folder` that a person has made during commands since the last call.
+/// The protected paths in `folder` that a person has made or changed during commands since the last call.
 pub fn take_persons_paths(folder: &Path) -> Vec<PathBuf> {
     PERSONS_PATHS.lock().extract_if(.., |path| path.starts_with(folder)).collect()
+}
+
+/// Says that Bowline writes this path for a turn, so that no running command's review takes the change for a person's.
+pub fn note_own_write(path: &Path) {
+    ACTIVE.lock().iter().for_each(|command| command.frozen.lock().forget(path));
 }
 
 /// Whether this is, or lies in, a protected path that a running command could create. That command's review

@@ -1,9 +1,9 @@
-//! Tells a protected path that a person makes during a command from one that the command makes.
+//! Tells what a person does to protected paths during a command from what the command does.
 //!
 //! The kernel does not tell an ordinary user who made a file. It does tell whether a process has run, and what
 //! changed while all of a command's processes slept is not the command's work.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -58,11 +58,31 @@ impl Arrivals {
     }
 }
 
-/// `None` if it cannot be told in full. A symlink is such a case, since the command may write what it leads to.
+/// The protected paths that a command cannot write, each as it was when the command started.
+pub(super) struct Frozen(Vec<(PathBuf, State)>);
+
+impl Frozen {
+    pub fn new<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Self {
+        Self(paths.filter_map(|path| Some((path.clone(), state(path)?))).collect())
+    }
+
+    /// Stops looking at a path that Bowline itself writes in.
+    pub fn forget(&mut self, written: &Path) {
+        self.0.retain(|(path, _)| !written.starts_with(path) && !path.starts_with(written));
+    }
+
+    /// Those that have changed since, which only a person can have done.
+    pub fn changed(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.iter().filter(|(path, before)| state(path).as_ref() != Some(before)).map(|(path, _)| path)
+    }
+}
+
+/// `None` if it cannot be told in full. A link is such a case, since the command may write the file by its other name.
 fn state(top: &Path) -> Option<State> {
+    let is_link = |found: &Metadata| found.is_symlink() || (found.is_file() && found.nlink() > 1);
     let found = match top.symlink_metadata() {
         Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Some(State::default()),
-        found => found.ok()?,
+        found => found.ok().filter(|found| !is_link(found))?,
     };
     if found.is_file() && found.len() <= MAX_FILE_BYTES {
         // The command may have put a pipe there since, which must not block this.
@@ -77,8 +97,7 @@ fn state(top: &Path) -> Option<State> {
     while let Some(folder) = folders.pop() {
         for entry in top.join(&folder).read_dir().ok()? {
             let entry = entry.ok()?;
-            let inner =
-                entry.metadata().ok().filter(|inner| !inner.is_symlink() && below.len() < MAX_ENTRIES)?;
+            let inner = entry.metadata().ok().filter(|inner| !is_link(inner) && below.len() < MAX_ENTRIES)?;
             let relative = folder.join(entry.file_name());
             folders.extend(inner.is_dir().then(|| relative.clone()));
             below.push((relative, inner.ino(), inner.ctime(), inner.ctime_nsec()));

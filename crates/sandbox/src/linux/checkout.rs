@@ -70,6 +70,7 @@ impl Checkout {
             let path = self.git.folder.join(&difference.path);
             match difference.apply(&path) {
                 Ok(true) => {
+                    super::note_own_write(&path);
                     difference.remove_commands_copy(&path, moved);
                     finished.push(difference.path);
                 }

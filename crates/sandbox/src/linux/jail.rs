@@ -10,6 +10,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 use libc::pid_t;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -28,6 +29,7 @@ use crate::process::{Confinement, Reporter};
 const KEPT_CAPABILITIES: [usize; 8] = [0, 1, 3, 4, 5, 6, 7, 10];
 
 const THREADS_PER_PROCESS: u64 = 16;
+const REPAIR_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Everything that confining one command takes, prepared before `fork`.
 pub(super) struct Jail {
@@ -72,7 +74,10 @@ impl Jail {
         }
         let reporter = reporter.close_others();
         sys::handle(libc::SIGTERM, stop_all);
-        while let Some((ended, status)) = sys::reap(-1) {
+        let mut last_repair = Instant::now();
+        while let Some((ended, status)) =
+            sys::reap_and_meanwhile(REPAIR_INTERVAL, &mut last_repair, || repair_or_stop(&mut self.mounts))
+        {
             if ended != command {
                 continue;
             }
@@ -138,6 +143,13 @@ extern "C" fn stop_all(signal: libc::c_int) {
     IS_STOPPED.store(true, Ordering::Relaxed);
     // SAFETY: takes no pointers, and reaches only the processes of this namespace.
     unsafe { libc::kill(-1, signal) };
+}
+
+/// A command must not go on beside a path that is no longer closed to it.
+fn repair_or_stop(mounts: &mut Mounts) {
+    if mounts.repair().is_err() {
+        stop_all(libc::SIGKILL);
+    }
 }
 
 /// Whether process 1 still has children, after a moment for those that are just ending.

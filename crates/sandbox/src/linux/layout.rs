@@ -37,6 +37,8 @@ pub(super) struct Layout {
     pub(super) readable: Vec<PathBuf>,
     /// Protected paths that do not exist. Nothing can be mounted on them without creating them.
     pub(super) absent: Vec<PathBuf>,
+    /// Protected paths that exist, and so are read-only.
+    frozen: Vec<PathBuf>,
     /// A view that takes the place of the workspace at this path, before any layer is mounted.
     pub(super) view: Option<(PathBuf, WorkspaceView)>,
     /// A folder that also appears at a second path, with all its layers.
@@ -140,7 +142,8 @@ impl Layout {
                 continue;
             }
             if path.symlink_metadata().is_ok() && !self.awaiting_review.contains(&path) {
-                self.add(path, Layer::Frozen);
+                self.add(&path, Layer::Frozen);
+                self.frozen.push(path);
             } else if !self.absent.contains(&path) {
                 self.absent.push(path);
             }
@@ -151,6 +154,12 @@ impl Layout {
         let covering =
             self.layers.iter().filter(|(at, layer)| *layer != Layer::Pinned && path.starts_with(at));
         matches!(covering.max_by_key(|(at, _)| at.iter().count()), Some((_, Layer::Writable(_))))
+    }
+
+    /// The protected paths that exist, and in which nothing can be written.
+    pub(super) fn wholly_frozen(&self) -> impl Iterator<Item = &PathBuf> {
+        let writable = || self.layers.iter().filter(|(_, layer)| matches!(layer, Layer::Writable(_)));
+        self.frozen.iter().filter(move |path| !writable().any(|(at, _)| at.starts_with(path)))
     }
 
     /// Pins the writable parents of every layer. Otherwise one command could rename a parent, and the next

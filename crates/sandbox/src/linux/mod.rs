@@ -30,7 +30,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, OnceLock};
 
-pub use active::{is_watched, stop_violating_commands, take_persons_paths};
+pub use active::{is_watched, note_own_write, stop_violating_commands, take_persons_paths};
 use bowline_core::ShellCommand;
 use checkout::Checkout;
 use git_outside::OutsideRepository;
@@ -152,8 +152,7 @@ impl Sandbox {
         caches::provide(profile, private_tmp.path(), &mut layout, command)?;
         command.env("TMPDIR", private_tmp.provide(profile, script, &mut layout));
         let checkout = if request.check.is_none() { self.checkout(&scan.hook_paths) } else { None };
-        let mut review =
-            Review::new(&layout.absent, scan, private_tmp, &profile.cache_dir).keeping(checks_tmp);
+        let mut review = Review::new(&layout, scan, private_tmp, &profile.cache_dir).keeping(checks_tmp);
         review.checkout = checkout;
         review.git_scratch = git_scratch;
         let jail = Jail::new(

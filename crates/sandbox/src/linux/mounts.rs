@@ -11,6 +11,7 @@ use std::{io, ptr};
 
 use bowline_core::WorkspaceView;
 use libc::{c_int, c_ulong};
+use rustix::fs::{AtFlags, CWD, StatxAttributes, StatxFlags, statx};
 
 use super::c_path;
 use super::layout::{Layer, Layout};
@@ -42,6 +43,8 @@ struct Step {
     parents: Vec<CString>,
     is_folder: bool,
     action: Action,
+    /// Whether the layer takes a right away, and so must come back if it is lost.
+    is_restriction: bool,
     /// The source, which is opened before any layer can cover it.
     source: Option<File>,
     /// An empty folder, left writable until the layers inside it have their mount points.
@@ -103,19 +106,39 @@ impl Mounts {
         // denies access to other processes' memory and environment.
         _ = mount(c"proc", c"/proc", NO_SUID_OR_DEVICES | libc::MS_RDONLY, c"hidepid=ptraceable");
         for step in &mut self.steps {
+            if matches!(step.action, Action::Bind { .. } | Action::Empty { .. } | Action::Fresh(..)) {
+                step.create_mount_point();
+            }
             let mounted = step.mount();
             reporter.step(&step.name, mounted)?;
         }
         for step in &mut self.steps {
-            if let Some(folder) = step.unsealed.take() {
-                reporter.step(&step.name, restrict(&folder, READ_ONLY, 0))?;
-            }
+            let sealed = step.seal();
+            reporter.step(&step.name, sealed)?;
         }
         if let Some((folder, alias)) = &self.alias {
             reporter.step(
                 "mounting the private copy",
                 copy_tree(folder, 0).and_then(|tree| attach(&tree, alias)),
             )?;
+        }
+        Ok(())
+    }
+
+    /// Closes again the paths that have been replaced from outside. Editors and git save a file by renaming another
+    /// over it, and the kernel then drops whatever was mounted on the old one.
+    pub(super) fn repair(&mut self) -> io::Result<()> {
+        // Nobody else works in a private view or copy.
+        if self.view.is_some() || self.alias.is_some() {
+            return Ok(());
+        }
+        for step in self.steps.iter_mut().filter(|step| step.is_restriction && is_uncovered(&step.target)) {
+            let repaired = step.take_source().and_then(|()| step.mount()).and_then(|()| step.seal());
+            match repaired {
+                // It is being replaced once more, and the next round will find it.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                other => other?,
+            }
         }
         Ok(())
     }
@@ -143,7 +166,10 @@ impl Step {
         let mut parents = path.ancestors().skip(1).map(c_path).collect::<io::Result<Vec<_>>>()?;
         parents.reverse();
         let name = format!("mounting {}", path.display());
-        Ok(Self { name, target: c_path(path)?, parents, is_folder, action, source: None, unsealed: None })
+        let is_restriction = matches!(layer, Layer::Frozen | Layer::Hidden)
+            || matches!(layer, Layer::ReadOnly(source) if source != path && source == Path::new("/dev/null"));
+        let target = c_path(path)?;
+        Ok(Self { name, target, parents, is_folder, action, is_restriction, source: None, unsealed: None })
     }
 
     fn take_source(&mut self) -> io::Result<()> {
@@ -162,13 +188,9 @@ impl Step {
         let target = self.target.as_c_str();
         let source = self.source.take();
         match &self.action {
-            Action::Bind { .. } => {
-                self.create_mount_point();
-                attach(&source.ok_or(io::ErrorKind::NotFound)?, target)
-            }
+            Action::Bind { .. } => attach(&source.ok_or(io::ErrorKind::NotFound)?, target),
             Action::Rebind { attributes } => attach(&copy_tree(target, *attributes)?, target),
             Action::Empty { mirror_options } => {
-                self.create_mount_point();
                 mount(c"tmpfs", target, NO_SUID_OR_DEVICES, c"mode=0755")?;
                 self.unsealed = Some(open(target, libc::O_PATH)?);
                 // SAFETY: takes no pointers.
@@ -179,15 +201,16 @@ impl Step {
                 }
                 Ok(())
             }
-            Action::Fresh(kind, options) => {
-                self.create_mount_point();
-                mount(kind, target, libc::MS_NOSUID, options)
-            }
+            Action::Fresh(kind, options) => mount(kind, target, libc::MS_NOSUID, options),
             Action::Symlink(text) => {
                 // SAFETY: both are C strings.
                 check(unsafe { libc::symlink(text.as_ptr(), target.as_ptr()) }).map(drop)
             }
         }
+    }
+
+    fn seal(&mut self) -> io::Result<()> {
+        self.unsealed.take().map_or(Ok(()), |folder| restrict(&folder, READ_ONLY, 0))
     }
 
     /// Creates the target if it is missing. If that fails, the mount that follows reports the failure.
@@ -205,6 +228,12 @@ impl Step {
             }
         }
     }
+}
+
+/// Whether something is at the path, with nothing mounted on it.
+fn is_uncovered(path: &CStr) -> bool {
+    let found = statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
+    found.is_ok_and(|found| !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 /// A path as an overlay's options must spell it.

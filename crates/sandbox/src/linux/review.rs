@@ -17,6 +17,7 @@ use super::active::{ActiveCommand, note_persons_path};
 use super::c_path;
 use super::checkout::Checkout;
 use super::git::RepositoryScan;
+use super::layout::Layout;
 use super::private_tmp::PrivateTmp;
 use super::quarantine::Quarantine;
 
@@ -33,12 +34,12 @@ pub(crate) struct Review {
 }
 
 impl Review {
-    pub(super) fn new(absent: &[PathBuf], scan: RepositoryScan, tmp: &PrivateTmp, cache_dir: &Path) -> Self {
+    pub(super) fn new(layout: &Layout, scan: RepositoryScan, tmp: &PrivateTmp, cache_dir: &Path) -> Self {
         let token = format!("{:016x}", fastrand::u64(..));
         let harmless = |path: &PathBuf| path.with_added_extension(format!("refused-{token}"));
         Self {
-            renames: absent.iter().map(|path| (path.clone(), harmless(path))).collect(),
-            command: Some(ActiveCommand::register(absent.to_vec(), scan, tmp)),
+            renames: layout.absent.iter().map(|path| (path.clone(), harmless(path))).collect(),
+            command: Some(ActiveCommand::register(layout, scan, tmp)),
             checkout: None,
             quarantine: Quarantine::new(cache_dir.join("refused").join(&token)),
             own_tmp: None,
@@ -93,6 +94,7 @@ impl Review {
             }
         }
         if let Some(command) = self.command.take() {
+            command.frozen.lock().changed().cloned().for_each(note_persons_path);
             command.scan.check_new_repositories(&mut self.quarantine);
             command.unregister();
         }

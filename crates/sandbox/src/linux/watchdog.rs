@@ -88,7 +88,7 @@ impl Watchdog {
             ));
         }
         let confined = self.confined.as_mut()?;
-        confined.command.arrivals.lock().observe(|| processes::sleep_record(&list()));
+        confined.command.arrivals.lock().observe(|| processes::sleep_record(list().get(own..)?));
         let free = free_bytes(&confined.tmp);
         if free < RESERVED_BYTES.min(confined.free_at_start / 4) {
             return Some(format!("Stopped, because the disk is nearly full: {} MiB are left.", free / MIB));

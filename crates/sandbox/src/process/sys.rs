@@ -55,6 +55,34 @@ pub(crate) fn reap(pid: pid_t) -> Option<(pid_t, c_int)> {
     }
 }
 
+/// Like [`reap`] for any child, but calls `meanwhile` about every `interval` until one ends.
+#[cfg(target_os = "linux")]
+pub(crate) fn reap_and_meanwhile(
+    interval: Duration,
+    last_call: &mut Instant,
+    mut meanwhile: impl FnMut(),
+) -> Option<(pid_t, c_int)> {
+    let timeout = libc::timespec { tv_sec: interval.as_secs() as _, tv_nsec: interval.subsec_nanos() as _ };
+    let mut status = 0;
+    // SAFETY: the pointers are null or to locals, and all zeros is the empty signal set.
+    unsafe {
+        let mut child_ended = std::mem::zeroed();
+        libc::sigaddset(&mut child_ended, libc::SIGCHLD);
+        libc::sigprocmask(libc::SIG_BLOCK, &child_ended, std::ptr::null_mut());
+        loop {
+            if last_call.elapsed() >= interval {
+                meanwhile();
+                *last_call = Instant::now();
+            }
+            match check(libc::waitpid(-1, &mut status, libc::WNOHANG)).ok()? {
+                // Whatever ends this wait, the next round finds out what happened.
+                0 => _ = libc::sigtimedwait(&child_ended, std::ptr::null_mut(), &timeout),
+                reaped => return Some((reaped, status)),
+            }
+        }
+    }
+}
+
 /// Reaps the children that have ended, and returns whether any is left.
 #[cfg(target_os = "linux")]
 pub(crate) fn has_children() -> bool {

@@ -100,6 +100,7 @@ impl Definition {
                 call.check_cancelled()?;
                 let edit = change.edit(&path, call.policy.secrets());
                 let is_unchanged = || Ok(seen::version(&path)? == before);
+                bowline_sandbox::note_own_write(&path);
                 disk::replace(&path, |file| file.write_all(&change.bytes), is_unchanged)
                     .map_err(|error| call.cannot("write", &path, format!("{error}; nothing was changed")))?;
                 call.seen.record_change(&path, before, &change.bytes);
