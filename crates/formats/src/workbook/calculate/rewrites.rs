@@ -1,7 +1,6 @@
 //! Writes the calls that the engine computes differently from Excel in a form that it computes alike.
 
 use ironcalc_base::expressions::parser::Node;
-use ironcalc_base::expressions::token::Error;
 
 use super::arrays::{is_array, is_computed_array, name, operands, takes_criterion};
 use super::functions::{self, is_in, parse_alone};
@@ -79,12 +78,8 @@ pub(super) fn rewrite(node: &mut Node) {
         change_number(value, &format!("ROUND(first,{decimals})"));
     }
     let has_computed_array = args.iter_mut().any(is_computed_array);
+    let size_tests = size_tests(&function, args);
     match (function.as_str(), &args[..]) {
-        ("SUMIFS" | "COUNTIFS" | "AVERAGEIFS" | "MAXIFS" | "MINIFS", ranges)
-            if differ_in_size(&function, ranges) =>
-        {
-            *node = Node::ErrorKind(Error::VALUE);
-        }
         ("COUNT", [array]) if has_computed_array => *node = fill("SUMPRODUCT(ISNUMBER(first)*1)", &[array]),
         ("TEXTJOIN", [separator @ Node::StringKind(_), Node::BooleanKind(true), array])
             if has_computed_array =>
@@ -112,6 +107,9 @@ pub(super) fn rewrite(node: &mut Node) {
             }
         }
         _ => {}
+    }
+    for test in size_tests {
+        *node = fill("IF(first,second,#VALUE!)", &[&test, node]);
     }
 }
 
@@ -145,8 +143,16 @@ fn takes_range(function: &str, index: usize) -> bool {
     }
 }
 
-/// Whether a function's ranges differ in size, which Excel refuses and the engine does not.
-fn differ_in_size(function: &str, arguments: &[Node]) -> bool {
+/// Excel refuses ranges that differ in size, and the engine does not. This gives a test for each range that may
+/// differ from the first. One such as `B$1:B10` grows as it is copied, so each cell must make the test itself.
+fn size_tests(function: &str, arguments: &[Node]) -> Vec<Node> {
+    const SAME_SIZE: &str = "(ROWS(first)=ROWS(second))*(COLUMNS(first)=COLUMNS(second))";
+    if !matches!(function, "SUMIFS" | "COUNTIFS" | "AVERAGEIFS" | "MAXIFS" | "MINIFS") {
+        return Vec::new();
+    }
+    let extent = |from: i32, to: i32, is_fixed: [bool; 2]| {
+        ((is_fixed[0] != is_fixed[1]).then_some(is_fixed), to - from)
+    };
     let size = |node: &Node| match *node {
         Node::RangeKind {
             absolute_row1,
@@ -158,27 +164,16 @@ fn differ_in_size(function: &str, arguments: &[Node]) -> bool {
             column1,
             column2,
             ..
-        } => {
-            // A range with one fixed end, such as `B$1:B10`, can be compared only with one that has the same end fixed.
-            let extent = |from: i32, to: i32, is_fixed: [bool; 2]| {
-                if is_fixed[0] == is_fixed[1] {
-                    (None, (to - from).abs())
-                } else {
-                    (Some(is_fixed), to - from)
-                }
-            };
-            Some([
-                extent(row1, row2, [absolute_row1, absolute_row2]),
-                extent(column1, column2, [absolute_column1, absolute_column2]),
-            ])
-        }
+        } => Some([
+            extent(row1, row2, [absolute_row1, absolute_row2]),
+            extent(column1, column2, [absolute_column1, absolute_column2]),
+        ]),
         _ => None,
     };
     let ranges = arguments.iter().enumerate().filter(|(index, _)| !takes_criterion(function, *index));
-    let sizes: Vec<_> = ranges.filter_map(|(_, range)| size(range)).collect();
-    let differ =
-        |a: &[(_, i32); 2], b: &[(_, i32); 2]| a.iter().zip(b).any(|(a, b)| a.0 == b.0 && a.1 != b.1);
-    sizes.iter().any(|first| sizes.iter().any(|other| differ(first, other)))
+    let mut ranges = ranges.map(|(_, range)| range).filter(|range| size(range).is_some());
+    let Some(first) = ranges.next() else { return Vec::new() };
+    ranges.filter(|other| size(other) != size(first)).map(|other| fill(SAME_SIZE, &[first, other])).collect()
 }
 
 fn is_one_column(node: &Node) -> bool {
