@@ -101,17 +101,19 @@ pub(super) fn window_start(bytes: &[u8]) -> usize {
 
 /// The legacy encoding that a file declares, in the manner of XML, HTML, CSS, Python, Ruby or Emacs.
 pub(super) fn declared(bytes: &[u8]) -> Option<&'static Encoding> {
-    let head = String::from_utf8_lossy(&bytes[..bytes.len().min(DECLARATION_BYTES)]).to_ascii_lowercase();
+    let head = bytes[..bytes.len().min(DECLARATION_BYTES)].to_ascii_lowercase();
+    let head = UTF_8.decode_without_bom_handling(&head).0;
     let is_markup = head.trim_start().starts_with('<');
-    let rest = head.lines().enumerate().find_map(|(index, line)| {
-        if index < 2 && (line.starts_with('#') || line.starts_with("<?xml") || line.contains("-*-")) {
-            line.split_once("coding=").or_else(|| line.split_once("coding:")).map(|(_, rest)| rest)
-        } else if is_markup {
-            line.split_once("<meta")?.1.split_once("charset=").map(|(_, rest)| rest)
-        } else {
-            line.strip_prefix("@charset")
-        }
-    })?;
+    let rest =
+        head.lines().take(if is_markup { usize::MAX } else { 2 }).enumerate().find_map(|(index, line)| {
+            if index < 2 && (line.starts_with('#') || line.starts_with("<?xml") || line.contains("-*-")) {
+                line.split_once("coding=").or_else(|| line.split_once("coding:")).map(|(_, rest)| rest)
+            } else if is_markup {
+                line.split_once("<meta")?.1.split_once("charset=").map(|(_, rest)| rest)
+            } else {
+                line.strip_prefix("@charset")
+            }
+        })?;
     let mut words = rest.split(|letter: char| !letter.is_ascii_alphanumeric() && !"-_".contains(letter));
     let label = match words.find(|word| !word.is_empty())? {
         "ascii" | "us-ascii" => return None,

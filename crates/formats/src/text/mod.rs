@@ -133,10 +133,13 @@ impl Encoding {
 
 /// Whether a file is binary, judging by the control characters in `head`, which is its start decoded to UTF-8.
 fn is_binary(head: &[u8], is_utf8: bool) -> bool {
-    let controls = head.iter().filter(|byte| matches!(byte, 1..=6 | 0x0E..=0x1A | 0x1C..=0x1F)).count();
+    // Counting in single bytes lets the compiler look at many at once.
+    let is_control = |byte: &u8| u8::from(matches!(byte, 1..=6 | 0x0E..=0x1A | 0x1C..=0x1F));
+    let count = |part: &[u8]| usize::from(part.iter().map(is_control).sum::<u8>());
+    let controls: usize = head.chunks(128).map(count).sum();
     // Binary data is rarely valid UTF-8, but it decodes in a legacy encoding, so those get a stricter limit.
     let limit = if is_utf8 { head.len() / 2 } else { head.len() / 50 + 1 };
-    head.contains(&0) || controls > limit
+    memchr::memchr(0, head).is_some() || controls > limit
 }
 
 /// Whether the start of a file is UTF-8 throughout, but for a character that is cut at its end.

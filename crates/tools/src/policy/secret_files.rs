@@ -16,8 +16,28 @@ const MAX_NAMED_PATHS: usize = 64;
 /// Folders of other people's code, or of build output.
 const SKIPPED: [&str; 7] = [".git", ".venv", "__pycache__", "node_modules", "target", "vendor", "venv"];
 
-const NAMES: &str = ".dev.vars .envrc .flaskenv .my.cnf .netrc .npmrc .pgpass .pypirc .s3cfg .secrets credentials \
-     credentials.json database.yml id_ecdsa id_ed25519 id_rsa secrets.json secrets.toml secrets.yaml secrets.yml";
+const NAMES: &[&str] = &[
+    ".dev.vars",
+    ".envrc",
+    ".flaskenv",
+    ".my.cnf",
+    ".netrc",
+    ".npmrc",
+    ".pgpass",
+    ".pypirc",
+    ".s3cfg",
+    ".secrets",
+    "credentials",
+    "credentials.json",
+    "database.yml",
+    "id_ecdsa",
+    "id_ed25519",
+    "id_rsa",
+    "secrets.json",
+    "secrets.toml",
+    "secrets.yaml",
+    "secrets.yml",
+];
 const EXTENSIONS: [&str; 4] = ["env", "key", "pem", "tfvars"];
 /// A file with one of these in its name shows the form of the secrets, and not their values.
 const TEMPLATE_WORDS: [&str; 5] = ["defaults", "dist", "example", "sample", "template"];
@@ -34,6 +54,9 @@ const PACKAGE_PARENTS: [&str; 5] = ["apps", "crates", "lib", "packages", "src"];
 
 fn is_configuration(path: &Path) -> bool {
     let extension = path.extension().unwrap_or_default();
+    if !CONFIGURATION_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known)) {
+        return false;
+    }
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let is_named_like_a_locale =
         !["ci", "db", "qa", "s3"].contains(&&*stem) && stem.split(['-', '_']).all(|part| part.len() == 2);
@@ -43,8 +66,7 @@ fn is_configuration(path: &Path) -> bool {
         let counts = |word: &str| level == 0 || word == name || is_named_like_a_locale;
         name.split(['.', '-', '_']).any(|word| TRANSLATION_WORDS.contains(&word) && counts(word))
     };
-    CONFIGURATION_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-        && !path.iter().rev().take(3).enumerate().any(is_translation)
+    !path.iter().rev().take(3).enumerate().any(is_translation)
 }
 
 /// Whether a file's name says that it holds secrets.
@@ -54,7 +76,7 @@ pub fn holds_secrets(path: &Path) -> bool {
         .strip_prefix(".env")
         .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-', '_', '~']));
     let has_extension = name.rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension));
-    (is_env || has_extension || NAMES.split(' ').any(|known| known == name))
+    (is_env || has_extension || NAMES.contains(&name.as_str()))
         && !name.split(['.', '-', '_']).any(|word| TEMPLATE_WORDS.contains(&word))
 }
 
