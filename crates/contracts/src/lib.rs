@@ -36,6 +36,7 @@ mod build_outputs;
 mod checks;
 mod commands;
 mod contract_set;
+mod deliverable;
 mod file;
 mod freshness;
 pub mod git;

@@ -1,8 +1,8 @@
 //! Reads shell scripts without running them.
 //!
 //! [`Script::parse`] finds every [`SimpleCommand`] of a script, also inside pipelines, lists, subshells,
-//! substitutions and here-documents. [`Script::quoting_at`] gives the [`Quoting`] at a position. What a
-//! program does with its arguments, such as `sh -c` or `env`, is for the caller to know.
+//! substitutions and here-documents. [`Script::quoting_at`] gives the [`Quoting`] at a position. It does
+//! not look into the arguments of a program such as `sh -c` or `env`, but [`is_shell`] and [`is_wrapper`] name those.
 //!
 //! ```
 //! use bowline_shell_syntax::{Quoting, Script};
@@ -22,6 +22,7 @@
 
 mod command;
 mod grammar;
+mod programs;
 mod reader;
 #[cfg(test)]
 mod tests;
@@ -29,6 +30,7 @@ mod tests;
 use std::ops::Range;
 
 pub use command::{Redirection, SimpleCommand};
+pub use programs::{is_shell, is_wrapper, program_name};
 
 /// The longest script that is parsed. Linux passes no more than this to `sh -c`.
 pub const MAX_BYTES: usize = 128 << 10;

@@ -66,6 +66,7 @@ mod tokens;
 mod tool_calls;
 mod traces;
 mod undo;
+mod undo_git;
 mod verify;
 mod wake_ups;
 mod web_fetch;

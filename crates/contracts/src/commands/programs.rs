@@ -1,6 +1,9 @@
 //! What is known about programs: which run other programs, which run scripts, and which only look at files.
 
-/// Programs that look up the rest of their arguments on the `PATH`, and run that.
+use bowline_shell_syntax::is_shell;
+pub use bowline_shell_syntax::program_name;
+
+/// The wrappers whose options are known, and that look up the rest of their arguments on the `PATH`.
 const PLAIN_WRAPPERS: &[&str] = &["command", "env", "exec", "nice", "nohup", "time", "timeout", "!", "{"];
 /// Programs that run the rest of their arguments in an environment of their own.
 const ENVIRONMENTS: &[&str] =
@@ -13,7 +16,6 @@ const INTERPRETERS: &[&str] = &[
     ".", "Rscript", "bash", "bun", "dash", "deno", "fish", "java", "julia", "ksh", "lua", "node", "perl",
     "php", "pwsh", "pypy", "python", "ruby", "sh", "source", "tclsh", "ts-node", "tsx", "zsh",
 ];
-pub const SHELLS: &[&str] = &["bash", "dash", "ksh", "sh", "zsh"];
 /// Programs that find tests, and run every file that they are given.
 pub const TEST_RUNNERS: &[&str] = &[
     "ava",
@@ -97,13 +99,6 @@ const RUNNER_OPTIONS_WITH_VALUE: &[&str] = &[
 /// Options after which an interpreter runs text, not a file.
 const INLINE_OPTIONS: &[&str] = &["-c", "-e", "-p", "--eval"];
 
-/// The name without folder and version: `python` for `/usr/bin/python3.12`.
-pub fn program_name(program: &str) -> &str {
-    let file = program.rsplit('/').next().unwrap_or(program);
-    let name = file.trim_end_matches(|character: char| character.is_ascii_digit() || character == '.');
-    if name.is_empty() { file } else { name }
-}
-
 pub fn is_interpreter(name: &str) -> bool {
     INTERPRETERS.contains(&name)
 }
@@ -171,7 +166,7 @@ pub fn inline_script(program: &str, arguments: &[&str]) -> Option<String> {
     if program == "eval" {
         return Some(arguments.join(" "));
     }
-    if !SHELLS.contains(&program_name(program)) {
+    if !is_shell(program_name(program)) {
         return None;
     }
     let mut options = arguments.iter().take_while(|word| word.starts_with('-') || **word == "pipefail");
@@ -229,9 +224,9 @@ fn operands_run(name: &str, arguments: &[&str], input: Option<&str>) -> Vec<Stri
                 files.extend(file.starts_with(['.', '/']).then(|| (*file).to_owned()));
                 after
             }
-            _ if INLINE_OPTIONS.contains(&word) && !SHELLS.contains(&name) => return files,
+            _ if INLINE_OPTIONS.contains(&word) && !is_shell(name) => return files,
             // `sh -n` only parses its operand.
-            ("-n", _) if SHELLS.contains(&name) => return files,
+            ("-n", _) if is_shell(name) => return files,
             ("--check", _) if name == "node" => return files,
             (_, [_, after @ ..]) if OPTIONS_WITH_VALUE.contains(&word) || word.ends_with("euo") => after,
             _ if word.starts_with('-') || word == "run" => after,

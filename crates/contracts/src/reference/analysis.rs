@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use bowline_core::StartingFiles;
+use bowline_shell_syntax::is_shell;
 
 use super::conventions::{
     extension, file_name, is_compiled, is_named_like_a_judge, is_named_only_like_a_judge, is_source, is_test,
 };
 use super::recipes::{MAKEFILES, Makefile, package_script};
-use crate::commands::programs::{
-    COMPARERS, COMPILERS, LINTERS, SHELLS, TEST_RUNNERS, is_examiner, is_interpreter,
-};
+use crate::commands::programs::{COMPARERS, COMPILERS, LINTERS, TEST_RUNNERS, is_examiner, is_interpreter};
 use crate::commands::{Invocation, invocations, without_dots};
 
 /// How many levels of scripts and recipes are followed, and how many are read in all.
@@ -158,7 +157,7 @@ impl Analyser<'_> {
         let is_unknown = |script: &PathBuf| script.to_string_lossy().contains(['$', '*', '?', '{', '<']);
         let reads_input =
             is_interpreter(name) && command.scripts.is_empty() && command.operands().all(|word| word == "-");
-        let runs_text = (name == "eval" || SHELLS.contains(&name))
+        let runs_text = (name == "eval" || is_shell(name))
             && command.arguments.iter().any(|word| word.contains("cat ") || word.contains("$(<"));
         self.found.runs_unknown_script |= !is_test_runner
             && (command.scripts.iter().any(is_unknown)
@@ -208,11 +207,10 @@ impl Analyser<'_> {
             }
             let Some(text) = text_at_start(self.start, &path) else { continue };
             let first_line = text.lines().next().unwrap_or_default();
-            let is_shell = SHELLS.contains(&command.name())
+            let is_shell_script = is_shell(command.name())
                 || ["sh", "bash"].contains(&extension(&path))
-                || (first_line.starts_with("#!")
-                    && first_line.split([' ', '/']).any(|word| SHELLS.contains(&word)));
-            if is_shell && depth < MAX_DEPTH {
+                || (first_line.starts_with("#!") && first_line.split([' ', '/']).any(is_shell));
+            if is_shell_script && depth < MAX_DEPTH {
                 self.read_script(&text, &command.folder, path.parent().unwrap_or(Path::new("")), depth + 1);
             }
             self.found.scripts.push((path, text));

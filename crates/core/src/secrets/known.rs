@@ -225,7 +225,11 @@ pub(super) fn in_configuration(text: &str) -> Vec<Known> {
             && (value.len() == 1 || value.trim_end_matches(',').ends_with(['}', ']']));
         let is_syntax = !before.ends_with(['"', '\''])
             && (is_nested || (before.ends_with(':') && value.starts_with(['!', '&', '*', '|', '>'])));
-        let is_syntax = is_syntax || value.contains('\n') || is_lookup(value) || is_code(value);
+        let is_syntax = is_syntax
+            || value.contains('\n')
+            || is_lookup(value)
+            || is_column_type(value)
+            || is_version_address_or_duration(value);
         names_password
             && is_certain_name(name)
             && holds_secret(name, value)
@@ -238,23 +242,26 @@ pub(super) fn in_configuration(text: &str) -> Vec<Known> {
 }
 
 /// Whether a value fetches the password from elsewhere, as `%env(DB_PASSWORD)%` and `os.getenv("DB")` do.
-/// A column's type, such as `varchar(255)`, counts too.
 fn is_lookup(value: &str) -> bool {
-    let Some((function, rest)) = value.trim_matches('%').split_once('(') else { return false };
+    let Some((function, rest)) = as_call(value) else { return false };
+    let is_known = ["env", "file", "lookup", "secret", "vault"].iter().any(|word| function.contains(word));
+    is_known || (function.is_empty() && rest.starts_with('(')) || rest.starts_with(['"', '\'', ')'])
+}
+
+/// Whether a value is the type of a database's column, such as `varchar(255)`.
+fn is_column_type(value: &str) -> bool {
+    let Some((name, rest)) = as_call(value) else { return false };
+    ["char", "varchar", "nvarchar", "string", "text", "binary", "varbinary"].contains(&name.as_str())
+        && (rest.starts_with("max")
+            || rest.chars().all(|letter| letter.is_ascii_digit() || "),".contains(letter)))
+}
+
+/// For a value in the form of a call, the function's name in lower case and what follows its parenthesis.
+fn as_call(value: &str) -> Option<(String, &str)> {
+    let (function, rest) = value.trim_matches('%').split_once('(')?;
     let is_call = rest.trim_end_matches(',').ends_with(')')
         && function.chars().all(|letter| letter.is_ascii_alphabetic() || "._$".contains(letter));
-    let is_known = ["env", "file", "lookup", "secret", "vault"]
-        .iter()
-        .any(|word| function.to_lowercase().contains(word));
-    let is_type = ["char", "varchar", "nvarchar", "string", "text", "binary", "varbinary"]
-        .contains(&&*function.to_lowercase());
-    let has_length = rest.starts_with("max")
-        || rest.chars().all(|letter| letter.is_ascii_digit() || "),".contains(letter));
-    is_call
-        && ((is_type && has_length)
-            || (function.is_empty() && rest.starts_with('('))
-            || is_known
-            || rest.starts_with(['"', '\'', ')']))
+    is_call.then(|| (function.to_lowercase(), rest))
 }
 
 /// Whether a value is like a route or a module, such as `auth/reset.html`. A password can be like that too.
@@ -264,8 +271,8 @@ fn is_name_in_code(value: &str) -> bool {
         && (value.contains('/') || value.contains("password"))
 }
 
-/// Whether a setting that is named after passwords holds a version, an address or a duration.
-fn is_code(value: &str) -> bool {
+/// Settings that are named after passwords can hold these too, such as `password_reset_url`.
+fn is_version_address_or_duration(value: &str) -> bool {
     let is_version = value.matches('.').count() <= 2
         && value.contains('.')
         && value

@@ -2,16 +2,13 @@
 
 use std::path::Path;
 
-use bowline_shell_syntax::{OPERATORS, Script, fragments};
+use bowline_shell_syntax::{OPERATORS, Script, fragments, is_wrapper};
 use bowline_tools::{Policy, may_run};
 use globset::GlobBuilder;
 use serde_json::Value;
 
 use super::error::HandlerError;
 use super::matcher::is_name_of;
-
-/// Programs and keywords that run the rest of their arguments as a command.
-const WRAPPERS: &[&str] = &["!", "{", "command", "env", "exec", "nohup", "time"];
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Rule {
@@ -82,9 +79,11 @@ fn command_matches(pattern: &str, line: &str) -> bool {
 fn spellings_of(script: &Script) -> Vec<String> {
     let mut spellings: Vec<String> = script.segments().map(str::to_owned).collect();
     for command in &script.commands {
+        spellings.push(command.words.join(" "));
         let words = command.words.iter().map(String::as_str);
-        let mut words: Vec<_> =
-            words.skip_while(|word| word.contains('=') || WRAPPERS.contains(word)).collect();
+        let mut words: Vec<_> = words
+            .skip_while(|word| word.contains('=') || is_wrapper(word) || ["!", "{"].contains(word))
+            .collect();
         spellings.push(words.join(" "));
         words.extend(command.redirections.iter().map(|redirection| redirection.source));
         spellings.extend([" ", ""].map(|gap| [&words.join(" "), command.operator].join(gap)));

@@ -1,5 +1,7 @@
 //! Fills a command's placeholders so that the shell takes each value as plain text, inside quotes or outside.
 
+use bowline_shell_syntax::{Quoting, Script, is_shell, is_wrapper, program_name};
+
 use super::placeholders::{Piece, Values};
 use crate::Error;
 
@@ -9,9 +11,8 @@ const ALWAYS_READ_CODE: &[&str] = &["awk", "gawk", "jq", "mawk", "sed", "trap"];
 const READ_ALL_AS_CODE: &[&str] = &["eval", "gmake", "just", "let", "make", "parallel", "ssh", "watch"];
 /// Programs to which the name of another program is only text.
 const TAKE_ONLY_TEXT: &[&str] = &["[", "cat", "cmp", "diff", "echo", "grep", "ls", "printf", "rg", "test"];
-/// With more pipes than this in a command, only plain values are accepted.
-const MAX_PIPES: usize = 64;
-const SHELLS: &[&str] = &["ash", "bash", "dash", "fish", "flock", "ksh", "sh", "su", "zsh"];
+/// Programs besides shells that take a script after `-c`.
+const TAKE_SCRIPT: &[&str] = &["fish", "flock", "su"];
 /// Other interpreters, with the letters of the options after which they take code.
 const INTERPRETERS: &[(&str, &str)] =
     &[("node", "ep"), ("perl", "eE"), ("php", "rBRE"), ("python", "c"), ("Rscript", "e"), ("ruby", "e")];
@@ -27,35 +28,35 @@ const DATA_OPTIONS: &[(&str, usize)] = &[
     ("--rawfile", 2),
     ("--slurpfile", 2),
 ];
-/// Words after which the next operand is a program.
-const BEFORE_PROGRAM: &[&str] = &[
-    "!", "{", "command", "do", "elif", "else", "env", "exec", "if", "ionice", "nice", "nohup", "npx",
-    "setsid", "stdbuf", "sudo", "then", "time", "timeout", "until", "uvx", "while", "xargs",
-];
 /// Shell syntax that reads quoted text again.
 const READS_AGAIN: &[&str] = &["`", "<<", "((", "[[", "$[", "$'", "eval "];
 
+/// Stands for a value while the command is parsed. The values do not decide how the shell reads it.
+const MARK: &str = "bowline_value_";
+
 pub fn fill(command: &str, values: &Values) -> Result<String, Error> {
-    let mut filled = String::new();
-    // The command so far without its values, which is all that decides how the shell reads it.
-    let mut written = String::new();
     let pieces = values.pieces(command)?;
-    let whole: String =
-        pieces.iter().map(|piece| if let Piece::Text(text) = piece { text } else { "x" }).collect();
-    for piece in pieces {
+    let mut marked = String::new();
+    let mut spans = Vec::new();
+    for (number, piece) in pieces.iter().enumerate() {
+        let start = marked.len();
         match piece {
-            Piece::Text(text) => {
-                filled += text;
-                written += text;
-            }
+            Piece::Text(text) => marked += text,
+            Piece::Value { .. } => marked += &format!("{MARK}{number}_"),
+        }
+        spans.push(start..marked.len());
+    }
+    let script = Script::parse(&marked);
+    let mut filled = String::new();
+    for (piece, span) in pieces.into_iter().zip(spans) {
+        match piece {
+            Piece::Text(text) => filled += text,
             Piece::Value { name, value } => {
-                let place = Place::after(&written);
-                filled += &place.quote(value, &written, is_piped_to_interpreter(&whole, written.len())).ok_or_else(|| {
+                filled += &Place::of(&script, &marked, span).quote(value).ok_or_else(|| {
                     Error::Settings(format!(
                         "the value of {{{name}}} would be read as code in the check `{command}`; pass it to a script as an argument"
                     ))
                 })?;
-                written += "x";
             }
         }
     }
@@ -63,88 +64,97 @@ pub fn fill(command: &str, values: &Values) -> Result<String, Error> {
 }
 
 /// Where in a command line a value is put.
-#[derive(Default)]
-struct Place {
-    quote: Option<char>,
-    /// The words of the current command so far. The last is the one that the value joins.
-    words: Vec<String>,
-    is_in_comment: bool,
-    is_escaped: bool,
+struct Place<'a> {
+    /// The command line up to the value.
+    before: &'a str,
+    /// `None` where no quoting can be relied on.
+    quoting: Option<Quoting>,
+    /// The innermost command that has the value in one of its words.
+    words: Option<Words<'a>>,
+    /// Whether what that command prints is read as code.
+    is_passed_to_interpreter: bool,
 }
 
-impl Place {
-    fn after(text: &str) -> Self {
-        let start = || Self { words: vec![String::new()], ..Self::default() };
-        let mut outer = Vec::new();
-        let mut place = start();
-        let mut previous = ' ';
-        for letter in text.chars() {
-            match (place.quote, letter) {
-                _ if place.is_in_comment => place.is_in_comment = letter != '\n',
-                _ if place.is_escaped => place.is_escaped = false,
-                (None | Some('"'), '\\') => place.is_escaped = true,
-                (None, '(') => outer.push(std::mem::replace(&mut place, start())),
-                (Some('"'), '(') if previous == '$' => outer.push(std::mem::replace(&mut place, start())),
-                (None, ')') => place = outer.pop().unwrap_or_else(start),
-                (None, '#') if previous.is_whitespace() => place.is_in_comment = true,
-                (None, '\'' | '"') => place.quote = Some(letter),
-                (Some(open), _) if open == letter => place.quote = None,
-                (None, '&') if "<>".contains(previous) => {}
-                (None, ';' | '|' | '&' | '\n') => place = start(),
-                (None, ' ' | '\t') if !previous.is_whitespace() => place.words.push(String::new()),
-                (None, ' ' | '\t') => {}
-                _ => place.words.last_mut().into_iter().for_each(|word| word.push(letter)),
-            }
-            previous = letter;
+/// A command's words up to a value.
+#[derive(Clone, Copy)]
+struct Words<'a> {
+    earlier: &'a [String],
+    /// The start of the word that the value joins.
+    last: &'a str,
+}
+
+impl<'a> Place<'a> {
+    fn of(script: &'a Script<'a>, marked: &'a str, span: std::ops::Range<usize>) -> Self {
+        let mark = &marked[span.clone()];
+        // A substitution comes before the command that holds it.
+        let mut holders = script.commands.iter().filter_map(|command| {
+            let at = command.words.iter().position(|word| word.contains(mark))?;
+            Some(Words { earlier: &command.words[..at], last: command.words[at].split(mark).next()? })
+        });
+        let words = holders.next();
+        let prints_value =
+            words.and_then(|words| words.earlier.first()).is_some_and(|it| it == "echo" || it == "printf");
+        Self {
+            before: &marked[..span.start],
+            quoting: script.quoting_at(span.start).filter(|_| script.is_exact),
+            words,
+            is_passed_to_interpreter: is_piped_to_interpreter(script, marked, span.start)
+                || (prints_value && holders.any(|outer| outer.is_program() || outer.is_code())),
         }
-        place
     }
 
     /// Returns `None` if no quoting is safe here.
-    fn quote(&self, value: &str, written: &str, is_piped_to_interpreter: bool) -> Option<String> {
-        if self.is_program() {
+    fn quote(&self, value: &str) -> Option<String> {
+        if self.words.is_some_and(Words::is_program) {
             return None;
         }
+        let code = self.words.filter(|words| words.is_code());
         // In a script of sed's, a slash ends a pattern and starts a command.
-        let is_sed_script = self.is_code() && self.words.iter().any(|word| name_of(word) == "sed");
+        let is_sed_script =
+            code.is_some_and(|words| words.earlier.iter().any(|word| program_name(word) == "sed"));
         let is_plain = |letter: char| {
             letter.is_alphanumeric() || "_-.+,:@%".contains(letter) || (letter == '/' && !is_sed_script)
         };
-        if !value.is_empty() && value.chars().all(is_plain) && !written.ends_with('$') {
+        if !value.is_empty() && value.chars().all(is_plain) && !self.before.ends_with('$') {
             return Some(value.to_owned());
         }
-        let is_unsafe = self.is_in_comment
-            || self.is_escaped
-            || is_piped_to_interpreter
-            || self.is_code()
-            || written.ends_with('$')
-            || written.rsplit_once("${").is_some_and(|(_, after)| !after.contains('}'))
-            || READS_AGAIN.iter().any(|syntax| written.contains(syntax));
-        let around = self.quote.map(String::from).unwrap_or_default();
+        let around = match self.quoting? {
+            Quoting::Bare => "",
+            Quoting::Double => "\"",
+            Quoting::Single => "'",
+            Quoting::Arithmetic | Quoting::Verbatim => return None,
+        };
+        let is_unsafe = self.is_passed_to_interpreter
+            || code.is_some()
+            || self.before.ends_with('$')
+            || self.before.rsplit_once("${").is_some_and(|(_, after)| !after.contains('}'))
+            || READS_AGAIN.iter().any(|syntax| self.before.contains(syntax));
         (!is_unsafe && !value.contains('\0'))
             .then(|| format!("{around}'{}'{around}", value.replace('\'', r"'\''")))
     }
+}
 
-    /// Whether the word that the value joins names a program, also behind assignments and wrappers such as `timeout 5`.
-    fn is_program(&self) -> bool {
-        let Some((last, earlier)) = self.words.split_last() else { return false };
+impl Words<'_> {
+    /// Whether the word that the value joins names a program, also behind wrappers such as `timeout 5`.
+    fn is_program(self) -> bool {
+        let Self { earlier, last } = self;
         let leads_to_program = |word: &String| {
             word.contains('=')
                 || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
                 || word.chars().all(|letter| letter.is_ascii_uppercase())
-                || BEFORE_PROGRAM.contains(&name_of(word))
+                || runs_first_operand(word)
         };
         let follows_exec = earlier.last().is_some_and(|word| ["-exec", "-execdir"].contains(&word.as_str()));
         !last.contains('=') && (follows_exec || earlier.iter().all(leads_to_program))
     }
 
     /// Whether the word that the value joins is the text of a program.
-    fn is_code(&self) -> bool {
-        let Some((last, earlier)) = self.words.split_last() else { return false };
+    fn is_code(self) -> bool {
+        let Self { earlier, last } = self;
         let position_of =
-            |programs: &[&str]| earlier.iter().position(|word| programs.contains(&name_of(word)));
+            |programs: &[&str]| earlier.iter().position(|word| programs.contains(&program_name(word)));
         let takes_only_text = |word: &String| {
-            TAKE_ONLY_TEXT.contains(&name_of(word)) || word.ends_with(".sh") || word.ends_with(".py")
+            TAKE_ONLY_TEXT.contains(&program_name(word)) || word.ends_with(".sh") || word.ends_with(".py")
         };
         if position_of(READ_ALL_AS_CODE).is_some_and(|at| !earlier[..at].iter().any(takes_only_text))
             || (0..earlier.len()).any(|at| takes_as_code(&earlier[at], &earlier[at + 1..], last))
@@ -169,9 +179,11 @@ impl Place {
 
 /// The letters of the options after which a program takes code. A variable may hold any interpreter.
 fn code_options(program: &str) -> Option<&'static str> {
-    let name = name_of(program);
+    let name = program_name(program);
     let other = INTERPRETERS.iter().find(|(known, _)| *known == name).map(|(_, letters)| *letters);
-    other.or(SHELLS.contains(&name).then_some("c")).or(program.starts_with('$').then_some("ce"))
+    other
+        .or((is_shell(name) || TAKE_SCRIPT.contains(&name)).then_some("c"))
+        .or(program.starts_with('$').then_some("ce"))
 }
 
 /// Whether an interpreter, after these arguments, takes the word that begins with `last` as code.
@@ -183,7 +195,7 @@ fn takes_as_code(program: &str, arguments: &[String], last: &str) -> bool {
     };
     // What follows a script or a module is that program's own.
     let starts_script = |word: &String| word == "-m" || (!word.starts_with('-') && word.contains(['.', '/']));
-    if name_of(program) != "flock" && arguments.iter().any(starts_script) {
+    if program_name(program) != "flock" && arguments.iter().any(starts_script) {
         return false;
     }
     // A shell's `-o` takes a word of its own, as in `-o pipefail` and `-euo pipefail`.
@@ -196,10 +208,10 @@ fn takes_as_code(program: &str, arguments: &[String], last: &str) -> bool {
 }
 
 /// Whether a pipe after `start` leads to an interpreter without a script, or to `xargs`, which takes quotes apart.
-fn is_piped_to_interpreter(command: &str, start: usize) -> bool {
-    let pipes: Vec<usize> = command.match_indices('|').map(|(at, _)| at).filter(|at| *at > start).collect();
-    let leads_to_interpreter = |at: &usize| {
-        let (before, after) = (&command[..*at], &command[at + 1..]);
+fn is_piped_to_interpreter(script: &Script, command: &str, start: usize) -> bool {
+    let pipes = command.match_indices('|').map(|(at, _)| at).filter(|at| *at > start);
+    let leads_to_interpreter = |at: usize| {
+        let (before, after) = (&command[..at], &command[at + 1..]);
         let next =
             after.trim_start_matches(['&', '(', '{', ' ', '\n']).split([';', '&', ')', '|', '\n']).next();
         let is_operand =
@@ -207,19 +219,20 @@ fn is_piped_to_interpreter(command: &str, start: usize) -> bool {
         let words =
             next.unwrap_or_default().split('>').next().unwrap_or_default().trim_end_matches(char::is_numeric);
         let mut operands = words.split_whitespace().filter(is_operand);
-        let reads_input = match operands.find(|word| *word == "xargs" || !BEFORE_PROGRAM.contains(word)) {
+        match operands.find(|word| *word == "xargs" || !runs_first_operand(word)) {
             Some("xargs") => !before[start..].contains("&&") || before.trim_end().ends_with([')', '}']),
             Some(program) => code_options(program).is_some() && operands.next().is_none(),
             None => false,
-        };
-        reads_input && Place::after(before).quote.is_none()
+        }
     };
-    pipes.len() > MAX_PIPES || pipes.iter().any(leads_to_interpreter)
+    script.is_exact
+        && pipes.filter(|at| script.quoting_at(*at) == Some(Quoting::Bare)).any(leads_to_interpreter)
 }
 
-/// A program's name without its folder and version.
-fn name_of(word: &str) -> &str {
-    word.rsplit('/').next().unwrap_or(word).trim_end_matches(|last: char| last.is_numeric() || last == '.')
+/// Whether the program's first operand names another program. That of `find` and `flock` is a path.
+fn runs_first_operand(program: &str) -> bool {
+    let name = program_name(program);
+    is_wrapper(name) && !["find", "flock"].contains(&name)
 }
 
 #[cfg(test)]
@@ -285,6 +298,9 @@ mod tests {
             "bash -c -o pipefail \"true {v}\"",
             "sudo -u bob ssh host cat {v}",
             "uv run make F={v}",
+            "sh -c \"$(echo cat {v})\"",
+            "echo $(( {v} ))",
+            "cat \\{v}",
         ] {
             assert!(fill(command, &with("a.txt")).is_ok(), "{command}");
             assert!(fill(command, &with("a'; b")).is_err(), "{command}");
@@ -312,6 +328,10 @@ mod tests {
             "sh check.sh 2>&1 {v}",
             "cat {v} | python3 check.py",
             "grep make {v}",
+            "find {v} -name a",
+            "for f in {v} b; do test -s \"$f\"; done",
+            "wc -l < {v}",
+            "test \"$(wc -l < {v})\" -gt 1",
             "./check.sh watch {v}",
             "grep -Eq '^(alpha|$)' {v}",
             "grep {v} -Eqe \"perl|ruby|node\"",

@@ -1,12 +1,9 @@
 //! Matches the pattern of a `Bash(…)` rule against a script.
 
-use bowline_shell_syntax::{Script, SimpleCommand, fragments};
+use bowline_shell_syntax::{Script, SimpleCommand, fragments, is_shell, is_wrapper};
 
-/// Programs that run their arguments as a command.
-const WRAPPERS: &str = "builtin busybox caffeinate chronic chrt command doas env exec find flock gtimeout ionice nice \
-     nohup npx parallel setsid stdbuf strace sudo taskset time timeout unbuffer watch xargs xvfb-run";
-/// Programs that run an argument or their input as a script.
-const SHELLS: [&str; 9] = ["bash", "dash", "env", "eval", "flock", "ksh", "sh", "watch", "zsh"];
+/// Programs besides shells that run an argument as a script.
+const RUN_SCRIPTS: [&str; 4] = ["env", "eval", "flock", "watch"];
 /// Options of git that take a value and come before its subcommand.
 const GIT_OPTIONS: [&str; 5] = ["-C", "-c", "--git-dir", "--namespace", "--work-tree"];
 /// How deeply scripts within scripts are read. Deeper ones count as a match.
@@ -30,8 +27,7 @@ fn nested_may_run(source: &str, pattern: &str, nesting_left: usize) -> bool {
 
 fn command_may_run(command: &SimpleCommand<'_>, pattern: &str, nesting_left: usize) -> bool {
     let words = &command.words;
-    let is_wrapped =
-        words.first().is_some_and(|first| WRAPPERS.split(' ').any(|name| name == program(first)));
+    let is_wrapped = words.first().is_some_and(|first| is_wrapper(program(first)));
     let starts = 0..words.len().min(if is_wrapped { MAX_WRAPPER_WORDS } else { 1 });
     starts.map(|start| &words[start..]).any(|words| {
         let name = program(&words[0]);
@@ -47,7 +43,7 @@ fn command_may_run(command: &SimpleCommand<'_>, pattern: &str, nesting_left: usi
         matches(pattern, &words.join(" "))
             || matches(pattern, &line(arguments))
             || (name == "git" && matches(pattern, &line(from_git_subcommand(arguments))))
-            || (SHELLS.contains(&name)
+            || ((is_shell(name) || RUN_SCRIPTS.contains(&name))
                 && scripts
                     .any(|script| nesting_left == 0 || nested_may_run(&script, pattern, nesting_left - 1)))
     })
