@@ -1,4 +1,4 @@
-//! The types and traits that Bowline's other crates share. Nothing here runs a loop, or touches a file or a socket.
+//! The types and traits that Bowline's other crates share. Nothing here runs a loop, or opens a file or a socket.
 //!
 //! A person gives a session a [`Task`]: a prompt with [`Contract`]s and [`Check`]s. The session runs it as one turn, and
 //! appends everything that happens to its [`log`] as [`Record`](log::Record)s. Programs see the log as [`Event`]s, the
@@ -67,7 +67,7 @@ pub use hook::{
 pub use limits::Limits;
 pub use report::{Attempt, DeniedCall, Outcome, Saving, SessionTotal, TurnReport, unstarted_report};
 pub use request_patch::RequestPatch;
-pub use secrets::{MASK, Secrets, is_secret_variable};
+pub use secrets::{MASK, Secrets, is_credential_name, is_secret_variable};
 pub use shell::{CheckMode, Shell, ShellCommand, ShellError, ShellExit, ShellOutput, WorkspaceView};
 pub use subagent::{AGENT_TOOL, SCHEDULE_TOOL, SubagentKind, TrustCheck};
 pub use task::{ForwardedTask, MAX_PROMPT_BYTES, Task, TaskError};

@@ -18,6 +18,7 @@ pub struct Environment {
     /// A variable that holds one of these values is removed too.
     pub secret_values: Vec<String>,
     pub limits: crate::CommandLimits,
+    pub decode: Option<crate::Decode>,
     /// Variables that stay, whatever they hold.
     pub allowed_variables: Vec<String>,
 }

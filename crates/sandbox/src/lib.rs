@@ -39,7 +39,7 @@ pub use host_git::HostGit;
 pub use limits::CommandLimits;
 #[cfg(target_os = "linux")]
 use linux as platform;
-pub use output::UnreadOutput;
+pub use output::{Decode, UnreadOutput};
 pub use platform::{Sandbox, is_watched, note_own_write, probe, stop_violating_commands, take_persons_paths};
 pub use process::Supervised;
 pub use profile::{ClosedPaths, Profile, ReadDenial, Restrictions};

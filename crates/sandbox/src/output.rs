@@ -22,8 +22,9 @@ pub(super) struct Collector {
 }
 
 impl Collector {
-    pub(super) fn new(reader: PipeReader) -> io::Result<Self> {
-        Ok(Self { pipe: pipe::Receiver::from_owned_fd(reader.into())?, kept: UnreadOutput::default() })
+    pub(super) fn new(reader: PipeReader, decode: Option<Decode>) -> io::Result<Self> {
+        let kept = UnreadOutput { bytes: Arc::default(), decode };
+        Ok(Self { pipe: pipe::Receiver::from_owned_fd(reader.into())?, kept })
     }
 
     pub(super) fn unread(&self) -> UnreadOutput {
@@ -36,7 +37,7 @@ impl Collector {
         loop {
             match self.pipe.read(&mut chunk).await {
                 Ok(0) => return,
-                Ok(length) => self.kept.0.lock().push(&chunk[..length]),
+                Ok(length) => self.kept.bytes.lock().push(&chunk[..length]),
                 Err(error) => return tracing::warn!(%error, "could not read a command's output"),
             }
         }
@@ -52,25 +53,36 @@ impl Collector {
         {
             tracing::warn!(%error, "could not read the end of a command's output");
         }
-        self.kept.0.lock().push(&rest);
+        self.kept.bytes.lock().push(&rest);
         self.kept.peek()
     }
 }
 
 /// The output that nobody has taken yet.
-#[derive(Clone, Default)]
-pub struct UnreadOutput(Arc<Mutex<HeadAndTail>>);
+#[derive(Clone)]
+pub struct UnreadOutput {
+    bytes: Arc<Mutex<HeadAndTail>>,
+    decode: Option<Decode>,
+}
+
+/// Turns output that is not UTF-8 into text, or gives `None` if it is binary.
+pub type Decode = fn(&[u8]) -> Option<String>;
 
 impl UnreadOutput {
+    fn text(&self, bytes: &[u8]) -> String {
+        let decode = self.decode.filter(|_| str::from_utf8(bytes).is_err());
+        decode.and_then(|decode| decode(bytes)).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned())
+    }
+
     /// Returns the output and leaves it unread.
     pub fn peek(&self) -> String {
-        String::from_utf8_lossy(&self.0.lock().bytes()).into_owned()
+        self.text(&self.bytes.lock().bytes())
     }
 
     /// Returns the output and marks it as read. Unless the output is complete, a character that has only
     /// partly arrived stays for the next call.
     pub fn take(&self, is_complete: bool) -> String {
-        let mut kept = self.0.lock();
+        let mut kept = self.bytes.lock();
         let bytes = std::mem::take(&mut *kept).bytes();
         let partial_length = match bytes.utf8_chunks().last() {
             Some(chunk) if !is_complete => chunk.invalid().len(),
@@ -78,7 +90,7 @@ impl UnreadOutput {
         };
         let (whole, part) = bytes.split_at(bytes.len() - partial_length);
         kept.push(part);
-        String::from_utf8_lossy(whole).into_owned()
+        self.text(whole)
     }
 }
 

@@ -46,6 +46,14 @@ pub fn is_same_name(left: &OsStr, right: &OsStr) -> bool {
 
 /// Whether `path` is `folder` or lies below it.
 pub fn is_within(path: &Path, folder: &Path) -> bool {
+    // Most answers are no. Where the two first differ within a name, that shows without parsing them.
+    let [path_bytes, folder_bytes] = [path, folder].map(|it| it.as_os_str().as_encoded_bytes());
+    let difference = path_bytes.iter().zip(folder_bytes).find(|(left, right)| left != right);
+    if !cfg!(target_os = "macos")
+        && difference.is_some_and(|(left, right)| !b"/.".contains(left) && !b"/.".contains(right))
+    {
+        return false;
+    }
     let mut names = path.iter();
     folder.iter().all(|wanted| names.next().is_some_and(|name| is_same_name(name, wanted)))
 }

@@ -137,6 +137,9 @@ impl Profile {
 }
 
 fn is_process_entry(path: &Path) -> bool {
+    if !is_within(path, Path::new("/proc")) {
+        return false;
+    }
     let first = path.strip_prefix("/proc").ok().and_then(|rest| rest.iter().next()?.to_str());
     first.is_some_and(|name| name == "kcore" || name.bytes().all(|byte| byte.is_ascii_digit()))
 }

@@ -74,7 +74,7 @@ impl Running {
             script = script.replace(&*environment.workspace.to_string_lossy(), &copy.to_string_lossy());
         }
         let (reader, writer) = io::pipe()?;
-        let collector = Collector::new(reader)?;
+        let collector = Collector::new(reader, environment.decode)?;
         command
             .arg("-c")
             .arg("--")
@@ -136,6 +136,11 @@ impl Running {
             }
             never = exchange => never,
         };
+        if let Some(step) = self.child.failed_step.take() {
+            excess = Some(format!(
+                "Stopped, because someone removed or replaced a protected path, and {step} failed. Run it again."
+            ));
+        }
         self.child.kill();
         if tokio::time::timeout(KILL_WAIT, self.child.wait()).await.is_err() {
             tracing::warn!(waited = ?KILL_WAIT, "a killed command has not ended");

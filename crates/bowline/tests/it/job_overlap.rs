@@ -168,6 +168,7 @@ fn a_protected_path_is_known_as_the_commands_however_it_is_made() {
 fn what_a_person_saves_in_a_closed_path_during_a_command_stays_closed_and_theirs() {
     let world = World::new();
     world.write(".mcp.json", "{}").write(".vscode/settings.json", "old").write("diary", "old");
+    std::os::unix::fs::symlink("settings.json", world.workspace().join(".vscode/link")).unwrap();
     let script = "touch started; until [ -e saved ]; do sleep 0.05; done; \
                   until ! cat diary > /dev/null && ! [ -w .mcp.json ]; do sleep 0.05; done; \
                   cat diary; echo planted > .mcp.json; echo made > made";
@@ -184,5 +185,42 @@ fn what_a_person_saves_in_a_closed_path_during_a_command_stays_closed_and_theirs
     assert!(!last_result(&provider).contains("my own thoughts"));
     world.bowline(&["undo"]).exits(0);
     assert!(!world.exists("made"));
-    assert_eq!([".mcp.json", ".vscode/settings.json"].map(|name| world.read(name)), ["{ }", "mine"]);
+    let kept = [".mcp.json", ".vscode/settings.json", "diary"].map(|name| world.read(name));
+    assert_eq!(kept, ["{ }", "mine", "my own thoughts"]);
+}
+
+#[test]
+fn a_command_cannot_put_its_own_file_where_a_person_has_removed_a_protected_one() {
+    let world = World::new();
+    world.write(".mcp.json", "{}");
+    let provider = provider([bash("touch started; sleep 60; echo planted > .mcp.json"), done()]);
+    let child = world.run_command(&provider, "chat", &["Work"]).spawn().unwrap();
+    wait_until(|| world.exists("started"));
+    std::fs::remove_file(world.workspace().join(".mcp.json")).unwrap();
+    Ran::after(child).exits(0);
+    assert_has(&last_result(&provider), "someone removed or replaced a protected path");
+    assert!(!world.exists(".mcp.json"));
+}
+
+#[test]
+fn a_file_that_a_person_adds_to_a_denied_folder_during_a_command_is_closed_too() {
+    let world = World::new();
+    world.write("private/a", "first").git("init -q").git("add .").git("commit -qm first");
+    let script = "touch started; until [ -e saved ]; do sleep 0.05; done; grep -r . private";
+    let provider = provider([bash(script), done()]);
+    let child =
+        world.run_command(&provider, "chat", &["Work", "--deny", "Read(./private/**)"]).spawn().unwrap();
+    wait_until(|| world.exists("started"));
+    world.write("private/b", "my own thoughts").write("saved", "");
+    Ran::after(child).exits(0);
+    assert_lacks(&last_result(&provider), "my own thoughts");
+}
+
+#[test]
+fn a_turn_is_not_complete_if_no_step_is_left_to_read_how_its_job_ended() {
+    let job = bowline_testkit::Reply::call(
+        "Bash",
+        serde_json::json!({"command": "sleep 1; exit 1", "run_in_background": true}),
+    );
+    World::new().run(&provider([job, done()]), "chat", &["Work", "--max-steps", "2"]).exits(5);
 }

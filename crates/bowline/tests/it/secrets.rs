@@ -128,3 +128,29 @@ fn a_password_that_is_the_projects_name_is_masked_only_where_it_is_set() {
         format!("POSTGRES_PASSWORD={MASK}\nimport shop.util\npassword: {MASK}\npassword: Passwort\n");
     assert_eq!(last_result(&provider), expected);
 }
+
+#[test]
+fn no_piece_of_a_secret_is_sent_when_a_line_is_cut_or_a_job_prints_it() {
+    const KEY: &str = "q7Zp2LmX9vKd4TnB8sWc3HyF6jRg5AeU";
+    const DEEP: &str = "h4Yt8NcQ2wLz7RbM5kVx9DsG3pJf6EuA";
+    let world = World::new();
+    world.write(".env", format!("API_KEY={KEY}\n")).write("a/b/c/d/e/.env", format!("API_KEY={DEEP}\n"));
+    world.write("log", format!("{} {KEY}\n{} {KEY}\n", "x".repeat(480), "x".repeat(1980)));
+    let provider = provider([
+        read("log"),
+        Reply::call("Read", json!({"file_path": ".env", "column": 12})),
+        Reply::call("Grep", json!({"pattern": "x", "path": "log", "output_mode": "content"})),
+        Reply::call(
+            "Bash",
+            json!({"command": "sleep 0.3; grep -r _ a | sed s/API_KEY=/:/", "run_in_background": true}),
+        ),
+        done(),
+        done(),
+    ]);
+    world.run(&provider, "chat", &["Look"]).exits(0);
+    let sent = provider.requests().last().unwrap().body.to_string();
+    assert_has(&sent, "a/b/c/d/e/.env");
+    for piece in [&KEY[..12], &KEY[20..], &DEEP[..12]] {
+        assert_lacks(&sent, piece);
+    }
+}

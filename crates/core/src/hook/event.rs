@@ -85,7 +85,7 @@ pub enum HookEvent {
     /// The oldest part of the history is about to be summarised.
     #[non_exhaustive]
     PreCompact {
-        /// Always `auto`.
+        /// `manual` if a person asked for it, and otherwise `auto`.
         trigger: String,
         /// Always empty.
         custom_instructions: String,

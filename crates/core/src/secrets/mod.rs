@@ -18,6 +18,7 @@ use parking_lot::RwLock;
 
 use crate::contract::{ContractError, Requirements, Verification};
 use crate::log::Record;
+pub use names::is_credential_name;
 
 /// What stands in a secret's place.
 pub const MASK: &str = "[redacted key]";
@@ -56,7 +57,20 @@ fn matcher<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Option<AhoCorasic
     built.inspect_err(|error| tracing::error!(%error, "could not prepare the search for secrets")).ok()
 }
 
+fn mask(text: &str, part: Range<usize>, secrets: Vec<Range<usize>>) -> String {
+    let mut masked = String::with_capacity(part.len());
+    let mut copied = part.start;
+    for secret in secrets.into_iter().filter(|secret| secret.start < part.end && secret.end > part.start) {
+        masked.extend([&text[copied..secret.start.max(copied)], MASK]);
+        copied = secret.end.min(part.end);
+    }
+    masked + &text[copied..part.end]
+}
+
 impl Secrets {
+    /// How far beyond each edge [`Self::redacted_part`] looks.
+    pub const CONTEXT_BYTES: usize = 8192;
+
     pub fn new(values: Vec<String>) -> Self {
         let secrets = Self::default();
         secrets.learn_values(values);
@@ -155,16 +169,17 @@ impl Secrets {
     /// Replaces each secret in the text with [`MASK`].
     pub fn redact(&self, text: &mut String) {
         let found = self.find(text);
-        if found.is_empty() {
-            return;
+        if !found.is_empty() {
+            *text = mask(text, 0..text.len(), found);
         }
-        let mut masked = String::with_capacity(text.len());
-        let mut copied = 0;
-        for secret in found {
-            masked.extend([&text[copied..secret.start], MASK]);
-            copied = secret.end;
-        }
-        *text = masked + &text[copied..];
+    }
+
+    /// A part of the text, with its secrets masked. Once the part is cut out, a piece of a secret at its edge could
+    /// no longer be recognised.
+    pub fn redacted_part(&self, text: &str, part: Range<usize>) -> String {
+        let start = text.floor_char_boundary(part.start.saturating_sub(Self::CONTEXT_BYTES));
+        let around = &text[start..text.floor_char_boundary(part.end + Self::CONTEXT_BYTES)];
+        mask(around, part.start - start..part.end - start, self.find(around))
     }
 
     /// Refuses a check whose command holds a secret. A command is stored exactly as it will be run, so it

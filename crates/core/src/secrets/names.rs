@@ -96,6 +96,13 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     is_webhook_url || (words.iter().enumerate().any(names_secret) && !describes && !is_public)
 }
 
+/// Whether a header, a query parameter or a server's setting of this name holds a credential. Such names are often
+/// run together, as in `subscriptionkey`.
+pub fn is_credential_name(name: &str) -> bool {
+    let is_key = |last: &String| last.ends_with("key") || last == "sig" || last == "signature";
+    is_secret_name(name) || (words(name).last().is_some_and(is_key) && !is_lookup_key(name))
+}
+
 /// Whether the name is that of a key to look something up by, such as `CACHE_KEY`.
 pub(super) fn is_lookup_key(name: &str) -> bool {
     ends_in_lookup_key(&words(name))

@@ -3,6 +3,7 @@
 //! The kernel does not tell an ordinary user who made a file. It does tell whether a process has run, and what
 //! changed while all of a command's processes slept is not the command's work.
 
+use std::collections::VecDeque;
 use std::fs::{File, Metadata};
 use std::io::Read;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -58,12 +59,15 @@ impl Arrivals {
     }
 }
 
-/// The protected paths that a command cannot write, each as it was when the command started.
-pub(super) struct Frozen(Vec<(PathBuf, State)>);
+/// The paths that a command cannot write, each as it was when the command started.
+pub(super) struct Frozen(Vec<(PathBuf, Vec<Stamp>)>);
+
+/// An entry's inode and time of last change.
+type Stamp = (u64, i64, i64);
 
 impl Frozen {
     pub fn new<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Self {
-        Self(paths.filter_map(|path| Some((path.clone(), state(path)?))).collect())
+        Self(paths.filter_map(|path| Some((path.clone(), stamps(path)?))).collect())
     }
 
     /// Stops looking at a path that Bowline itself writes in.
@@ -71,10 +75,29 @@ impl Frozen {
         self.0.retain(|(path, _)| !written.starts_with(path) && !path.starts_with(written));
     }
 
-    /// Those that have changed since, which only a person can have done.
+    /// Those that have changed since, which the command cannot have done.
     pub fn changed(&self) -> impl Iterator<Item = &PathBuf> {
-        self.0.iter().filter(|(path, before)| state(path).as_ref() != Some(before)).map(|(path, _)| path)
+        self.0.iter().filter(|(path, before)| stamps(path).as_ref() != Some(before)).map(|(path, _)| path)
     }
+}
+
+/// The stamps of a path and of the nearest entries below it. `None` if a file has a second name, by which a command
+/// may write it.
+fn stamps(top: &Path) -> Option<Vec<Stamp>> {
+    let mut waiting = VecDeque::from([top.to_owned()]);
+    let mut stamps = Vec::new();
+    while let Some(path) = waiting.pop_front() {
+        let Ok(found) = path.symlink_metadata() else { continue };
+        if found.is_file() && found.nlink() > 1 {
+            return None;
+        }
+        stamps.push((found.ino(), found.ctime(), found.ctime_nsec()));
+        if found.is_dir() {
+            let room = MAX_ENTRIES.saturating_sub(stamps.len() + waiting.len());
+            waiting.extend(path.read_dir().into_iter().flatten().flatten().take(room).map(|it| it.path()));
+        }
+    }
+    Some(stamps)
 }
 
 /// `None` if it cannot be told in full. A link is such a case, since the command may write the file by its other name.

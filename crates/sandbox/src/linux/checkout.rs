@@ -158,7 +158,11 @@ impl Difference {
     fn apply(&self, path: &Path) -> io::Result<bool> {
         let Some(folder) = path.parent().filter(|_| follow_links(path) == path) else { return Ok(false) };
         let present = if path.is_file() { Some(fs::read(path)?) } else { None };
-        if present != self.old || (present.is_none() && path.exists()) {
+        // Git may have converted the line ends when it checked the file out.
+        let is_converted = present != self.old;
+        if (is_converted && present != self.old.as_deref().map(with_crlf))
+            || (present.is_none() && path.exists())
+        {
             return Ok(false);
         }
         let Some(new) = &self.new else {
@@ -169,7 +173,7 @@ impl Difference {
         fs::create_dir_all(folder)?;
         let mode = fs::Permissions::from_mode(if self.is_executable { 0o777 } else { 0o666 });
         let mut file = tempfile::Builder::new().permissions(mode).tempfile_in(folder)?;
-        file.write_all(new)?;
+        file.write_all(&if is_converted { with_crlf(new) } else { new.clone() })?;
         file.persist(path)?;
         Ok(true)
     }
@@ -179,7 +183,10 @@ impl Difference {
         for (top, renamed) in moved {
             let Ok(inner) = path.strip_prefix(top) else { continue };
             let copy: PathBuf = renamed.iter().chain(inner).collect();
-            let is_same = follow_links(&copy) == copy && copy.is_file() && fs::read(&copy).ok() == self.new;
+            let is_new = |bytes: Vec<u8>| {
+                self.new.as_ref().is_some_and(|new| bytes == *new || bytes == with_crlf(new))
+            };
+            let is_same = follow_links(&copy) == copy && copy.is_file() && fs::read(&copy).is_ok_and(is_new);
             if is_same
                 && fs::remove_file(&copy).is_ok()
                 && let Some(folder) = copy.parent()
@@ -188,6 +195,15 @@ impl Difference {
             }
         }
     }
+}
+
+fn with_crlf(bytes: &[u8]) -> Vec<u8> {
+    let lines = bytes.split_inclusive(|&byte| byte == b'\n');
+    let convert = |line: &[u8]| match line.strip_suffix(b"\n") {
+        Some(text) if !text.ends_with(b"\r") => [text, b"\r\n"].concat(),
+        _ => line.to_vec(),
+    };
+    lines.flat_map(convert).collect()
 }
 
 /// Removes up to `count` folders from this one upwards, as long as they are empty.

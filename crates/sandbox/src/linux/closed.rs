@@ -8,7 +8,7 @@ use super::layout::{Layer, Layout};
 use crate::paths::follow_links;
 use crate::{ClosedPaths, HostGit, Profile};
 
-/// The most entries that are hidden one by one. A larger folder is hidden whole.
+/// In a hidden folder with up to this many entries, each file has a stand-in that cannot be opened.
 const MAX_SINGLE_ENTRIES: usize = 500;
 
 /// Returns the paths that it has hidden.
@@ -38,18 +38,13 @@ pub(super) fn close(closed: &ClosedPaths, profile: &Profile, layout: &mut Layout
         // and `git commit -a` would record that.
         let is_in_repository =
             layout.is_writable(path) && path.ancestors().any(|folder| folder.join(".git").exists());
-        match files_below(path).filter(|_| is_in_repository) {
-            Some(files) => {
-                layout.add(path, Layer::Frozen);
-                files.into_iter().for_each(|file| layout.add(file, Layer::Hidden));
-            }
-            None => {
-                layout.add(path, Layer::Hidden);
-                // One tracked file that cannot be read is enough to stop git before it records anything.
-                if is_in_repository && let Some(file) = tracked_file_below(path, profile) {
-                    layout.add(file, Layer::Hidden);
-                }
-            }
+        layout.add(path, Layer::Hidden);
+        layout.frozen.push(path.clone());
+        if is_in_repository {
+            // One tracked file that cannot be read is enough to stop git before it records anything.
+            let files =
+                files_below(path).unwrap_or_else(|| Vec::from_iter(tracked_file_below(path, profile)));
+            files.into_iter().for_each(|file| layout.add(file, Layer::Hidden));
         }
     }
     if !closed.unwritable.is_empty() || !closed.unreadable.is_empty() {

@@ -75,9 +75,9 @@ impl Jail {
         let reporter = reporter.close_others();
         sys::handle(libc::SIGTERM, stop_all);
         let mut last_repair = Instant::now();
-        while let Some((ended, status)) =
-            sys::reap_and_meanwhile(REPAIR_INTERVAL, &mut last_repair, || repair_or_stop(&mut self.mounts))
-        {
+        while let Some((ended, status)) = sys::reap_and_meanwhile(REPAIR_INTERVAL, &mut last_repair, || {
+            repair_or_stop(&mut self.mounts, reporter)
+        }) {
             if ended != command {
                 continue;
             }
@@ -146,8 +146,8 @@ extern "C" fn stop_all(signal: libc::c_int) {
 }
 
 /// A command must not go on beside a path that is no longer closed to it.
-fn repair_or_stop(mounts: &mut Mounts) {
-    if mounts.repair().is_err() {
+fn repair_or_stop(mounts: &mut Mounts, reporter: Reporter) {
+    if mounts.repair(reporter).is_err() {
         stop_all(libc::SIGKILL);
     }
 }

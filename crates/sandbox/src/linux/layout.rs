@@ -37,8 +37,8 @@ pub(super) struct Layout {
     pub(super) readable: Vec<PathBuf>,
     /// Protected paths that do not exist. Nothing can be mounted on them without creating them.
     pub(super) absent: Vec<PathBuf>,
-    /// Protected paths that exist, and so are read-only.
-    frozen: Vec<PathBuf>,
+    /// Protected and denied paths that exist, and so cannot be written.
+    pub(super) frozen: Vec<PathBuf>,
     /// A view that takes the place of the workspace at this path, before any layer is mounted.
     pub(super) view: Option<(PathBuf, WorkspaceView)>,
     /// A folder that also appears at a second path, with all its layers.
@@ -156,7 +156,13 @@ impl Layout {
         matches!(covering.max_by_key(|(at, _)| at.iter().count()), Some((_, Layer::Writable(_))))
     }
 
-    /// The protected paths that exist, and in which nothing can be written.
+    /// Whether the path is in a private view or copy of the workspace, where nobody else works.
+    pub(super) fn is_private(&self, path: &Path) -> bool {
+        let of_copy = self.alias.iter().flat_map(|(copy, original)| [copy, original]);
+        self.view.iter().map(|(workspace, _)| workspace).chain(of_copy).any(|top| path.starts_with(top))
+    }
+
+    /// The protected and denied paths that exist, and in which nothing can be written.
     pub(super) fn wholly_frozen(&self) -> impl Iterator<Item = &PathBuf> {
         let writable = || self.layers.iter().filter(|(_, layer)| matches!(layer, Layer::Writable(_)));
         self.frozen.iter().filter(move |path| !writable().any(|(at, _)| at.starts_with(path)))

@@ -45,6 +45,10 @@ struct Step {
     action: Action,
     /// Whether the layer takes a right away, and so must come back if it is lost.
     is_restriction: bool,
+    /// Whether the command must end if the path is removed, since it could then make one of its own.
+    must_exist: bool,
+    /// Whether the path was missing at the last repair.
+    was_missing: bool,
     /// The source, which is opened before any layer can cover it.
     source: Option<File>,
     /// An empty folder, left writable until the layers inside it have their mount points.
@@ -64,8 +68,10 @@ impl Mounts {
         let root = Path::new("/");
         let mut layers: Vec<_> = layout.layers.iter().filter(|(path, _)| path != root).collect();
         layers.sort_by_key(|(path, _)| path.iter().count());
-        let steps =
-            layers.into_iter().map(|(path, layer)| Step::new(path, layer)).collect::<io::Result<_>>()?;
+        let steps = layers
+            .into_iter()
+            .map(|(path, layer)| Step::new(path, layer, layout))
+            .collect::<io::Result<_>>()?;
         let mut mounts = Self { root_is_writable: layout.is_writable(root), steps, view: None, alias: None };
         if let Some((workspace, view)) = &layout.view {
             let view = match view {
@@ -127,25 +133,17 @@ impl Mounts {
 
     /// Closes again the paths that have been replaced from outside. Editors and git save a file by renaming another
     /// over it, and the kernel then drops whatever was mounted on the old one.
-    pub(super) fn repair(&mut self) -> io::Result<()> {
-        // Nobody else works in a private view or copy.
-        if self.view.is_some() || self.alias.is_some() {
-            return Ok(());
-        }
-        for step in self.steps.iter_mut().filter(|step| step.is_restriction && is_uncovered(&step.target)) {
-            let repaired = step.take_source().and_then(|()| step.mount()).and_then(|()| step.seal());
-            match repaired {
-                // It is being replaced once more, and the next round will find it.
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                other => other?,
-            }
+    pub(super) fn repair(&mut self, reporter: Reporter) -> io::Result<()> {
+        for step in self.steps.iter_mut().filter(|step| step.is_restriction) {
+            let repaired = step.repair();
+            reporter.step(&step.name, repaired)?;
         }
         Ok(())
     }
 }
 
 impl Step {
-    fn new(path: &Path, layer: &Layer) -> io::Result<Self> {
+    fn new(path: &Path, layer: &Layer, layout: &Layout) -> io::Result<Self> {
         let bind =
             |source: &Path, attributes| c_path(source).map(|source| Action::Bind { source, attributes });
         let (action, is_folder) = match layer {
@@ -166,10 +164,21 @@ impl Step {
         let mut parents = path.ancestors().skip(1).map(c_path).collect::<io::Result<Vec<_>>>()?;
         parents.reverse();
         let name = format!("mounting {}", path.display());
-        let is_restriction = matches!(layer, Layer::Frozen | Layer::Hidden)
+        let closes = matches!(layer, Layer::Frozen | Layer::Hidden)
             || matches!(layer, Layer::ReadOnly(source) if source != path && source == Path::new("/dev/null"));
-        let target = c_path(path)?;
-        Ok(Self { name, target, parents, is_folder, action, is_restriction, source: None, unsealed: None })
+        let is_restriction = closes && !layout.is_private(path);
+        Ok(Self {
+            name,
+            target: c_path(path)?,
+            parents,
+            is_folder,
+            action,
+            is_restriction,
+            must_exist: *layer == Layer::Frozen && layout.frozen.iter().any(|frozen| frozen == path),
+            was_missing: false,
+            source: None,
+            unsealed: None,
+        })
     }
 
     fn take_source(&mut self) -> io::Result<()> {
@@ -209,6 +218,18 @@ impl Step {
         }
     }
 
+    fn repair(&mut self) -> io::Result<()> {
+        let repaired = match statx(CWD, &self.target, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty()) {
+            Ok(found) if found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) => Ok(()),
+            Ok(_) => self.take_source().and_then(|()| self.mount()).and_then(|()| self.seal()),
+            Err(_) => Err(io::ErrorKind::NotFound.into()),
+        };
+        let is_missing = repaired.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
+        // Some editors remove a file just before they write it again.
+        let stays_missing = std::mem::replace(&mut self.was_missing, is_missing);
+        if is_missing && !(self.must_exist && stays_missing) { Ok(()) } else { repaired }
+    }
+
     fn seal(&mut self) -> io::Result<()> {
         self.unsealed.take().map_or(Ok(()), |folder| restrict(&folder, READ_ONLY, 0))
     }
@@ -228,12 +249,6 @@ impl Step {
             }
         }
     }
-}
-
-/// Whether something is at the path, with nothing mounted on it.
-fn is_uncovered(path: &CStr) -> bool {
-    let found = statx(CWD, path, AtFlags::SYMLINK_NOFOLLOW, StatxFlags::empty());
-    found.is_ok_and(|found| !found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
 }
 
 /// A path as an overlay's options must spell it.

@@ -81,7 +81,11 @@ impl Watchdog {
         let max_bytes = self.limits.max_memory_mib.map_or_else(default, |mib| mib.get().saturating_mul(MIB));
         let exceeds =
             |size: fn(u32) -> u64| counted.iter().map(|&process| size(process)).sum::<u64>() > max_bytes;
-        if exceeds(processes::resident_bytes) && exceeds(processes::proportional_bytes) {
+        // Files in the command's own /dev/shm take memory too, but belong to no process.
+        let shared = counted.first().filter(|_| own > 0).map_or(0, |&process| shared_memory_bytes(process));
+        if shared > max_bytes
+            || (exceeds(processes::resident_bytes) && exceeds(processes::proportional_bytes))
+        {
             return Some(excess(
                 &format!("it used more than {} MiB of memory", max_bytes / MIB),
                 "max_memory_mib",
@@ -140,6 +144,14 @@ fn excess(cause: &str, setting: &str) -> String {
 
 fn tmp_excess(max_bytes: u64) -> String {
     excess(&format!("/tmp held more than {} MiB", max_bytes / MIB), "max_tmp_mib")
+}
+
+/// It is 0 if the process has just ended.
+fn shared_memory_bytes(process: u32) -> u64 {
+    let own = format!("/proc/{process}/root/dev/shm");
+    let device = |path: &str| fs::metadata(path).ok().map(|found| found.dev());
+    let disk = rustix::fs::statvfs(&own).ok().filter(|_| device(&own) != device("/dev/shm"));
+    disk.map_or(0, |disk| disk.f_blocks.saturating_sub(disk.f_bfree).saturating_mul(disk.f_frsize))
 }
 
 /// The free space of the disk that holds `path`. A disk that does not tell counts as endless.

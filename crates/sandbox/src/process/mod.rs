@@ -27,6 +27,8 @@ pub(crate) const KILL_WAIT: Duration = Duration::from_secs(3);
 pub struct Supervised {
     supervisor: Child,
     control: UnixStream,
+    /// The step of its confinement that failed while it ran, and so ended it.
+    pub(crate) failed_step: Option<String>,
 }
 
 impl Supervised {
@@ -55,7 +57,7 @@ impl Supervised {
             command.pre_exec(start)
         };
         match command.spawn() {
-            Ok(supervisor) => Ok(Self { supervisor, control }),
+            Ok(supervisor) => Ok(Self { supervisor, control, failed_step: None }),
             Err(error) => Err(match Reporter::failed_step(&read_report(&control)) {
                 Some(step) => io::Error::new(error.kind(), format!("{step}: {error}")),
                 None => error,
@@ -73,6 +75,7 @@ impl Supervised {
     pub async fn wait_for_all(&mut self) -> io::Result<(ExitStatus, bool)> {
         let mut report = Vec::new();
         tokio::net::UnixStream::from_std(self.control.try_clone()?)?.read_to_end(&mut report).await?;
+        self.failed_step = Reporter::failed_step(&report).map(str::to_owned);
         // No report means that someone killed the supervisor, which takes the child with it.
         let status = ExitStatus::from_raw(Reporter::status(&report).unwrap_or(libc::SIGKILL));
         Ok((status, Reporter::killed_orphans(&report)))

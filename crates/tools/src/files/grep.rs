@@ -95,6 +95,7 @@ fn parse_search(call: &Call) -> Result<Search, ToolError> {
         is_numbered: input.flag("-n", true)?,
         lines_before: context("-B")?,
         lines_after: context("-A")?,
+        secrets: call.policy.secrets().clone(),
     };
     Search::new(input.required("pattern")?, options).map_err(|error| {
         failed(format!("invalid `pattern`: {}", bowline_formats::excerpt(&error.to_string(), 1000)))

@@ -4,14 +4,14 @@ use std::io::{self, BufRead};
 use std::ops::Range;
 use std::path::Path;
 
-use bowline_core::{ToolError, ToolOutput};
+use bowline_core::{Secrets, ToolError, ToolOutput};
 use bowline_formats::Format;
 use serde_json::json;
 
 use super::call::{Action, Call, Definition};
 use super::listing::{Listing, MAX_OUTPUT_BYTES};
 use super::pdf_pages;
-use super::seen;
+use super::seen::{self, Place};
 use super::source::{self, Source};
 use crate::{Access, images};
 
@@ -56,7 +56,7 @@ fn read(call: &Call, path: &Path) -> Result<ToolOutput, ToolError> {
     // The version is taken first, so that a change during the read makes it stale.
     let version = seen::version(path).ok();
     let show = |text: &mut dyn BufRead, remark| {
-        let (output, lines) = number_lines(text, &window, remark)?;
+        let (output, lines) = number_lines(text, &window, remark, call.policy.secrets())?;
         if let Some(version) = version {
             call.seen.record_read(path, version, lines);
         }
@@ -101,12 +101,14 @@ fn list_folder(call: &Call, path: &Path) -> io::Result<Source<'static>> {
     Ok(Source::Text(Box::new(io::Cursor::new(names.concat())), Some(remark)))
 }
 
-/// Also returns the numbers of the lines shown, which end at `usize::MAX` if no more follow.
+/// Also returns the parts of the text that were shown.
 fn number_lines(
     mut text: impl BufRead,
     window: &Window,
     remark: Option<String>,
-) -> io::Result<(ToolOutput, Range<usize>)> {
+    secrets: &Secrets,
+) -> io::Result<(ToolOutput, Vec<Range<Place>>)> {
+    let mut shown = Vec::new();
     let mut listing = Listing::new(window.limit);
     let mut lines = 0;
     while lines + 1 < window.offset && text.skip_until(b'\n')? > 0 {
@@ -115,13 +117,17 @@ fn number_lines(
     let room = if window.limit == 1 { MAX_SINGLE_LINE_BYTES } else { MAX_LINE_BYTES };
     while !listing.is_cut() && !text.fill_buf()?.is_empty() {
         lines += 1;
-        let (part, is_cut) = line_part(&mut text, window.column - 1, room)?;
+        let (part, characters_if_cut) = line_part(&mut text, window.column - 1, room, secrets)?;
         let mut line = format!("{lines}\t{part}");
-        if is_cut {
-            let column = window.column + part.chars().count();
-            line += &format!("… [line cut; go on with offset={lines} limit=1 column={column}]");
+        let mut end = Place::line(lines + 1);
+        if let Some(characters) = characters_if_cut {
+            end = Place { line: lines, column: window.column + characters };
+            line += &format!("… [line cut; go on with {end}]");
         }
         listing.push(&line);
+        if !listing.is_cut() {
+            shown.push(Place { line: lines, column: window.column }..end);
+        }
     }
     if listing.is_cut() {
         listing.remark(&format!("More follows; go on with offset={lines}."));
@@ -133,17 +139,25 @@ fn number_lines(
     if let Some(remark) = remark {
         listing.remark(&remark);
     }
-    let end = if listing.is_cut() { lines } else { usize::MAX };
-    Ok((listing.finish(), window.offset..end))
+    if !listing.is_cut() {
+        shown.push(Place::line(lines + 1)..Place::END);
+    }
+    Ok((listing.finish(), shown))
 }
 
-/// Consumes a line of any length. Returns up to `room` bytes of it after `skip` characters, and
-/// whether more followed.
-fn line_part(text: &mut impl BufRead, skip: usize, room: usize) -> io::Result<(String, bool)> {
+/// Consumes a line of any length, and returns up to `room` bytes of it after `skip` characters. If more followed, it
+/// also returns how many characters those were.
+fn line_part(
+    text: &mut impl BufRead,
+    skip: usize,
+    room: usize,
+    secrets: &Secrets,
+) -> io::Result<(String, Option<usize>)> {
+    // Some text on each side of the part is kept too, to recognise a secret that the part begins or ends in.
+    let dropped = skip.saturating_sub(Secrets::CONTEXT_BYTES);
+    let enough = (skip - dropped) * char::MAX_LEN_UTF8 + room + Secrets::CONTEXT_BYTES;
     let mut kept = Vec::new();
     let mut characters = 0;
-    // Keep enough for one more character and a CR, which shows whether the line really goes on past `room`.
-    let enough = room + 5;
     loop {
         let chunk = text.fill_buf()?;
         let end = memchr::memchr(b'\n', chunk);
@@ -152,7 +166,7 @@ fn line_part(text: &mut impl BufRead, skip: usize, room: usize) -> io::Result<(S
                 break;
             }
             characters += usize::from(byte & 0xC0 != 0x80);
-            if characters > skip {
+            if characters > dropped {
                 kept.push(byte);
             }
         }
@@ -160,8 +174,15 @@ fn line_part(text: &mut impl BufRead, skip: usize, room: usize) -> io::Result<(S
         let is_over = end.is_some() || chunk.is_empty();
         text.consume(length);
         if is_over {
-            let line = String::from_utf8_lossy(kept.strip_suffix(b"\r").unwrap_or(&kept));
-            return Ok((line[..line.floor_char_boundary(room)].to_owned(), line.len() > room));
+            break;
         }
     }
+    let line = String::from_utf8_lossy(kept.strip_suffix(b"\r").unwrap_or(&kept));
+    let start = line.char_indices().nth(skip - dropped).map_or(line.len(), |(at, _)| at);
+    let part = start..line.floor_char_boundary(start + room);
+    if part.len() == line.len() {
+        return Ok((line.into_owned(), None));
+    }
+    let characters_if_cut = (part.end < line.len()).then(|| line[part.clone()].chars().count());
+    Ok((secrets.redacted_part(&line, part), characters_if_cut))
 }

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::io::{self, BufRead, Cursor, Read};
 
-use bowline_formats::excerpt;
+use bowline_core::Secrets;
 use grep_matcher::{Match, Matcher, NoCaptures, NoError};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -38,6 +38,7 @@ pub(super) struct SearchOptions {
     pub is_numbered: bool,
     pub lines_before: usize,
     pub lines_after: usize,
+    pub secrets: Secrets,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -166,7 +167,12 @@ impl FileSink<'_> {
         let number = number - self.cuts.borrow().partition_point(|&cut| cut <= offset) as u64;
         let number = if self.options.is_numbered { format!("{number}{mark}") } else { String::new() };
         let lead = if start > 0 { "…" } else { "" };
-        let text = excerpt(&line[start..], MAX_SHOWN_CHARACTERS);
+        let end = line[start..].char_indices().nth(MAX_SHOWN_CHARACTERS).map(|(at, _)| start + at);
+        let text = match end {
+            None if start == 0 => line.to_string(),
+            None => self.options.secrets.redacted_part(&line, start..line.len()),
+            Some(end) => self.options.secrets.redacted_part(&line, start..end) + "…",
+        };
         self.listing.push(&format!("{}{mark}{number}{lead}{text}", self.name));
     }
 }

@@ -1,9 +1,9 @@
 //! Remembers which version of each file the model has seen, so that it replaces nothing unseen.
 
 use std::collections::HashMap;
-use std::io;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use parking_lot::Mutex;
 
@@ -33,20 +33,53 @@ pub(super) struct SeenFiles {
 
 struct Seen {
     version: Version,
-    /// The numbers of the lines that were shown. A range that reached the file's end ends at `usize::MAX`.
-    lines: Vec<Range<usize>>,
+    /// The parts that were shown, in order. None touches the next.
+    parts: Vec<Range<Place>>,
+}
+
+/// A place in a file's text. Both numbers count from 1.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Place {
+    pub line: usize,
+    pub column: usize,
+}
+
+impl Place {
+    /// Beyond the end of any file.
+    pub const END: Self = Self::line(usize::MAX);
+
+    pub const fn line(line: usize) -> Self {
+        Self { line, column: 1 }
+    }
+}
+
+/// The input with which Read starts here.
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.column {
+            1 => write!(out, "offset={}", self.line),
+            column => write!(out, "offset={} limit=1 column={column}", self.line),
+        }
+    }
 }
 
 impl SeenFiles {
-    pub fn record_read(&self, path: &Path, version: Version, lines: Range<usize>) {
+    pub fn record_read(&self, path: &Path, version: Version, parts: impl IntoIterator<Item = Range<Place>>) {
         let mut read = self.read.lock();
         if read.len() >= MAX_FILES {
             read.clear();
         }
         let earlier = read.remove(path).filter(|seen| seen.version == version);
-        let mut seen = earlier.unwrap_or(Seen { version, lines: Vec::new() });
-        seen.lines.push(lines);
-        seen.lines.sort_by_key(|lines| lines.start);
+        let mut seen = earlier.unwrap_or(Seen { version, parts: Vec::new() });
+        seen.parts.extend(parts);
+        seen.parts.sort_by_key(|part| part.start);
+        seen.parts.dedup_by(|next, kept| {
+            let touches = next.start <= kept.end;
+            if touches {
+                kept.end = kept.end.max(next.end);
+            }
+            touches
+        });
         read.insert(path.to_owned(), seen);
     }
 
@@ -54,7 +87,7 @@ impl SeenFiles {
     pub fn record_change(&self, path: &Path, before: Version, after: &[u8]) {
         let was_empty = before.is_none_or(|hash| hash == blake3::hash(b""));
         if was_empty || self.why_unseen(path, before).is_none() {
-            self.record_read(path, Some(blake3::hash(after)), 1..usize::MAX);
+            self.record_read(path, Some(blake3::hash(after)), Some(Place::line(1)..Place::END));
         }
     }
 
@@ -67,11 +100,9 @@ impl SeenFiles {
         if seen.version != version {
             return Some("it has changed since you read it. Read it again".into());
         }
-        let next = seen
-            .lines
-            .iter()
-            .fold(1, |next, lines| if lines.start <= next { next.max(lines.end) } else { next });
-        (next != usize::MAX).then(|| format!("you have read only part of it. Read on from offset={next}"))
+        let start = Place::line(1);
+        let next = seen.parts.first().filter(|part| part.start == start).map_or(start, |part| part.end);
+        (next != Place::END).then(|| format!("you have read only part of it. Read on from {next}"))
     }
 
     pub fn record_proposal(&self, path: &Path, version: Version) {

@@ -89,6 +89,45 @@ fn is_ignored(levels: &[Level], path: &Path, is_folder: bool) -> bool {
     path.ends_with(".git") || matches.find(|found| !found.is_none()).is_some_and(|it| it.is_ignore())
 }
 
+/// A walk in progress.
+struct Walk<'a> {
+    call: &'a Call,
+    levels: Vec<Level>,
+    seen: usize,
+    /// How many folders could not be opened.
+    unreadable: usize,
+}
+
+impl Walk<'_> {
+    /// The next entries that are not folders and not ignored. It is empty at the end.
+    fn next_batch(&mut self) -> Result<Vec<(PathBuf, FileType)>, ToolError> {
+        let mut batch = Vec::new();
+        while batch.len() < BATCH_FILES
+            && self.seen <= MAX_ENTRIES
+            && let Some(level) = self.levels.last_mut()
+        {
+            let Some((path, kind)) = level.entries.pop() else {
+                self.levels.pop();
+                continue;
+            };
+            self.seen += 1;
+            if is_ignored(&self.levels, &path, kind.is_dir()) {
+                continue;
+            }
+            if !kind.is_dir() {
+                batch.push((path, kind));
+            } else if self.call.policy.may_read(&path) == Access::Allow {
+                self.call.check_cancelled()?;
+                match Level::open(self.call, &path) {
+                    Ok(level) => self.levels.push(level),
+                    Err(_) => self.unreadable += 1,
+                }
+            }
+        }
+        Ok(batch)
+    }
+}
+
 /// Visits the readable files under `root` that `is_wanted` keeps, in order of name, until the listing is full. Both
 /// functions get a file's path as it was found, and with its symlinks resolved. `is_wanted` runs on several threads.
 pub(super) fn visit_files(
@@ -103,9 +142,7 @@ pub(super) fn visit_files(
     let mut levels: Vec<_> = above.map(|folder| Level::new(call, folder, Vec::new())).collect();
     levels.reverse();
     levels.push(Level::open(call, root).map_err(|error| call.cannot("search", root, error))?);
-    let mut seen = 0;
-    let mut unreadable = 0;
-    let mut batch = Vec::new();
+    let mut walk = Walk { call, levels, seen: 0, unreadable: 0 };
     let resolve_if_wanted = |(path, kind): (PathBuf, FileType)| {
         let real = if kind.is_symlink() { follow_links(&path) } else { path.clone() };
         let is_kept = (kind.is_file() || real.is_file())
@@ -114,42 +151,20 @@ pub(super) fn visit_files(
             && is_wanted(&path, &real);
         is_kept.then_some((path, real))
     };
-    let mut visit_batch = |batch: Vec<(PathBuf, FileType)>, listing: &mut Listing| {
-        let wanted: Vec<_> = batch.into_par_iter().filter_map(resolve_if_wanted).collect();
+    let mut batch = walk.next_batch()?;
+    while !batch.is_empty() && !listing.is_cut() {
+        let filter = || batch.into_par_iter().filter_map(resolve_if_wanted).collect::<Vec<_>>();
+        let (next, wanted) = rayon::join(|| walk.next_batch(), filter);
         for (path, real) in wanted {
             if listing.is_cut() || call.check_cancelled().is_err() {
                 break;
             }
             visit(&path, &real, listing);
         }
-        call.check_cancelled()
-    };
-    while !listing.is_cut()
-        && seen <= MAX_ENTRIES
-        && let Some(level) = levels.last_mut()
-    {
-        let Some((path, kind)) = level.entries.pop() else {
-            levels.pop();
-            continue;
-        };
-        seen += 1;
-        if is_ignored(&levels, &path, kind.is_dir()) {
-            continue;
-        }
-        if !kind.is_dir() {
-            batch.push((path, kind));
-        } else if call.policy.may_read(&path) == Access::Allow {
-            call.check_cancelled()?;
-            match Level::open(call, &path) {
-                Ok(level) => levels.push(level),
-                Err(_) => unreadable += 1,
-            }
-        }
-        if batch.len() == BATCH_FILES {
-            visit_batch(std::mem::take(&mut batch), listing)?;
-        }
+        batch = next?;
     }
-    visit_batch(batch, listing)?;
+    call.check_cancelled()?;
+    let Walk { seen, unreadable, .. } = walk;
     if listing.is_empty() {
         listing.remark("No matches. Files that git ignores are skipped.");
     }

@@ -209,6 +209,7 @@ impl Policy {
             secret_variables: self.options.secret_variables.clone(),
             secret_values: self.options.secret_values.clone(),
             limits: self.options.limits,
+            decode: Some(bowline_formats::text_of),
             ..Environment::default()
         }
     }

@@ -139,7 +139,9 @@ impl Jobs {
             return remove_note(&self.waker, &job.id).await;
         }
         let mut text = format!("Background job {} has ended: {end}", work.label());
-        let output = self.policy.without_closed_history(&job.command, job.output.peek());
+        let mut output = self.to_show(job, job.output.peek());
+        // A secret that is cut in two could not be masked later.
+        self.policy.secrets().redact(&mut output);
         if !output.is_empty() {
             text += &format!("\nIts last output:\n{}", text::tail(&output, TAIL_BYTES));
         }
@@ -165,8 +167,7 @@ impl Jobs {
             job.kill.cancel();
             job.ended.cancelled().await;
         }
-        let take =
-            |is_complete| self.policy.without_closed_history(&job.command, job.output.take(is_complete));
+        let take = |is_complete| self.to_show(&job, job.output.take(is_complete));
         let Some(end) = job.end.get() else {
             return Ok(with_last_line(take(false), "Still running"));
         };
@@ -176,6 +177,12 @@ impl Jobs {
             Notification::Read => {}
         }
         Ok(with_last_line(take(true), end))
+    }
+
+    /// Leaves out what a rule closes, and learns the secrets of the files that the output names.
+    fn to_show(&self, job: &Job, output: String) -> String {
+        self.policy.learn_secrets_named_by(&output);
+        self.policy.without_closed_history(&job.command, output)
     }
 
     async fn find(&self, id: &str) -> Result<Arc<Job>, ToolError> {

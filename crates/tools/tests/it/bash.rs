@@ -23,7 +23,7 @@ fn failed(text: &str) -> Result<String, ToolError> {
 #[tokio::test]
 async fn reports_output_and_status() {
     for session in sessions() {
-        assert_eq!(session.ok("echo a; echo b >/dev/stderr; cat; printf 'c\\377'").await, "a\nb\nc\u{fffd}");
+        assert_eq!(session.ok("echo a; echo b >/dev/stderr; cat; printf 'c\\377'").await, "a\nb\ncÿ");
         assert_eq!(session.ok("yes | head -1").await, "y\n");
         assert_eq!(session.run("printf no; exit 3").await, failed("no\nExit status 3"));
         assert_eq!(session.run("kill -TERM $$").await, failed("Killed by signal 15"));

@@ -116,3 +116,11 @@ async fn a_checkout_brings_nothing_that_a_command_committed_and_loses_nothing() 
     session.denied("git checkout -qf two", "--permissions full").await;
     assert_eq!(fs::read_to_string(session.path(".vscode/a")).unwrap(), "not committed");
 }
+
+#[tokio::test]
+async fn a_checkout_keeps_the_line_ends_that_git_gives_a_protected_file() {
+    let session = with_branches();
+    as_person(&session.path(""), "git config core.autocrlf true; rm -r .vscode; git checkout -q .");
+    session.ok("git checkout -q two").await;
+    assert_eq!(fs::read_to_string(session.path(".vscode/a")).unwrap(), "2\r\n");
+}

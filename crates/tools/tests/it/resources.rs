@@ -70,6 +70,7 @@ async fn a_command_that_passes_a_limit_is_stopped_and_told_which() {
     });
     for (command, setting) in [
         ("python3 -c 'import time; held = b\"x\" * (128 << 20); time.sleep(60)'", "max_memory_mib"),
+        ("head -c 80M /dev/zero > /dev/shm/large; sleep 60", "max_memory_mib"),
         ("for n in $(seq 30); do sleep 60 & done; wait", "max_processes"),
         ("echo kept > /tmp/small; head -c 8M /dev/zero > /tmp/large", "max_tmp_mib"),
         ("head -c 32M /dev/zero > /tmp/large; sleep 60", "max_tmp_mib"),
@@ -108,4 +109,11 @@ async fn a_protected_path_that_a_person_makes_while_a_command_waits_stays() {
     // If anything wakes the command just as the paths appear, they are put aside, as they would be for a busy command.
     let kept = (true, [true; 2]);
     assert!(stays("true").await == kept || stays("true").await == kept);
+}
+
+#[tokio::test]
+async fn output_in_a_legacy_encoding_is_read_as_its_file_would_be() {
+    let session = Session::new();
+    std::fs::write(session.path("a.txt"), b"\x82\xb1\x82\xf1\x82\xc9\x82\xbf\x82\xcd\n").unwrap();
+    assert_eq!(session.ok("cat a.txt").await, "こんにちは\n");
 }
