@@ -44,7 +44,7 @@ pub fn run(args: Args) -> Result<u8, Error> {
         print(&format!("{folder} has no plugins, hooks, skills or MCP servers to trust."))?;
         return Ok(0);
     }
-    let status = project.status(false).map_err(Error::usage)?;
+    let status = project.trust_status(false).map_err(Error::usage)?;
     let files = project.files().map_err(Error::usage)?;
     project
         .plugins

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tracing::debug;
 
-use crate::folders::{installed_plugins, settings_folder, shared_skills};
+use crate::folders::{holds_rules, installed_plugins, settings_folder, shared_skills};
 use crate::plugin::{Plugin, PluginScope};
 use crate::problem::Problem;
 use crate::search_paths::SearchPaths;
@@ -23,6 +23,8 @@ pub struct Discovery {
     /// The files that differ from those that were once trusted.
     pub changed: Vec<String>,
     pub problems: Vec<Problem>,
+    /// The problems that kept out a plugin with a domain, or with a hook that blocks on failure.
+    pub lost_rules: Vec<Problem>,
 }
 
 /// Finds every plugin. It runs nothing and writes nothing.
@@ -32,12 +34,18 @@ pub fn discover(search: &SearchPaths) -> Discovery {
     for folder in &search.named {
         match read_named_plugin(folder, search, &mut found.problems) {
             Ok(plugin) => plugins.push(plugin),
-            Err(problem) => found.problems.push(problem),
+            Err(problem) => {
+                found.lost_rules.extend(holds_rules(folder).then(|| problem.clone()));
+                found.problems.push(problem);
+            }
         }
     }
 
     let mut project = Project::find(search);
     found.problems.append(&mut project.problems);
+    if search.trust {
+        found.lost_rules.append(&mut project.lost_rules);
+    }
     if !project.plugins.is_empty() {
         match project.trust_status(search.trust) {
             Ok(TrustStatus::Trusted) => plugins.append(&mut project.plugins),
@@ -50,7 +58,13 @@ pub fn discover(search: &SearchPaths) -> Discovery {
 
     // The folder need not exist.
     let config = search.config.canonicalize().unwrap_or_else(|_| search.config.clone());
-    plugins.extend(installed_plugins(&config, PluginScope::User, search, &mut found.problems));
+    plugins.extend(installed_plugins(
+        &config,
+        PluginScope::User,
+        search,
+        &mut found.problems,
+        &mut found.lost_rules,
+    ));
     plugins.extend(settings_folder(config, PluginScope::User, search));
     plugins.extend(search.home.as_ref().and_then(|home| shared_skills(home, PluginScope::User, search)));
     for mut plugin in plugins {

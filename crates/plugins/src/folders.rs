@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::manifest::existing;
+use crate::manifest::{domain_file, existing, manifest_in};
 use crate::plugin::{JsonSource, Plugin, PluginScope};
 use crate::problem::{Problem, list_folder, read_text};
 use crate::search_paths::SearchPaths;
@@ -10,12 +10,14 @@ use crate::search_paths::SearchPaths;
 /// The most plugins that are read from one folder.
 const MAX_PLUGINS: usize = 256;
 
-/// The plugins in `parent/plugins`, sorted by folder name.
+/// The plugins in `parent/plugins`, sorted by folder name. `lost_rules` gets the problems of those that could not
+/// be read and that [hold rules](holds_rules).
 pub(crate) fn installed_plugins(
     parent: &Path,
     scope: PluginScope,
     search: &SearchPaths,
     problems: &mut Vec<Problem>,
+    lost_rules: &mut Vec<Problem>,
 ) -> Vec<Plugin> {
     let parent = parent.join("plugins");
     let is_hidden =
@@ -30,10 +32,20 @@ pub(crate) fn installed_plugins(
     for folder in folders.iter().take(MAX_PLUGINS) {
         match Plugin::read(folder, scope, &search.workspace, problems) {
             Ok(plugin) => plugins.push(plugin),
-            Err(problem) => problems.push(problem),
+            Err(problem) => {
+                lost_rules.extend(holds_rules(folder).then(|| problem.clone()));
+                problems.push(problem);
+            }
         }
     }
     plugins
+}
+
+/// Whether a plugin has a domain or a hook that blocks on failure, as far as its files tell without being parsed.
+pub(crate) fn holds_rules(folder: &Path) -> bool {
+    let mut files = manifest_in(folder).into_iter().chain(existing(folder, "hooks/hooks.json"));
+    domain_file(folder).is_some()
+        || files.any(|file| read_text(&file).is_ok_and(|text| text.contains("onFailure")))
 }
 
 /// A folder laid out like `.claude` as a plugin without a name, unless it supplies nothing.

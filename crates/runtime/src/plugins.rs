@@ -75,6 +75,9 @@ impl PluginSet {
         own_tools: &[&str],
         warnings: &mut Vec<String>,
     ) -> Result<FileHooks, Error> {
+        if let Some(problem) = self.found.lost_rules.first() {
+            return Err(Error::Settings(format!("{problem}. No session starts without this plugin's rules")));
+        }
         let read = |plugin: &Arc<Plugin>| {
             let set = HookSet::read(plugin);
             let unmatched = set.unmatched_tools(own_tools);

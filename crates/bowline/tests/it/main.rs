@@ -34,6 +34,7 @@ mod logging;
 mod manual;
 mod mcp;
 mod permissions;
+mod plugin_guards;
 mod plugins;
 mod projection;
 mod providers;

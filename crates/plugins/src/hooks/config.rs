@@ -158,13 +158,14 @@ impl HookSet {
                     }
                 }
             } else if let Some(event) = UNSUPPORTED_EVENTS.iter().find(has_name) {
-                self.unsupported.push(groups.problem(format!("the event {event} is not supported")));
+                let problem = groups.problem(format!("the event {event} is not supported"));
+                self.add_unsupported(problem, groups.items().iter().any(has_guard));
             } else {
                 let problem = groups.problem(format!(
                     "{name:?} is not an event that Bowline knows, so its hooks never run. The events are {}",
                     EVENTS.join(", ")
                 ));
-                self.unsupported.push(problem.clone());
+                self.add_unsupported(problem.clone(), groups.items().iter().any(has_guard));
                 self.unknown_events.push(problem);
             }
         }
@@ -176,6 +177,11 @@ impl HookSet {
             self.broken_guards.push(problem.clone());
         }
         self.problems.push(problem);
+    }
+
+    fn add_unsupported(&mut self, problem: Problem, breaks_guard: bool) {
+        self.broken_guards.extend(breaks_guard.then(|| problem.clone()));
+        self.unsupported.push(problem);
     }
 
     fn add_group(&mut self, event: &'static str, group: JsonNode) -> Result<(), Problem> {
@@ -222,7 +228,7 @@ impl HookSet {
             _ => None,
         };
         if let Some(unsupported) = unsupported {
-            self.unsupported.push(node.problem(format!("{event}: {unsupported}")));
+            self.add_unsupported(node.problem(format!("{event}: {unsupported}")), has_guard(&node));
             return Ok(());
         }
         let handler = written.into_handler(event, matcher.clone()).map_err(|cause| node.problem(cause))?;

@@ -108,6 +108,7 @@ impl HookHost {
             stdout: decode(&ran.stdout),
             stderr: decode(&ran.stderr),
             left_children: ran.left_children,
+            ..HandlerOutput::default()
         })
     }
 

@@ -20,6 +20,8 @@ pub struct HandlerOutput {
     pub stderr: String,
     /// Whether it left processes running, which were then stopped.
     pub left_children: bool,
+    /// The tool's result that the handler was given, if any.
+    pub tool_result: String,
 }
 
 impl HandlerOutput {
@@ -32,6 +34,7 @@ impl HandlerOutput {
 /// Reads the JSON that a handler printed into a [`HookOutput`].
 struct JsonReader<'a> {
     event: &'a str,
+    tool_result: &'a str,
     output: HookOutput,
     /// The parts of the output that could not be used.
     problems: Vec<String>,
@@ -39,7 +42,12 @@ struct JsonReader<'a> {
 
 /// What a handler asks for at `event`. With `blocks_on_error`, output that cannot be used is an error.
 pub fn interpret(event: &str, ended: &HandlerOutput, blocks_on_error: bool) -> Result<HookOutput, HookError> {
-    let mut reader = JsonReader { event, output: HookOutput::default(), problems: Vec::new() };
+    let mut reader = JsonReader {
+        event,
+        tool_result: &ended.tool_result,
+        output: HookOutput::default(),
+        problems: Vec::new(),
+    };
     let [stdout, stderr] = ended.printed();
     let is_context = matches!(event, "SessionStart" | "UserPromptSubmit");
     let parsed = stdout.starts_with('{').then(|| serde_json::from_str::<Value>(stdout));
@@ -109,6 +117,10 @@ impl JsonReader<'_> {
             Some(other) => self.problems.push(format!("{other:?} is not a decision: use \"block\"")),
         }
         let Some(specific) = self.field::<Map<_, _>>(json, "hookSpecificOutput").map(Value::Object) else {
+            let misplaced =
+                ["permissionDecision", "updatedToolOutput"].into_iter().filter(|key| !json[key].is_null());
+            self.problems
+                .extend(misplaced.map(|key| format!("{key} was ignored: it belongs in hookSpecificOutput")));
             return;
         };
         if let Some(named) = non_blank(&specific["hookEventName"]).filter(|named| named != self.event) {
@@ -129,7 +141,8 @@ impl JsonReader<'_> {
             "PermissionRequest" => self.read_approval(&specific["decision"]),
             "PostToolUse" => {
                 let keys = ["updatedToolOutput", "updatedMCPToolOutput"];
-                self.output.updated_output = keys.into_iter().find_map(|key| result_text(&specific[key]));
+                self.output.updated_output =
+                    keys.into_iter().find_map(|key| result_text(&specific[key], self.tool_result));
             }
             "PreModelRequest" => self.read_request_patch(&specific),
             _ => {}
@@ -199,15 +212,16 @@ impl JsonReader<'_> {
 
 /// The text of an updated output, which is a string, an edited copy of the `tool_response` object, or the text
 /// blocks of an MCP result.
-fn result_text(value: &Value) -> Option<String> {
+fn result_text(value: &Value, original: &str) -> Option<String> {
     let blocks = value.as_array().or(value["content"].as_array());
     let texts = blocks
         .and_then(|blocks| blocks.iter().map(|block| block["text"].as_str()).collect::<Option<Vec<_>>>());
     if let Some(texts) = texts {
         return Some(texts.join("\n"));
     }
-    let known = ["", "/stdout", "/file/content", "/content", "/output"]
-        .iter()
-        .find_map(|at| value.pointer(at)?.as_str());
+    // The object has the result twice, and a hook may have edited either.
+    let places = ["", "/output", "/stdout", "/file/content", "/content"];
+    let texts = || places.iter().filter_map(|at| value.pointer(at)?.as_str());
+    let known = texts().find(|text| *text != original).or_else(|| texts().next());
     (!value.is_null()).then(|| known.map_or_else(|| value.to_string(), str::to_owned))
 }

@@ -31,7 +31,10 @@ impl Rule {
     pub fn matches(&self, tool: &str, input: &Value, policy: &Policy) -> bool {
         let is_for_tool = is_name_of(&self.tool, tool)
             || wildcard_match(&self.tool, tool)
-            || matches!((self.tool.as_str(), tool), ("Edit", "Write" | "EditWorkbook"))
+            || matches!(
+                (self.tool.as_str(), tool),
+                ("Edit" | "Write", "Edit" | "Write" | "EditWorkbook") | ("Read", "Glob" | "Grep")
+            )
             || (tool.starts_with("mcp__") && tool.starts_with(&format!("{}__", self.tool)));
         if !is_for_tool {
             return false;
@@ -41,7 +44,10 @@ impl Rule {
             return command_matches(pattern, input["command"].as_str().unwrap_or_default());
         }
         if let Some(path) = input["file_path"].as_str().or(input["path"].as_str()) {
-            return path_matches(pattern, path, policy);
+            // A search of `private` reads what `private/**` covers.
+            let folder = pattern.strip_suffix("/**").filter(|_| matches!(tool, "Glob" | "Grep"));
+            return path_matches(pattern, path, policy)
+                || folder.is_some_and(|folder| path_matches(&format!("{folder}/"), path, policy));
         }
         if let Some(domain) = pattern.strip_prefix("domain:") {
             let url = input["url"].as_str().and_then(|url| reqwest::Url::parse(url).ok());

@@ -52,8 +52,12 @@ impl Hook for HandlerRunner {
 
     fn handles(&self, event: &HookEvent) -> bool {
         let Handler { matcher, rule, .. } = &*self.handler;
+        // A guard on edits covers workbooks too. A hook after an edit does not, since it may treat the file as text.
+        let guards_workbook = |tool| {
+            tool == "EditWorkbook" && matches!(event, HookEvent::PreToolUse { .. }) && matcher.matches("Edit")
+        };
         if event.name() != self.handler.event
-            || !event.subject().is_none_or(|subject| matcher.matches(subject))
+            || !event.subject().is_none_or(|subject| matcher.matches(subject) || guards_workbook(subject))
         {
             return false;
         }
@@ -81,7 +85,10 @@ impl Hook for HandlerRunner {
         if self.handler.timing != Timing::Awaited {
             return self.clone().start_in_background(input).map(|()| HookOutput::default());
         }
-        let output = self.host.run(&self.plugin, &self.handler, input).await?;
+        let mut output = self.host.run(&self.plugin, &self.handler, input).await?;
+        if let HookEvent::PostToolUse { tool_response, .. } = event {
+            output.tool_result.clone_from(tool_response);
+        }
         interpret(event.name(), &output, self.handler.blocks_on_error)
     }
 }

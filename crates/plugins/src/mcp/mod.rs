@@ -10,8 +10,8 @@ use bowline_tools::Policy;
 use bowline_tools::mcp::ServerSpec;
 pub use error::ServerConfigError;
 pub use server::ServerConfig;
+pub use variables::ServerOrigin;
 pub(crate) use variables::WORKSPACE_VARIABLES;
-pub use variables::{ServerOrigin, is_secret_name};
 
 use crate::json::JsonNode;
 use crate::{JsonSource, Plugin, Problem};

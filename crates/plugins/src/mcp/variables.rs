@@ -12,10 +12,6 @@ use crate::Plugin;
 
 /// The variables that stand for the workspace's path.
 pub(crate) const WORKSPACE_VARIABLES: [&str; 3] = ["CLAUDE_PROJECT_DIR", "PWD", "workspaceFolder"];
-/// A name with a word that has one of these endings names a secret.
-const SECRET_ENDINGS: [&str; 7] = ["authorization", "cookie", "key", "passwd", "password", "secret", "token"];
-/// So does a name that has one of these as a whole word.
-const SECRET_WORDS: [&str; 6] = ["auth", "bearer", "credential", "credentials", "pass", "pat"];
 /// A lower-case word up to this long, such as the password `postgres`, is not treated as a secret. It would
 /// be redacted from every file that the model reads.
 const MAX_PLAIN_WORD_BYTES: usize = 12;
@@ -108,7 +104,7 @@ impl<'a> Variables<'a> {
     /// secret query values.
     pub fn collect_secrets(&mut self, name: &str, value: &str) {
         let value = value.trim();
-        if is_secret_name(name) && !(value.starts_with('/') && Path::new(value).exists()) {
+        if bowline_core::is_credential_name(name) && !(value.starts_with('/') && Path::new(value).exists()) {
             self.secrets.push(value.to_owned());
             // In `Bearer TOKEN`, the token is also a secret on its own.
             if let Some((_, token)) = value.split_once(' ') {
@@ -118,19 +114,12 @@ impl<'a> Variables<'a> {
         if let Ok(url) = Url::parse(value) {
             self.secrets.extend(url.password().map(str::to_owned));
             self.secrets.extend(
-                url.query_pairs().filter(|(name, _)| is_secret_name(name)).map(|(_, value)| value.into()),
+                url.query_pairs()
+                    .filter(|(name, _)| bowline_core::is_credential_name(name))
+                    .map(|(_, value)| value.into()),
             );
         }
     }
-}
-
-/// Whether the value of a variable, header or flag with this name is likely to be a secret.
-pub fn is_secret_name(name: &str) -> bool {
-    let name = name.to_lowercase();
-    let mut words = name.split(|letter: char| !letter.is_alphanumeric());
-    words.any(|word| {
-        SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|ending| word.ends_with(ending))
-    })
 }
 
 fn missing(name: &str) -> ServerConfigError {

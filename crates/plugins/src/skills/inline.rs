@@ -8,7 +8,7 @@ pub(super) enum Piece<'a> {
     Command(&'a str),
 }
 
-/// Finds `` !`command` `` at the start of a word, and fenced_block blocks marked `!`. What a fenced_block block of
+/// Finds `` !`command` `` at the start of a word, and fenced blocks marked `!`. What a fenced block of
 /// Markdown holds is an example, and is not run.
 pub(super) fn pieces(body: &str) -> Vec<Piece<'_>> {
     let mut pieces = Vec::new();

@@ -22,6 +22,7 @@ pub struct Project<'a> {
     pub plugins: Vec<Plugin>,
     pub problems: Vec<Problem>,
     search: &'a SearchPaths,
+    pub(crate) lost_rules: Vec<Problem>,
     /// The files and folders that trust covers.
     covered: Vec<PathBuf>,
     trusted_files: Option<Arc<TrustedFiles>>,
@@ -48,18 +49,16 @@ impl<'a> Project<'a> {
     pub fn find(search: &'a SearchPaths) -> Self {
         let workspace = &search.workspace;
         let mut plugins = Vec::new();
-        let mut problems = Vec::new();
+        let (mut problems, mut lost_rules) = (Vec::new(), Vec::new());
         let is_same = |one: &Path, other: &Path| one.canonicalize().ok() == other.canonicalize().ok();
         // The person's own folders are not a project's, even if a session starts in the folder that holds
         // them.
         let in_home = search.home.as_ref().is_some_and(|home| is_same(home, workspace));
         let bowline = existing(workspace, ".bowline").filter(|folder| !is_same(folder, &search.config));
         let claude = if in_home { None } else { existing(workspace, ".claude") };
-        plugins.extend(
-            bowline
-                .iter()
-                .flat_map(|root| installed_plugins(root, PluginScope::Project, search, &mut problems)),
-        );
+        plugins.extend(bowline.iter().flat_map(|root| {
+            installed_plugins(root, PluginScope::Project, search, &mut problems, &mut lost_rules)
+        }));
         let mut covered: Vec<_> = bowline.into_iter().chain(claude).collect();
         plugins.extend(
             covered.iter().filter_map(|root| settings_folder(root.clone(), PluginScope::Project, search)),
@@ -73,7 +72,7 @@ impl<'a> Project<'a> {
             let mcp = vec![JsonSource::File(file)];
             plugins.push(Plugin { mcp, ..Plugin::empty(workspace.clone(), PluginScope::Project, workspace) });
         }
-        Self { plugins, problems, search, covered, trusted_files: None }
+        Self { plugins, problems, lost_rules, search, covered, trusted_files: None }
     }
 
     /// Hashes the covered files on the first call, and binds the plugins to those hashes.
@@ -141,11 +140,6 @@ impl<'a> Project<'a> {
 
     fn read_record(&self) -> io::Result<TrustRecord> {
         Ok(serde_json::from_slice(&std::fs::read(self.record_file())?)?)
-    }
-
-    #[doc(hidden)]
-    pub fn status(&mut self, trust_now: bool) -> Result<TrustStatus, TrustError> {
-        self.trust_status(trust_now)
     }
 
     fn record_file(&self) -> PathBuf {

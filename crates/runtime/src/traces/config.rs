@@ -150,7 +150,7 @@ pub fn header_secrets() -> Vec<String> {
     let mut secrets = Vec::new();
     for (_, list) in otlp_variables("HEADERS") {
         for (name, value) in entries(&list).flatten() {
-            if value.len() >= LONG_VALUE_BYTES || bowline_plugins::mcp::is_secret_name(name) {
+            if value.len() >= LONG_VALUE_BYTES || bowline_core::is_credential_name(name) {
                 // The credential is also redacted by itself, without a scheme such as `Bearer`.
                 secrets.extend(decoded(value).split_whitespace().next_back().map(str::to_owned));
                 secrets.push(value.to_owned());

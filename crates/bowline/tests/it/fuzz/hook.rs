@@ -26,7 +26,7 @@ pub fn check(input: &[u8]) {
     let answer = |stdout: String, fails_closed| {
         interpret(
             event,
-            &HandlerOutput { code, stdout, stderr: stderr.into(), left_children: false },
+            &HandlerOutput { code, stdout, stderr: stderr.into(), ..HandlerOutput::default() },
             fails_closed,
         )
     };
