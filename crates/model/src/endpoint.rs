@@ -42,8 +42,10 @@ impl Endpoint {
         if dialect == Dialect::Messages {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        let in_query =
-            url.query_pairs().filter(|(name, _)| names_a_secret(name)).map(|(_, value)| value.into_owned());
+        let in_query = url
+            .query_pairs()
+            .filter(|(name, _)| bowline_core::is_credential_name(name))
+            .map(|(_, value)| value.into_owned());
         let secrets =
             in_query.chain(url.password().map(str::to_owned)).filter(|value| is_redactable(value)).collect();
         Ok(Self { base_url: format!("{}{base}", url.origin().ascii_serialization()), url, headers, secrets })
@@ -78,7 +80,7 @@ impl Endpoint {
         let header = HeaderName::try_from(name).map_err(|_| EndpointError::HeaderName(name.to_owned()))?;
         let mut value =
             HeaderValue::try_from(text).map_err(|_| EndpointError::HeaderValue(name.to_owned()))?;
-        if names_a_secret(name) {
+        if bowline_core::is_credential_name(name) {
             value.set_sensitive(true);
             // Only the last word is secret in a value such as `Bearer abc123`.
             self.add_secret(text.split_whitespace().last().unwrap_or_default());
@@ -131,10 +133,4 @@ pub enum EndpointError {
 
 pub(crate) fn is_redactable(value: &str) -> bool {
     value.len() >= MIN_SECRET_LENGTH && !is_placeholder_key(value)
-}
-
-/// Whether the name of a header or query parameter suggests that its value is a credential.
-fn names_a_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    ["auth", "key", "token", "secret", "cookie", "password", "sig"].iter().any(|word| name.contains(word))
 }

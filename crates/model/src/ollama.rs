@@ -57,9 +57,12 @@ pub(crate) async fn pick_model(transport: &Transport, catalog: &Catalog) -> Opti
     if installed.iter().any(|model| model.is_named(default.name())) {
         return Some(default);
     }
-    let usable = installed.iter().find(|model| match &model.capabilities {
-        Some(capabilities) => capabilities.iter().any(|capability| capability == "tools"),
-        None => !model.name.contains("embed"),
+    // Ollama passes requests for a cloud model on, and nobody has chosen to send files there.
+    let usable = installed.iter().filter(|model| model.remote_host.is_none()).find(|model| {
+        match &model.capabilities {
+            Some(capabilities) => capabilities.iter().any(|capability| capability == "tools"),
+            None => !model.name.contains("embed"),
+        }
     })?;
     catalog.resolve(&format!("ollama/{}", usable.name)).ok()
 }
@@ -100,6 +103,7 @@ struct ListedModel {
     name: String,
     /// Not every version of Ollama lists these.
     capabilities: Option<Vec<String>>,
+    remote_host: Option<String>,
     /// Only a loaded model has this.
     context_length: Option<u32>,
 }

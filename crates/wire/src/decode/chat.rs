@@ -113,10 +113,16 @@ impl Chat {
         let more = arguments(&delta["function"]["arguments"]);
         let latest = self.calls.iter().rposition(|(known, _)| index.is_none() || *known == index);
         // Some servers give every call the same index, or none. A delta with a name and a new id then starts
-        // a new call.
+        // a new call. So does one with no id, if the open call is of another tool or has all its arguments.
         let continued = latest.filter(|&at| {
             let call = &self.calls[at].1;
-            name.is_empty() || call.name.is_empty() || (index.is_some() && (id.is_empty() || id == call.id))
+            let is_whole =
+                || call.arguments.ends_with('}') && serde_json::from_str::<Value>(&call.arguments).is_ok();
+            let is_same = match id {
+                "" => name == call.name && (more.is_empty() || !is_whole()),
+                id => id == call.id,
+            };
+            name.is_empty() || call.name.is_empty() || (index.is_some() && is_same)
         });
         let blank =
             ToolCall { id: String::new(), name: String::new(), arguments: String::new(), native: None };
