@@ -42,6 +42,7 @@ pub(crate) struct FileHistory {
 
 impl FileHistory {
     pub fn read(baseline: Arc<bowline_workspace::Baseline>, path: &Path) -> Result<Self, SnapshotError> {
+        let path = &baseline.recorded_path(path)?;
         let original =
             baseline.content(baseline.change_of(path).and_then(|change| change.before.as_ref()))?;
         Ok(Self { author: baseline.authorship(path)?, original, baseline: Some(baseline) })

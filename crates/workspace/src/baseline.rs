@@ -100,10 +100,14 @@ impl Baseline {
         self.journal.lock().content(state)
     }
 
-    pub fn authorship(&self, path: &Path) -> Result<Authorship, Error> {
-        // The file may be reached through a link to a folder.
+    /// The path under which a file is recorded. It differs if the file is reached through a link to a folder.
+    pub fn recorded_path(&self, path: &Path) -> Result<PathBuf, Error> {
         let real = if_exists(self.tree.join(path).canonicalize()).at(path)?;
-        let path = real.as_deref().and_then(|real| real.strip_prefix(&self.tree).ok()).unwrap_or(path);
+        Ok(real.as_deref().and_then(|real| real.strip_prefix(&self.tree).ok()).unwrap_or(path).to_owned())
+    }
+
+    pub fn authorship(&self, path: &Path) -> Result<Authorship, Error> {
+        let path = &*self.recorded_path(path)?;
         if git::is_git_path(path) || self.rebuilt.iter().any(|(folder, _)| path.starts_with(folder)) {
             return Ok(Authorship::Unknown);
         }

@@ -184,3 +184,31 @@ fn what_a_turn_reads_stays_whole_until_it_writes_its_deliverable() {
     assert!(receipts_at_writing_and_at_the_end(&["Tabulate"])[0] > 0);
     assert_eq!(receipts_at_writing_and_at_the_end(&["Tabulate", "--expect", "out.csv"]), [0, FILES]);
 }
+
+#[test]
+fn a_table_behind_a_linked_folder_is_compared_with_its_earlier_version() {
+    let world = World::new();
+    let rows: String = (0..100).map(|number| format!("row {number},{number}\n")).collect();
+    world.write("real/a.csv", format!("name,size\n{rows}"));
+    std::os::unix::fs::symlink("real", world.workspace().join("out")).unwrap();
+    let cut = "head -n 2 out/a.csv > cut; mv cut out/a.csv";
+    world.bowline(&["verify", "--expect", "out/a.csv", "--", "sh", "-c", cut]).exits(3);
+}
+
+#[test]
+fn a_file_with_a_long_line_is_replaced_only_once_all_of_the_line_was_read() {
+    let world = World::new();
+    world.write("a.txt", "x".repeat(3000));
+    let rest = serde_json::json!({"file_path": "a.txt", "limit": 1, "column": 2001});
+    let calls = [
+        read("a.txt"),
+        write("a.txt", "first"),
+        bowline_testkit::Reply::call("Read", rest),
+        write("a.txt", "second"),
+        done(),
+    ];
+    let provider = provider(calls);
+    world.run(&provider, "chat", &["Work"]).exits(0);
+    assert_has(&provider.requests()[2].body.to_string(), "Read on from offset=1 limit=1 column=2001");
+    assert_eq!(world.read("a.txt"), "second");
+}

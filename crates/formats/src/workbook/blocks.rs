@@ -5,8 +5,23 @@ use super::formula::{Kind, tokens};
 use super::{Cell, Sheet, Value};
 
 /// How the label of a total's row begins, in lower case.
-const TOTAL_LABELS: [&str; 10] =
-    ["total", "subtotal", "grand total", "sum ", "average", "mean ", "summe ", "gesamt", "somme ", "合計"];
+const TOTAL_LABELS: [&str; 13] = [
+    "total ",
+    "totals ",
+    "totale ",
+    "totales ",
+    "subtotal",
+    "grand total",
+    "sum ",
+    "average",
+    "mean ",
+    "summe ",
+    "gesamt",
+    "somme ",
+    "合計",
+];
+/// How many empty rows may set a total off from its list.
+const MAX_SPACER_ROWS: u32 = 2;
 
 impl Sheet {
     /// Whether `row` is another entry of the list that `entry` is in: it has the same kinds of values in most of
@@ -24,7 +39,14 @@ impl Sheet {
         !alike.is_empty() && is_full_enough && has_figures && !self.is_total(row)
     }
 
-    fn is_total(&self, row: u32) -> bool {
+    /// The first row from `row` on that is not a spacer.
+    pub fn after_spacer(&self, row: u32) -> u32 {
+        let is_used = |row: &u32| !self.row(*row).iter().all(Cell::is_blank);
+        (row..=row + MAX_SPACER_ROWS).find(is_used).unwrap_or(row)
+    }
+
+    /// Whether a formula in the row works on a range above it.
+    pub fn sums_rows_above(&self, row: u32) -> bool {
         let sums_rows_above = |cell: &Cell| {
             tokens(cell.formula_text().unwrap_or_default()).iter().any(|token| {
                 let Kind::Area(area) = token.kind else { return false };
@@ -34,11 +56,21 @@ impl Sheet {
                 is_above && token.sheet().is_none_or(|name| name == self.name)
             })
         };
+        self.row(row).iter().any(sums_rows_above)
+    }
+
+    fn is_total(&self, row: u32) -> bool {
         let is_label = |cell: &Cell| {
-            let label = cell.value.text().trim().trim_end_matches(':').to_lowercase() + " ";
+            let label = cell
+                .value
+                .text()
+                .trim()
+                .replace(|letter: char| letter.is_ascii_punctuation(), " ")
+                .to_lowercase()
+                + " ";
             TOTAL_LABELS.iter().any(|start| label.starts_with(start))
         };
-        self.row(row).iter().take(2).any(is_label) || self.row(row).iter().any(sums_rows_above)
+        self.row(row).iter().take(2).any(is_label) || self.sums_rows_above(row)
     }
 
     /// Whether the range runs from the first entry of a list to its last, with or without the heading.
@@ -47,12 +79,11 @@ impl Sheet {
         // A heading of years looks like an entry, but has no entry above it.
         let has_entry_above =
             first > 2 && self.continues_list(first - 1, last) && self.continues_list(first - 2, last);
-        let has_last_entry =
-            self.cells_in(Range { first: Position { row: last, ..range.first }, ..range }).next().is_some();
+        let has_last_entry = !self.row(last).is_empty();
         last > first
             && has_last_entry
             && !has_entry_above
             && !self.continues_list(last + 1, last)
-            && !self.is_total(last)
+            && !self.sums_rows_above(last)
     }
 }

@@ -71,6 +71,8 @@ pub(crate) struct Sheet {
     pub pivot_tables: usize,
     pub validation_rules: usize,
     pub conditional_formats: usize,
+    pub sparklines: usize,
+    pub slicers: usize,
 }
 
 #[derive(Clone, Default)]

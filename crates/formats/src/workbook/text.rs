@@ -127,6 +127,8 @@ fn notes(sheet: &Sheet) -> Vec<String> {
         ("pivot tables", sheet.pivot_tables),
         ("validation rules", sheet.validation_rules),
         ("conditional formats", sheet.conditional_formats),
+        ("sparklines", sheet.sparklines),
+        ("slicers", sheet.slicers),
     ];
     let present = counts.iter().filter(|(_, count)| *count > 0);
     notes.extend(present.map(|(what, count)| format!("{what}, not shown: {count}")));

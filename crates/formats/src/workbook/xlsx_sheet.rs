@@ -133,6 +133,8 @@ impl SheetReader<'_> {
             "mergeCell" => self.sheet.merged.extend(get("ref").and_then(|it| Range::parse(&it))),
             "dataValidation" => self.sheet.validation_rules += 1,
             "cfRule" => self.sheet.conditional_formats += 1,
+            "sparkline" => self.sheet.sparklines += 1,
+            "slicer" => self.sheet.slicers += 1,
             _ => {}
         }
     }

@@ -28,6 +28,7 @@ async fn whatever_a_library_drops_is_reported() {
         (data(LIST).comment("B2", "estimate"), "lost comments"),
         (data(LIST).name("Rate", "0.1"), r#"names ["Rate"]"#),
         (data(LIST).sheet_setting(rule), "lost validation rules"),
+        (data(LIST).sheet_setting("<extLst><x14:sparkline/></extLst>"), "lost sparklines"),
         (data(LIST).attach("pivotTable", "<p/>"), "lost pivot tables"),
         (data(LIST).attach("drawing", "<d><pic/></d>"), "lost pictures"),
         (data(LIST).attach("vbaProject.bin", "x"), "lost macros"),
@@ -147,4 +148,54 @@ async fn only_what_is_editable_may_change() {
     ] {
         assert_has(&errors_with(&before, &after, options.clone()).await, &format!("outside_edit: {words}"));
     }
+}
+
+#[tokio::test]
+async fn a_total_must_take_in_new_entries_however_its_list_is_laid_out() {
+    for (before, after, range) in [
+        (
+            "M|S\nJan|1\nFeb|2\nMar\nTotal|=SUM(B2:B4)",
+            "M|S\nJan|1\nFeb|2\nMar\nApr|9\nTotal|=SUM(B2:B4)",
+            "B2:B5",
+        ),
+        ("M|S\nJan|1\nFeb|2\n\nTotal|=SUM(B2:B3)", "M|S\nJan|1\nFeb|2\n\nApr|9\nTotal|=SUM(B2:B3)", "B2:B5"),
+        (
+            "M|S\nA|1\nTotal Wine|2\nAll|=SUM(B2:B3)",
+            "M|S\nA|1\nTotal Wine|2\nTotalEnergies|9\nAll|=SUM(B2:B3)",
+            "B2:B4",
+        ),
+        ("M|Jan|Feb|All\nA|1|2|=SUM(B2:C2)", "M|Jan|Feb|Mar|All\nA|1|2|9|=SUM(B2:C2)", "B2:D2"),
+    ] {
+        let found = errors(&data(before), &data(after)).await;
+        assert!(
+            found.starts_with("stale_range") && found.contains(&format!("the list is now {range}")),
+            "{after}: {found}"
+        );
+    }
+    let other_list = "M|S\nJan|1\nFeb|2\n\nApr|9";
+    let with_total = |cells| data(cells).sheet("Sum", "=SUM(Data!B2:B3)");
+    assert_eq!(errors(&with_total("M|S\nJan|1\nFeb|2"), &with_total(other_list)).await, "");
+}
+
+#[tokio::test]
+async fn a_merge_that_is_left_behind_may_not_hide_a_value() {
+    let merged = |cells| data(cells).sheet_setting(r#"<mergeCells><mergeCell ref="A4:B4"/></mergeCells>"#);
+    let found =
+        errors(&merged("M|S\nJan|1\nFeb|2\nA note"), &merged("M|S\nDec|7\nJan|1\nFeb|2\nA note")).await;
+    assert_has(&found, "Data!A4:B4 is still merged");
+}
+
+#[tokio::test]
+async fn a_formula_may_move_or_go_with_its_column_but_not_vanish() {
+    assert_has(&errors(&data(LIST), &data(&LIST.replace("|=B3*0.1", ""))).await, "C3 (=B3*0.1)");
+    let without_column = "Month|Sales\nJan|10\nFeb|20\nMar|30\nTotal|=SUM(B2:B4)";
+    assert_eq!(errors(&data(LIST), &data(without_column)).await, "");
+    assert_eq!(errors(&data(LIST), &data(&LIST.replace("Total|", "Total||"))).await, "");
+}
+
+#[tokio::test]
+async fn an_old_error_does_not_excuse_a_new_one_in_a_copy_of_its_formula() {
+    let book = |first, second| data(&format!("M|S|Share\nJan|{first}|=1/B2\nFeb|{second}|=1/B3"));
+    assert_has(&errors(&book(0, 2), &book(1, 0)).await, "formula_error");
+    assert_eq!(errors(&book(0, 2), &book(0, 3)).await, "");
 }

@@ -205,3 +205,12 @@ fn no_value_is_hidden_in_merged_cells() {
     assert_eq!(cell(&set("B1:B3", json!(5)).unwrap(), "S!B2"), "5");
     assert_eq!(cell(&set("A1:C3", json!("")).unwrap(), "S!A1"), "");
 }
+
+#[test]
+fn a_row_above_a_total_is_taken_in_past_a_spacer_or_an_unfinished_entry() {
+    for list in ["M|S\nJan|1\nFeb|2\n\nTotal|=SUM(B2:B3)", "M|S\nJan|1\nFeb|2\nMar\nTotal|=SUM(B2:B4)"] {
+        let after =
+            edit(&Book::new("Data", list).bytes(), json!({"insert_rows": [{"sheet": "Data", "before": 5}]}));
+        assert_eq!(cell(&after, "Data!B6"), "=SUM(B2:B5)", "{list}");
+    }
+}

@@ -124,6 +124,8 @@ async fn ordinary_formulas_over_ranges_give_what_excel_gives() {
         ("SUMPRODUCT(MOD(B1:B3,3))", 5),
         ("SUM(SUMIFS(B1:B3,A1:A3,{\"Jan\",\"Mar\"}))", 45),
         ("SUM(SUMIFS(B$1:B3,$A$1:$A$3,{\"Jan\",\"Mar\"}))", 45),
+        ("SUMPRODUCT(SUMIFS(B$1:B3,$A$1:$A$3,LEFT(A1:A2,3)))", 30),
+        ("SUMIFS(B:B,A1:A1048576,\"Jan\")", 10),
         ("SUMIFS(B$1:B3,$A$1:$A$3,\"<>Feb\")", 45),
         ("COUNTIF(A1:A5,\"<>Jan\")", 4),
         ("COUNTIFS(A1:A5,\"<>\"&A1,B1:B5,\"<>\"&B2)", 3),
@@ -318,4 +320,18 @@ async fn only_the_turns_own_faults_fail() {
     assert_eq!(found.iter().filter(|issue| issue.message.starts_with("already so")).count(), 3);
     let worse = book("a|=1/0\nb|=1+1→3\n{{name}}|=1/0");
     assert_eq!(listed(&issues("a.xlsx", worse, json!({}), &[("a.xlsx", &before)]).await).lines().count(), 1);
+}
+
+#[tokio::test]
+async fn a_stored_result_is_believed_where_regions_or_programs_differ() {
+    for cells in [
+        "7,270|=A1*2→14.54",
+        "43700|5|=SUMIF(A1:A1,\">8/22/2019\",B1:B1)→0",
+        "Ross|1|=VLOOKUP(\"Ross\",A1:B4,2,TRUE)→1\nHelen|2\nZoey|3\nJack|4",
+        "5578894.467|=STDEV.S(A1:A2)→0.00494974747\n5578894.46",
+    ] {
+        passes("a.xlsx", book(cells), json!({})).await;
+    }
+    let near = book("6000000|=IFERROR(SUM(A1:A1),0)→6005000");
+    fails("a.xlsx", near, json!({}), "stale_value", "6005000").await;
 }

@@ -3,7 +3,7 @@
 use bowline_formats::{DocumentError, Format, grids, pdf_pictures};
 use serde_json::json;
 
-use crate::samples::{Book, docx, docx_with, pdf, pdf_with, xlsx, zip};
+use crate::samples::{Book, docx, docx_with, open_document, pdf, pdf_with, xlsx};
 use crate::{assert_has, fails, passes};
 
 fn word_text(body: &str) -> String {
@@ -46,19 +46,16 @@ async fn a_zip_entry_may_have_two_different_times() {
 
 #[tokio::test]
 async fn open_document_files_are_read() {
-    let file = |kind: &str, body: &str| {
-        let content =
-            format!("<office:document-content><office:body>{body}</office:body></office:document-content>");
-        let media_type = format!("application/vnd.oasis.opendocument.{kind}");
-        zip(&[("mimetype", &media_type), ("META-INF/manifest.xml", "<manifest/>"), ("content.xml", &content)])
-    };
     let cell = r#"<table:table-cell office:value-type="float" office:value="7"></table:table-cell>"#;
-    let sheet = file(
+    let sheet = open_document(
         "spreadsheet",
         &format!(r#"<table:table table:name="S"><table:table-row>{cell}</table:table-row></table:table>"#),
     );
     assert_has(&Format::Ods.text(&sheet).unwrap(), "## Sheet: S\nrow 1: 7\n");
-    let text = file("text", "<text:h>Terms</text:h><text:p>Pay<text:s/><text:span>now</text:span></text:p>");
+    let text = open_document(
+        "text",
+        "<text:h>Terms</text:h><text:p>Pay<text:s/><text:span>now</text:span></text:p>",
+    );
     assert_has(&Format::Odt.text(&text).unwrap(), "# Terms\nPay now\n");
     fails("a.odt", sheet, json!({}), "wrong_format", "renamed .ods").await;
 }

@@ -230,6 +230,14 @@ fn cell(at: &str, text: &str) -> String {
     format!(r#"<c r="{at}" s="{style}" t="{kind}">{formula}<v>{value}</v></c>"#)
 }
 
+/// Builds an OpenDocument file of this kind, such as `text`.
+pub fn open_document(kind: &str, body: &str) -> Vec<u8> {
+    let content =
+        format!("<office:document-content><office:body>{body}</office:body></office:document-content>");
+    let media_type = format!("application/vnd.oasis.opendocument.{kind}");
+    zip(&[("mimetype", &media_type), ("META-INF/manifest.xml", "<manifest/>"), ("content.xml", &content)])
+}
+
 /// Builds a presentation of two slides. Their part names sort in the opposite order to the slides.
 pub fn pptx(first: &str, second: &str) -> Vec<u8> {
     let slide = |text| format!("<p:sld><a:p><a:r><a:t>{text}</a:t></a:r></a:p></p:sld>");

@@ -1,5 +1,5 @@
 //! The input's first byte says what the rest is: a sheet's rows, a sheet's cells as text, the body of a Word
-//! document, a page of a PDF, or a memo. After a NUL comes the file as it was before the turn, which is also its source.
+//! document, a page of a PDF, a memo, or another format's main part. After a NUL comes the file as it was before the turn, which is also its source.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use bowline_core::{Artifact, Contract, StartingFiles};
 use bowline_formats::{Format, edit_workbook, workbook_cells};
 use serde_json::json;
 
-use crate::samples::{Book, docx, pdf, xlsx};
+use crate::samples::{Book, docx, docx_with, open_document, pdf, pptx, xlsb, xlsx};
 
 /// What is reported if a parser panics.
 const PANIC: &str = "its structure could not be parsed";
@@ -31,12 +31,19 @@ pub fn check(input: &[u8]) {
     let Some((&choice, input)) = input.split_first() else { return };
     let input = String::from_utf8_lossy(input);
     let (text, before) = input.split_once('\0').unwrap_or((&input, &input));
-    let (extension, build): (_, fn(&str) -> Vec<u8>) = match choice % 5 {
+    let (extension, build): (_, fn(&str) -> Vec<u8>) = match choice % 12 {
         0 => ("xlsx", xlsx),
         1 => ("xlsx", |cells| Book::new("Data", cells).chart("Data!$B$2:$B$3").bytes()),
         2 => ("docx", docx),
         3 => ("pdf", pdf),
-        _ => ("md", |text| text.into()),
+        4 => ("md", |text| text.into()),
+        5 => ("csv", |text| text.into()),
+        6 => ("html", |text| text.into()),
+        7 => ("xlsb", xlsb),
+        8 => ("pptx", |text| pptx(text, "last")),
+        9 => ("odt", |body| open_document("text", body)),
+        10 => ("ods", |body| open_document("spreadsheet", body)),
+        _ => ("docx", |text| docx_with(text, &[("word/numbering.xml", text), ("word/styles.xml", text)])),
     };
     let bytes = build(text);
     let mut contract = Contract::new(format!("a.{extension}")).with_option("editable", json!(["Data!B:B"]));
@@ -60,12 +67,12 @@ pub fn check(input: &[u8]) {
     }
 }
 
-/// Inserting a row keeps every cell.
+/// Inserting a row with one formula keeps every cell.
 fn check_edit(bytes: &[u8]) {
-    let edit = serde_json::from_value(json!({"insert_rows": [{"sheet": "Data", "before": 2}]})).unwrap();
+    let edit = serde_json::from_value(json!({"insert_rows": [{"sheet": "Data", "before": 2}], "cells": [{"cell": "Data!A2", "value": "=SUM(A3:B9)"}]})).unwrap();
     match edit_workbook(bytes, edit, &|| false) {
         Ok(edited) => {
-            assert_eq!(workbook_cells(&edited.bytes).unwrap().len(), workbook_cells(bytes).unwrap().len())
+            assert_eq!(workbook_cells(&edited.bytes).unwrap().len(), workbook_cells(bytes).unwrap().len() + 1)
         }
         Err(error) => assert!(!error.to_string().contains(PANIC)),
     }

@@ -45,6 +45,15 @@ impl<'a> Alignment<'a> {
         };
         Self { old, new, sheets: old.sheets.iter().map(align).collect() }
     }
+
+    /// The old sheet and position of each formula, by its new ones.
+    pub fn old_places_of_formulas(&self) -> HashMap<(usize, Position), (usize, Position)> {
+        let place = |(sheet, cell): (usize, &Cell)| {
+            let moved = self.sheets[sheet].as_ref().filter(|_| cell.formula.is_some())?;
+            Some(((moved.index, moved.position(cell.at)?), (sheet, cell.at)))
+        };
+        self.old.cells().filter_map(place).collect()
+    }
 }
 
 /// Whether the new sheet has at least half of the old one's values.

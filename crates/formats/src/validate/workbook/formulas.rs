@@ -4,11 +4,15 @@ use bowline_core::Issue;
 
 use crate::excerpt;
 use crate::validate::issues::Fault;
+use crate::workbook::address::Position;
 use crate::workbook::calculate::{CIRCULAR, Calculation, CellSet, Dependencies, MALFORMED};
 use crate::workbook::{Cell, Value, Workbook, formula};
 
-pub(super) fn faults(workbook: &Workbook, calculation: &Calculation) -> Vec<Fault> {
-    let mut faults = errors(workbook);
+/// Says whether the formula at a sheet and position gave a result before the turn.
+pub(super) type HadResult<'a> = &'a dyn Fn(usize, Position) -> bool;
+
+pub(super) fn faults(workbook: &Workbook, calculation: &Calculation, had_result: HadResult) -> Vec<Fault> {
+    let mut faults = errors(workbook, had_result);
     for (&(sheet, at), stored) in &calculation.stale {
         let Some(cell) = workbook.sheets[sheet].cell(at) else { continue };
         if !matches!(cell.value, Value::Error(_)) {
@@ -25,7 +29,7 @@ pub(super) fn faults(workbook: &Workbook, calculation: &Calculation) -> Vec<Faul
 }
 
 /// The cells where an error begins come before those that only pass it on.
-fn errors(workbook: &Workbook) -> Vec<Fault> {
+fn errors(workbook: &Workbook, had_result: HadResult) -> Vec<Fault> {
     let mut in_error = CellSet::new(workbook);
     // NA() is how a formula leaves a gap in a chart on purpose.
     let mut gaps = CellSet::new(workbook);
@@ -53,7 +57,9 @@ fn errors(workbook: &Workbook) -> Vec<Fault> {
         };
         let message = format!("{}{} {problem}", workbook.cell_name(sheet, cell.at), quoted_formula(cell));
         let is_inherited = cell.formula.is_some() && dependencies.reads_any(formulas - 1, &in_error);
-        faults.push((is_inherited, Fault::new("formula_error", key(workbook, sheet, cell), message)));
+        // Copies of a formula share a key, but an old error in one does not excuse a new one in another.
+        let key = key(workbook, sheet, cell) + if had_result(sheet, cell.at) { "new" } else { "" };
+        faults.push((is_inherited, Fault::new("formula_error", key, message)));
     }
     faults.sort_by_key(|(is_inherited, _)| *is_inherited);
     faults.into_iter().map(|(_, fault)| fault).collect()

@@ -1,5 +1,7 @@
 //! Finds what an edit has dropped from a workbook. Libraries do this silently.
 
+use std::collections::HashSet;
+
 use bowline_core::Issue;
 
 use super::alignment::{Alignment, SheetMove};
@@ -13,7 +15,7 @@ const MAX_NAMED_CELLS: usize = 5;
 
 type Count = fn(&Sheet) -> usize;
 
-const COUNTED: [(&str, Count); 8] = [
+const COUNTED: [(&str, Count); 10] = [
     ("charts", |sheet| sheet.charts.len()),
     ("pictures", |sheet| sheet.pictures),
     ("text boxes", |sheet| sheet.text_boxes.len()),
@@ -22,6 +24,8 @@ const COUNTED: [(&str, Count); 8] = [
     ("comments", |sheet| sheet.comments.len()),
     ("validation rules", |sheet| sheet.validation_rules),
     ("conditional formats", |sheet| sheet.conditional_formats),
+    ("sparklines", |sheet| sheet.sparklines),
+    ("slicers", |sheet| sheet.slicers),
 ];
 
 pub(super) fn find(alignment: &Alignment, options: &Options) -> Vec<Issue> {
@@ -108,9 +112,17 @@ fn emptied(moved: &SheetMove) -> Option<String> {
 fn lost_formulas(moved: &SheetMove) -> Option<String> {
     let formulas = |sheet: &Sheet| sheet.cells.iter().filter(|cell| cell.formula.is_some()).count();
     let has_none_left = formulas(moved.new) == 0;
+    // Without this, a formula that has been moved, or has gone with its column, would count as lost.
+    let in_kept_rows =
+        moved.old.cells.iter().filter(|it| it.formula.is_some() && moved.rows.contains_key(&it.at.row));
+    let has_fewer = formulas(moved.new) < in_kept_rows.count();
+    let columns: HashSet<u32> = moved.new.cells.iter().map(|cell| cell.at.column).collect();
     let is_lost = |cell: &&Cell| match moved.position(cell.at).and_then(|at| moved.new.cell(at)) {
         Some(now) => now.is_constant(),
-        None => has_none_left,
+        None => {
+            has_none_left
+                || (has_fewer && moved.position(cell.at).is_some_and(|at| columns.contains(&at.column)))
+        }
     };
     let lost: Vec<_> = moved.old.cells.iter().filter(|cell| cell.formula.is_some()).filter(is_lost).collect();
     let describe =

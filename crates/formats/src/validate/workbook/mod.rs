@@ -7,6 +7,8 @@ mod lost;
 mod outside_edit;
 mod stale_range;
 
+use std::collections::HashMap;
+
 use alignment::Alignment;
 use bowline_core::Issue;
 
@@ -15,6 +17,7 @@ use super::rows::{self, count_known_names, sheet_rows};
 use super::table::{HEAD_ROWS, Row, Table, same_name};
 use super::{Delivery, Issues, Options, no_content, placeholders, read_issue};
 use crate::document::package::Package;
+use crate::workbook::address::Position;
 use crate::workbook::calculate::Calculation;
 use crate::workbook::{Cell, Sheet, Value, Workbook};
 use crate::{DocumentError, Format};
@@ -47,21 +50,30 @@ pub(super) fn check(
         [(_, only)] => issues.extend(placeholders::refuse_stub(&only.value.text()).err()),
         _ => {}
     }
+    let mut old_places = HashMap::new();
     if let Some(original) = &original {
         let alignment = Alignment::new(original, &workbook);
+        old_places = alignment.old_places_of_formulas();
         issues.extend(lost::find(&alignment, options));
         issues.extend(stale_range::find(&alignment));
         issues.extend(outside_edit::find(original, &workbook, options));
     }
 
     let calculation = workbook.calculate_if(file.calculates);
-    let found = faults(&workbook, &calculation, file.path, options);
+    let has_errors = workbook.cells().any(|(_, cell)| matches!(cell.value, Value::Error(_)));
+    let earlier = original.as_mut().filter(|_| has_errors).map(|it| it.calculate_if(file.calculates));
+    let had_result = |sheet: usize, at: Position| {
+        let old = old_places.get(&(sheet, at)).zip(original.as_ref());
+        let cell = old.and_then(|((sheet, at), original)| original.sheets[*sheet].cell(*at));
+        cell.is_some_and(|cell| !matches!(cell.value, Value::Error(_) | Value::Empty))
+    };
+    let found = faults(&workbook, &calculation, file.path, options, &had_result);
     let fields_left = placeholders::count_fields(&found);
     issues.add_new(found, || {
         let original = original.as_mut()?;
-        let calculation = original.calculate_if(file.calculates);
+        let calculation = earlier.unwrap_or_else(|| original.calculate_if(file.calculates));
         Some(placeholders::excusable(
-            faults(original, &calculation, file.path, options),
+            faults(original, &calculation, file.path, options, &|_, _| false),
             fields_left,
             options,
         ))
@@ -84,8 +96,14 @@ fn read(format: Format, bytes: &[u8]) -> Result<Workbook, DocumentError> {
 }
 
 /// The faults of a calculated workbook that it may have had before the turn.
-fn faults(workbook: &Workbook, calculation: &Calculation, path: &str, options: &Options) -> Vec<Fault> {
-    let mut faults = formulas::faults(workbook, calculation);
+fn faults(
+    workbook: &Workbook,
+    calculation: &Calculation,
+    path: &str,
+    options: &Options,
+    had_result: formulas::HadResult,
+) -> Vec<Fault> {
+    let mut faults = formulas::faults(workbook, calculation, had_result);
     if placeholders::is_template(path) {
         return faults;
     }

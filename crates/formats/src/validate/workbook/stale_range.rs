@@ -1,14 +1,14 @@
 //! Finds the references that an edit has left behind: they no longer cover what they did, or stop just short of
 //! new rows.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bowline_core::Issue;
 
 use super::alignment::{Alignment, SheetMove};
 use crate::workbook::address::{Position, Range};
 use crate::workbook::formula::{Area, Kind, Token, tokens};
-use crate::workbook::{Sheet, Workbook};
+use crate::workbook::{Sheet, Value, Workbook};
 
 /// How many rows after a range are followed, to say how far it should reach.
 const MAX_ADDED_ROWS: usize = 100_000;
@@ -33,6 +33,7 @@ pub(super) fn find(alignment: &Alignment) -> Vec<Issue> {
                 finder.compare([&old.references.join(","), &new.references.join(",")], None, None, name);
             }
         }
+        finder.issues.extend(hiding_merge(moved));
         for old in &moved.old.tables {
             if let Some(new) = moved.new.tables.iter().find(|it| it.name == old.name) {
                 let ranges = [old.range.to_string(), new.range.to_string()];
@@ -87,7 +88,8 @@ impl Finder<'_> {
                 );
             let Some((_, (_, now))) = partner else { continue };
             let (before, after) = (area.range(), now.range());
-            let own_row = at.filter(|_| sheets.is_some_and(|[own, _]| own == *sheet)).map(|at| at.row);
+            let own_cell = at.filter(|_| sheets.is_some_and(|[own, _]| own == *sheet));
+            let own_row = own_cell.map(|at| at.row);
             let is_running =
                 area.rows.iter().flatten().any(|end| !end.is_absolute && Some(end.number) == own_row);
 
@@ -109,7 +111,10 @@ impl Finder<'_> {
                 (false, Some(range)) => {
                     format!("which stops short of the added rows; the list is now {range}")
                 }
-                (false, None) => continue,
+                (false, None) => match own_cell.and_then(|at| added_columns(moved, at, before, after)) {
+                    Some(range) => format!("which stops short of the added columns; the list is now {range}"),
+                    None => continue,
+                },
             };
             let message = format!("{} refers to {}!{after}, {problem}", name(), moved.new.name);
             self.issues.push(Issue::error("stale_range", message));
@@ -162,7 +167,14 @@ fn added_rows(moved: &SheetMove, before: Range, after: Range) -> Option<Range> {
         return None;
     }
     let (first, last) = (after.first.row, after.last.row);
-    let below = (last + 1..).take(MAX_ADDED_ROWS).take_while(|row| is_added(moved.new, *row, last)).last();
+    let start = moved.new.after_spacer(last + 1);
+    let below = (start..).take(MAX_ADDED_ROWS).take_while(|row| is_added(moved.new, *row, last)).last();
+    // After a gap they are another list, unless the total follows them.
+    let is_above_total = |end: &u32| {
+        let next = moved.new.after_spacer(end + 1);
+        moved.kept_rows.contains(&next) && moved.new.sums_rows_above(next)
+    };
+    let below = below.filter(|end| start == last + 1 || is_above_total(end));
     // Above the first entry there is the heading, so a new row there that has nothing above it is a heading too.
     let above =
         (2..first).rev().take(MAX_ADDED_ROWS).take_while(|row| is_added(moved.new, *row, first)).last();
@@ -171,4 +183,36 @@ fn added_rows(moved: &SheetMove, before: Range, after: Range) -> Option<Range> {
         last: Position { row: below.unwrap_or(last), ..after.last },
     };
     (range != after && moved.old.is_whole_list(before)).then_some(range)
+}
+
+/// If the formula at `total` stood right after the part of its row that it covers, and numbers have been put between the
+/// two, the range with those numbers.
+fn added_columns(moved: &SheetMove, total: Position, before: Range, after: Range) -> Option<Range> {
+    let was_next = before.height() == 1
+        && before.width() > 1
+        && total == Position { column: before.last.column + 1, ..before.last };
+    let now = moved.position(total).filter(|now| was_next && now.row == after.last.row)?;
+    let is_number = |column| {
+        let cell = moved.new.cell(Position { column, ..now });
+        cell.is_some_and(|cell| cell.is_constant() && matches!(cell.value, Value::Number(_)))
+    };
+    let last = (after.last.column + 1..now.column).take_while(|column| is_number(*column)).last()?;
+    Some(Range { last: Position { column: last, ..after.last }, ..after })
+}
+
+/// Merged cells show only their first value. Left behind when rows move, they hide what has moved into them.
+fn hiding_merge(moved: &SheetMove) -> Option<Issue> {
+    let hides = |sheet: &Sheet, range: Range| {
+        sheet.cells_in(range).any(|cell| cell.at != range.first && !cell.is_blank())
+    };
+    let stayed: HashSet<_> = moved.new.merged.iter().map(|range| (range.first, range.last)).collect();
+    let merges = moved
+        .old
+        .merged
+        .iter()
+        .filter(|range| moved.has_moved && stayed.contains(&(range.first, range.last)));
+    let range = merges.copied().find(|range| hides(moved.new, *range) && !hides(moved.old, *range))?;
+    let message =
+        format!("{}!{range} is still merged, and hides a value that has moved there", moved.new.name);
+    Some(Issue::error("stale_range", message))
 }

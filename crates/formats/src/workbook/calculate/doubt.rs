@@ -1,5 +1,6 @@
 //! Finds the results that are more likely the engine's fault than the workbook's.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::mem::discriminant;
 use std::sync::LazyLock;
@@ -7,20 +8,26 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::engine::Engine;
-use super::plan::{Plan, Planned};
+use super::plan::{Plan, Planned, Shape};
 use super::risks::{self, Condition};
 use super::{CIRCULAR, CellSet, Dependencies, agree};
 use crate::fixed_regex;
 use crate::workbook::address::{Position, Range};
+use crate::workbook::formula::calls;
 use crate::workbook::{Cell, Value, Workbook};
 
 const DISAGREES: &str = "uses something that the engine may compute differently from Excel";
 const ITERATED: &str = "may be solved by iteration";
-/// Beyond the everyday functions, a smaller relative difference can come from another numerical method.
+/// With rare and iterative functions, a smaller relative difference can come from another numerical method.
 const METHOD_DIFFERENCE: f64 = 1e-3;
 /// The first day that Excel and the engine give the same number: 1 March 1900.
 const FIRST_AGREED_DAY: f64 = 61.0;
 const MIN_PROOFS_OF_DAY: usize = 3;
+const SPREADS: [&str; 9] =
+    ["DEVSQ", "STDEV", "STDEV.P", "STDEV.S", "STDEVP", "VAR", "VAR.P", "VAR.S", "VARP"];
+/// Such as `7,270` or `>3/1/2018`.
+static REGIONAL_TEXT: LazyLock<Regex> =
+    LazyLock::new(|| fixed_regex(r"^[<>=\s]*-?([\d.]+,[\d.,]+|\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4})\s*$"));
 static MANY_DIGITS: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"[0-9.]{16}"));
 
 /// Marks as not computed the volatile formulas that have no stored result, and their dependants. Their values are
@@ -108,7 +115,7 @@ pub(super) fn confirm_near_results(
         let cell = formula.cell(workbook);
         let shape = plan.shape(formula);
         formula.is_evaluated()
-            && !(affected.contains(index) || shape.is_array || shape.is_subtotal)
+            && !(affected.contains(index) || cell.result_range().cell_count() > 1 || shape.is_subtotal)
             && matches!(cell.value, Value::Number(_))
             && cell.value != engine.value(formula.sheet, cell.at)
     };
@@ -165,6 +172,8 @@ pub(super) fn skip_doubtful(
                 && inputs.have_other_than_numbers(dependencies.ranges(index));
             let is_suspect = is_unfilled
                 || is_odd
+                || cell.value != Value::Empty && inputs.have_regional_text(shape, dependencies.ranges(index))
+                || inputs.have_little_spread(shape, &cell.value, dependencies.ranges(index))
                 || is_day_in_doubt && !is_error
                 || risks.intersects && cell.value != Value::Empty
                 || shape.reads_date && inputs.have_early_day(dependencies.ranges(index));
@@ -236,7 +245,12 @@ impl Inputs<'_> {
                 !values.iter().any(|it| matches!(it, Value::Text(text) if risks::is_word(text)))
             }
             Condition::OnlyText => is_full && values.iter().all(|it| matches!(it, Value::Text(_))),
-            _ => is_full && values.iter().all(|it| discriminant(it) == discriminant(&values[0])),
+            _ => {
+                let orders = || values.windows(2).map(|pair| order(&pair[0], &pair[1]));
+                is_full
+                    && values.iter().all(|it| discriminant(it) == discriminant(&values[0]))
+                    && (orders().all(Ordering::is_le) || orders().all(Ordering::is_ge))
+            }
         };
         self.known.insert(key, is_met);
         is_met
@@ -248,6 +262,22 @@ impl Inputs<'_> {
         cells.any(|(sheet, range)| !matches!(self.values(*sheet, *range)[..], [Value::Number(_)]))
     }
 
+    /// Whether the formula, or a single cell that it names, has a text that regions read as different numbers or dates.
+    fn have_regional_text(&self, shape: &Shape, ranges: &[(usize, Range)]) -> bool {
+        let cells = ranges.iter().filter(|(_, range)| range.cell_count() == 1);
+        let mut values = cells.flat_map(|(sheet, range)| self.values(*sheet, *range));
+        shape.text.split('"').skip(1).step_by(2).any(|text| REGIONAL_TEXT.is_match(text))
+            || values.any(|value| matches!(value, Value::Text(text) if REGIONAL_TEXT.is_match(&text)))
+    }
+
+    /// Whether the formula measures the spread of numbers that are nearly equal. The engine subtracts their squares,
+    /// and so loses most digits.
+    fn have_little_spread(&self, shape: &Shape, stored: &Value, ranges: &[(usize, Range)]) -> bool {
+        let (Value::Number(spread), true) = (stored, calls(&shape.text, &SPREADS)) else { return false };
+        let mut values = ranges.iter().flat_map(|(sheet, range)| self.values(*sheet, *range));
+        values.any(|value| matches!(value, Value::Number(number) if *spread < 1e-4 * number.abs()))
+    }
+
     /// Whether a formula that names these ranges may read a date before March 1900.
     fn have_early_day(&self, ranges: &[(usize, Range)]) -> bool {
         let is_early = |(sheet, range): &(usize, Range)| match self.values(*sheet, *range).first() {
@@ -256,6 +286,14 @@ impl Inputs<'_> {
             Some(_) => false,
         };
         ranges.is_empty() || ranges.iter().filter(|(_, range)| range.cell_count() == 1).any(is_early)
+    }
+}
+
+/// The order of two values of one type. Programs search a list that is not sorted in different ways.
+fn order(one: &Value, other: &Value) -> Ordering {
+    match (one, other) {
+        (Value::Number(one), Value::Number(other)) => one.total_cmp(other),
+        _ => one.text().to_lowercase().cmp(&other.text().to_lowercase()),
     }
 }
 
@@ -293,7 +331,8 @@ fn reason(
         (Value::Error(_), _) => true,
         _ if agree(stored, computed, shape.has_uncommon_function) => true,
         (Value::Number(one), Value::Number(other)) => {
-            shape.has_uncommon_function && (one - other).abs() < METHOD_DIFFERENCE * one.abs()
+            let has_method = shape.has_rare_function || calls(&shape.text, &["IRR", "MIRR", "RATE", "XIRR"]);
+            has_method && (one - other).abs() < METHOD_DIFFERENCE * one.abs()
         }
         // A number that is joined to a text gets the region's decimal mark, and fewer digits than the engine gives it.
         (Value::Text(one), Value::Text(other)) => {

@@ -257,7 +257,11 @@ impl Analyser<'_> {
                         replace(token.full_span(), &cells);
                     }
                 }
-                Kind::Area(area) if area.rows.is_none() => {
+                // The ranges of a SUMIFS must stay of one size, however their rows are written.
+                Kind::Area(area)
+                    if area.rows.is_none()
+                        || (area.range().height() == LAST_ROW && formula::calls(formula, &["SUMIFS"])) =>
+                {
                     if let Some(number) = last_row {
                         let rows = Some([1, number].map(|number| Line { number, is_absolute: true }));
                         replace(token.span.clone(), &Area { rows, ..area }.to_string());

@@ -108,8 +108,9 @@ pub(super) fn rewrite(node: &mut Node) {
         }
         _ => {}
     }
+    // The call stays outside the IF, in which SUMPRODUCT would no longer give it arrays.
     for test in size_tests {
-        *node = fill("IF(first,second,#VALUE!)", &[&test, node]);
+        *node = fill("second+IF(first,0,#VALUE!)", &[&test, node]);
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) struct Risks {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Condition {
-    /// A lookup takes the list to be sorted. The engine does not skip blanks and other types, as Excel does.
+    /// A lookup takes the list to be sorted, so it must be. The engine does not skip blanks and other types, as Excel does.
     OneTypeInFirstColumn,
     OneTypeInFirstRow,
     /// The cell is joined to `<=` or `>=` in a criterion. The engine turns these round for words.
