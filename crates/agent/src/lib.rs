@@ -9,7 +9,7 @@
 //! let report = session.run(Task::new("List the files").expect_file("files.csv")).await?;
 //! ```
 //!
-//! Each module imports only from those after it in this list:
+//! The modules, from the outermost to the innermost:
 //!
 //! | Module | Its job |
 //! |---|---|
@@ -22,6 +22,7 @@
 //! | `config`, `give_up` | What a session is opened with; the tool that every session has |
 //! | [`standing`] | The last verdict on each deliverable, and what a person has dismissed |
 //! | [`consult`], [`schedule`] | Facts and the helper; prompts for set times |
+//! | `tool_search` | Loading tools on demand |
 //! | `gate` | The queue in front of a session |
 //! | `history`, `log` | What the model sees of the log; the log in memory |
 //! | `dynamic_context`, `budget`, `pending_spend` | Text from hooks; limits; spend that is not logged yet |

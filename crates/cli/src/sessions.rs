@@ -104,7 +104,13 @@ pub async fn run(settings: Settings, command: Command) -> Result<u8, Error> {
             entries.iter().try_for_each(json_to_stdout)?;
         }
         Command::Fork { session, name } => {
-            to_stdout(fork(store, &find(store, session).await?, name).await?.label())?
+            let session = find(store, session).await?;
+            if settings.was_cut_off_in_copy(store, &session).await? {
+                return Err(Error::usage(
+                    "its last turn was interrupted in a private copy, which a fork would lack; resume it first",
+                ));
+            }
+            to_stdout(fork(store, &session, name).await?.label())?
         }
         Command::Delete { sessions } => {
             // All are looked up first, so that a typing slip deletes none.

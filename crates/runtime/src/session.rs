@@ -176,8 +176,9 @@ impl Runtime {
         if has_moved {
             info.workspace.clone_from(&workspace);
         }
-        let resumed = (!is_new && !options.is_autonomous && self.was_cut_off_in_copy(&info).await?)
-            .then(|| options.clone().isolate());
+        let resumed =
+            (!is_new && !options.is_autonomous && self.settings.was_cut_off_in_copy(&**store, &info).await?)
+                .then(|| options.clone().isolate());
         let options = resumed.as_ref().unwrap_or(options);
         let SessionSetup { config, servers, commands, warnings } =
             self.set_up_session(&info, &workspace, options).await?;
@@ -195,12 +196,6 @@ impl Runtime {
         }
         tracing::debug!(session = %inner.info().id, is_new, "opened the session");
         Ok(Session { inner, warnings, commands, servers: Arc::new(servers), is_new })
-    }
-
-    /// Whether a crash interrupted the session's last turn while it worked on a private copy. It must go on there.
-    async fn was_cut_off_in_copy(&self, info: &SessionInfo) -> Result<bool, Error> {
-        let has_copy = self.settings.snapshots(&info.workspace).copy_folder(&info.id).is_dir();
-        Ok(has_copy && OpenTurn::of(&read_log(&*self.services.store, &info.id).await?).is_some())
     }
 
     /// Finds the session of this name or id, or else describes a new one without storing it. The flag is true
@@ -226,6 +221,18 @@ impl Runtime {
             )));
         }
         Ok((found, false))
+    }
+}
+
+impl crate::settings::Settings {
+    /// Whether a crash interrupted the session's last turn while it worked on a private copy. It must go on there.
+    pub async fn was_cut_off_in_copy(
+        &self,
+        store: &dyn bowline_core::store::Store,
+        info: &SessionInfo,
+    ) -> Result<bool, Error> {
+        let has_copy = self.snapshots(&info.workspace).copy_folder(&info.id).is_dir();
+        Ok(has_copy && OpenTurn::of(&read_log(store, &info.id).await?).is_some())
     }
 }
 

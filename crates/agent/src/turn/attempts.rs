@@ -88,17 +88,23 @@ pub async fn start_next(turn: &mut TurnContext<'_>) -> Result<(), Ending> {
     Ok(turn.log.record(records).await?)
 }
 
-/// A summary that says nothing of the work so far, and keeps only what was asked for.
+/// A summary that says nothing of this turn's work. It keeps what was asked for, and earlier turns' answers.
 fn new_context(entries: &[Entry]) -> Record {
     let is_request = |entry: &&Entry| match &entry.record {
         Record::Note { kind, .. } => matches!(kind, NoteKind::Contracts | NoteKind::Expansion),
         record => record.user_text().is_some(),
     };
+    let is_answer = |entry: &&Entry| matches!(&entry.record, Record::Reply(reply) if reply.calls().next().is_none() && !reply.text().is_empty());
+    let start = entries.iter().rposition(|entry| matches!(entry.record, Record::TurnStarted { .. }));
+    let (earlier, own) = entries.split_at(start.unwrap_or_default());
+    let kept_earlier = history::visible(earlier).filter(|entry| is_request(entry) || is_answer(entry));
     let note = |content| text::wrap("note", &[], content);
+    let earlier_summary = history::summary(earlier).map(|(_, summary)| format!("{}\n\n", summary.text));
     Record::Summary(SummaryRecord {
         through: entries.last().map_or(0, |entry| entry.seq),
-        kept: history::visible(entries).filter(is_request).map(|entry| entry.seq).collect(),
-        text: note("Earlier work on this task was thrown away."),
+        kept: kept_earlier.chain(own.iter().filter(is_request)).map(|entry| entry.seq).collect(),
+        text: earlier_summary.unwrap_or_default()
+            + &note("Earlier work on the last task below was thrown away. Do not redo any task before it."),
         guide: note("Read whatever you need anew."),
     })
 }

@@ -46,6 +46,8 @@ pub async fn accept<'a>(
     let deliverables = Deliverables::new(session);
     let mut initial_state = OpenTurn::new(id, Timestamp::now());
     let mut records = Vec::new();
+    let cannot_drop =
+        log.open_turn().is_some() && requirements.drops_earlier && matches!(prompt, Prompt::Person(_));
     if log.open_turn().is_some() {
         info!("resuming an interrupted turn");
     } else {
@@ -104,6 +106,10 @@ pub async fn accept<'a>(
     let registered = async {
         let internal = |error: bowline_workspace::Error| TaskError::Internal(error.to_string());
         copied.map_err(internal)?;
+        if cannot_drop {
+            let cause = "the last turn was interrupted, and keeps its contracts until it ends; resume it without --drop-contracts, or use a new session";
+            return Err(ContractError::Unsupported(cause.to_owned()).into());
+        }
         if !requirements.checks.is_empty()
             && let Some(cause) = session.tracker().cause_of_distrust().map_err(internal)?
         {

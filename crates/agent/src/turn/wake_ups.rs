@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use bowline_core::EventKind;
 use bowline_core::log::Record;
+use bowline_core::{EventKind, Outcome};
 
 use super::ending::Ending;
 use super::turn_context::TurnContext;
@@ -63,6 +63,13 @@ impl WakeUps {
                     return Ok(true);
                 }
             }
+        }
+        if !may_deliver && gate.has_wake_ups().await {
+            // The model's last answer was given without these results, so it cannot stand.
+            turn.log.budget().check()?;
+            let reason =
+                format!("background work reported more than {MAX_INTERNAL_IN_A_ROW} times in one turn");
+            return Err(Ending::new(Outcome::LimitReached, reason));
         }
         Ok(may_deliver && self.deliver(turn).await?)
     }

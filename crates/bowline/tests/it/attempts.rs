@@ -148,3 +148,16 @@ fn after_a_kill_between_attempts_the_turn_goes_on_with_the_next() {
     );
     assert_eq!((world.read("out.txt").as_str(), world.exists("mess-of-the-first")), ("right\n", false));
 }
+
+#[test]
+fn a_new_attempt_still_knows_what_earlier_turns_answered() {
+    let world = World::new();
+    world
+        .run(&provider([bowline_testkit::Reply::text("The plan is blue.")]), "chat", &["Plan", "-s", "s"])
+        .exits(0);
+    let provider = provider([done(), done(), done(), write("a.txt", "Blue paint for the hall."), done()]);
+    world.run(&provider, "chat", &["Do it", "-s", "s", "--expect", "a.txt", "--attempts", "2"]).exits(0);
+    let sent = provider.requests().last().unwrap().body.to_string();
+    assert_has(&sent, "This is attempt 2");
+    assert_has(&sent, "The plan is blue.");
+}

@@ -360,3 +360,16 @@ fn a_check_that_only_another_session_has_mended_is_not_credited() {
     latch.open();
     Ran::after(run).exits(3).says("another session changed fixed");
 }
+
+#[test]
+fn undo_passes_over_a_prompt_that_never_ran() {
+    let world = World::new();
+    world.write(
+        "p/hooks/hooks.json",
+        r#"{"hooks": {"UserPromptSubmit": [{"hooks": [{"command": "exit 2"}]}]}}"#,
+    );
+    world.run(&provider([write("a", "x"), done()]), "chat", &["Work", "-s", "s"]).exits(0);
+    world.run(&provider([]), "chat", &["More", "-s", "s", "--plugin", "p"]);
+    world.bowline(&["undo"]).exits(0);
+    assert!(!world.exists("a"));
+}

@@ -14,7 +14,7 @@ use bowline_workspace::RecordedTurn;
 
 use crate::plugins::PluginSet;
 use crate::settings::Settings;
-use crate::{Error, Outcome, Runtime, StoreError, TurnReport, Usage};
+use crate::{Error, Runtime, StoreError, TurnReport};
 
 /// How many of a folder's latest sessions are searched for one that has a turn.
 const MAX_SEARCHED_SESSIONS: usize = 50;
@@ -109,16 +109,11 @@ impl TurnHistory {
 
     async fn turn_of(&self, session: &SessionInfo, wanted: Option<&str>) -> Result<Option<TurnName>, Error> {
         let is_wanted = |id: &str| wanted.is_none_or(|wanted| wanted == id);
-        let did_nothing = |report: &TurnReport| {
-            report.outcome == Outcome::Completed
-                && report.steps == 0
-                && report.changes.is_empty()
-                && report.answer.is_empty()
-                && report.artifacts.is_empty()
-                && report.checks.is_empty()
-                && report.usage != Usage::default()
+        let paths_of = |report: &TurnReport| {
+            Vec::from_iter(report.artifacts.iter().map(|file| PathBuf::from(&file.path)))
         };
-        let mut passed_over = None;
+        // The latest turn, if it changed nothing. Its start tells whether it ran at all.
+        let mut unchanged: Option<Box<TurnReport>> = None;
         let mut end = self.store.head(&session.id).await?;
         while end > 0 {
             let start = end.saturating_sub(ENTRIES_PER_READ);
@@ -128,15 +123,18 @@ impl TurnHistory {
                 let (turn, is_running, has_changes) = match entry.record {
                     // A fork has its original's turns, and none of their changes.
                     Record::TurnFinished(report) if report.session != session.id => return Ok(None),
-                    // A turn that only summarised the history is not the one that a person means.
-                    Record::TurnFinished(report) if wanted.is_none() && did_nothing(&report) => {
-                        passed_over = Some(report.turn);
+                    Record::TurnFinished(report) if wanted.is_none() && report.changes.is_empty() => {
+                        unchanged = Some(report);
                         continue;
                     }
-                    Record::TurnStarted { turn, .. } if passed_over.as_ref() == Some(&turn) => continue,
+                    // A prompt that was blocked or taken back, or that only summarised the history, is not the one meant.
+                    Record::TurnStarted { dropped: true, .. } if unchanged.take().is_some() => continue,
+                    Record::TurnStarted { turn, .. } if unchanged.is_some() => {
+                        deliverables.extend(unchanged.iter().flat_map(|report| paths_of(report)));
+                        (turn, false, false)
+                    }
                     Record::TurnFinished(report) if is_wanted(&report.turn) => {
-                        deliverables
-                            .extend(report.artifacts.iter().map(|artifact| PathBuf::from(&artifact.path)));
+                        deliverables.extend(paths_of(&report));
                         (report.turn, false, !report.changes.is_empty())
                     }
                     Record::TurnStarted { turn, .. } if is_wanted(&turn) => {

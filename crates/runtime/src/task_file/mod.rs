@@ -197,6 +197,9 @@ fn fill_contract(contract: &mut Contract, values: &Values) -> Result<(), Error> 
     contract.id = values.fill(&contract.id, str::to_owned)?;
     contract.path =
         values.fill(&contract.path, if has_wildcard { globset::escape } else { str::to_owned })?;
+    if !has_wildcard && contract.path.contains('*') && contract.path.ends_with('/') {
+        contract.path = globset::escape(&contract.path) + "**";
+    }
     for (name, option) in &mut contract.options {
         let escape = match name.as_str() {
             "schema" => continue,

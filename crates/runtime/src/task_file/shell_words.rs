@@ -71,8 +71,10 @@ struct Place<'a> {
     quoting: Option<Quoting>,
     /// The innermost command that has the value in one of its words.
     words: Option<Words<'a>>,
-    /// Whether what that command prints is read as code.
-    is_passed_to_interpreter: bool,
+    /// Whether the value begins a line of a here-document that a shell may run.
+    starts_script_line: bool,
+    /// Whether the value can get from here to something that reads it as code.
+    is_read_again: bool,
 }
 
 /// A command's words up to a value.
@@ -92,20 +94,42 @@ impl<'a> Place<'a> {
             Some(Words { earlier: &command.words[..at], last: command.words[at].split(mark).next()? })
         });
         let words = holders.next();
-        let prints_value =
-            words.and_then(|words| words.earlier.first()).is_some_and(|it| it == "echo" || it == "printf");
+        let before = &marked[..span.start];
+        let all_words = || {
+            script.commands.iter().flat_map(|command| {
+                let words = &command.words;
+                (0..words.len()).map(|at| Words { earlier: &words[..at], last: &words[at] })
+            })
+        };
+        let runs_shell = all_words().any(|words| is_shell(program_name(words.last)));
+        let is_assigned =
+            script.commands.iter().flat_map(|it| &it.assignments).any(|(_, value)| value.contains(mark));
+        let runs_variable =
+            || all_words().any(|words| words.last.contains('$') && (words.is_program() || words.is_code()));
+        // In single quotes it is plain text, unless another shell is given them.
+        let is_syntax = |at: usize| {
+            runs_shell
+                || [at.saturating_sub(1), at].iter().any(|at| script.quoting_at(*at) != Some(Quoting::Single))
+        };
+        let starts_line = before.trim_end_matches([' ', '\t']).ends_with('\n');
         Self {
-            before: &marked[..span.start],
+            before,
             quoting: script.quoting_at(span.start).filter(|_| script.is_exact),
             words,
-            is_passed_to_interpreter: is_piped_to_interpreter(script, marked, span.start)
-                || (prints_value && holders.any(|outer| outer.is_program() || outer.is_code())),
+            starts_script_line: runs_shell && starts_line && before.contains("<<"),
+            is_read_again: is_piped_to_interpreter(script, marked, span.start)
+                || holders.any(|outer| outer.is_program() || outer.is_code())
+                || (is_assigned && runs_variable())
+                || READS_AGAIN.iter().any(|syntax| before.match_indices(syntax).any(|(at, _)| is_syntax(at))),
         }
     }
 
     /// Returns `None` if no quoting is safe here.
     fn quote(&self, value: &str) -> Option<String> {
-        if self.words.is_some_and(Words::is_program) {
+        // A number is a wrapper's own operand, as in `timeout 5`.
+        let is_number = value.trim_end_matches(['s', 'm', 'h']).parse::<f32>().is_ok_and(f32::is_finite);
+        let is_program = |words: Words| words.is_program() && (words.earlier.is_empty() || !is_number);
+        if self.starts_script_line || self.words.is_some_and(is_program) {
             return None;
         }
         let code = self.words.filter(|words| words.is_code());
@@ -115,7 +139,11 @@ impl<'a> Place<'a> {
         let is_plain = |letter: char| {
             letter.is_alphanumeric() || "_-.+,:@%".contains(letter) || (letter == '/' && !is_sed_script)
         };
-        if !value.is_empty() && value.chars().all(is_plain) && !self.before.ends_with('$') {
+        let follows_variable = self
+            .before
+            .trim_end_matches(|letter: char| letter.is_ascii_alphanumeric() || letter == '_')
+            .ends_with('$');
+        if !value.is_empty() && value.chars().all(is_plain) && !follows_variable {
             return Some(value.to_owned());
         }
         let around = match self.quoting? {
@@ -124,11 +152,10 @@ impl<'a> Place<'a> {
             Quoting::Single => "'",
             Quoting::Arithmetic | Quoting::Verbatim => return None,
         };
-        let is_unsafe = self.is_passed_to_interpreter
+        let is_unsafe = self.is_read_again
             || code.is_some()
             || self.before.ends_with('$')
-            || self.before.rsplit_once("${").is_some_and(|(_, after)| !after.contains('}'))
-            || READS_AGAIN.iter().any(|syntax| self.before.contains(syntax));
+            || self.before.rsplit_once("${").is_some_and(|(_, after)| !after.contains('}'));
         (!is_unsafe && !value.contains('\0'))
             .then(|| format!("{around}'{}'{around}", value.replace('\'', r"'\''")))
     }
@@ -138,14 +165,11 @@ impl Words<'_> {
     /// Whether the word that the value joins names a program, also behind wrappers such as `timeout 5`.
     fn is_program(self) -> bool {
         let Self { earlier, last } = self;
-        let leads_to_program = |word: &String| {
-            word.contains('=')
-                || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
-                || word.chars().all(|letter| letter.is_ascii_uppercase())
-                || runs_first_operand(word)
-        };
         let follows_exec = earlier.last().is_some_and(|word| ["-exec", "-execdir"].contains(&word.as_str()));
-        !last.contains('=') && (follows_exec || earlier.iter().all(leads_to_program))
+        !last.contains('=')
+            && (follows_exec
+                || (earlier.first().is_none_or(|first| runs_first_operand(first))
+                    && earlier.iter().all(|word| leads_to_program(word))))
     }
 
     /// Whether the word that the value joins is the text of a program.
@@ -195,7 +219,9 @@ fn takes_as_code(program: &str, arguments: &[String], last: &str) -> bool {
     };
     // What follows a script or a module is that program's own.
     let starts_script = |word: &String| word == "-m" || (!word.starts_with('-') && word.contains(['.', '/']));
-    if program_name(program) != "flock" && arguments.iter().any(starts_script) {
+    let names_library = |at: usize| at > 0 && ["-I", "-r", "--require"].contains(&arguments[at - 1].as_str());
+    let has_script = (0..arguments.len()).any(|at| starts_script(&arguments[at]) && !names_library(at));
+    if program_name(program) != "flock" && has_script {
         return false;
     }
     // A shell's `-o` takes a word of its own, as in `-o pipefail` and `-euo pipefail`.
@@ -219,7 +245,7 @@ fn is_piped_to_interpreter(script: &Script, command: &str, start: usize) -> bool
         let words =
             next.unwrap_or_default().split('>').next().unwrap_or_default().trim_end_matches(char::is_numeric);
         let mut operands = words.split_whitespace().filter(is_operand);
-        match operands.find(|word| *word == "xargs" || !runs_first_operand(word)) {
+        match operands.find(|word| *word == "xargs" || !leads_to_program(word)) {
             Some("xargs") => !before[start..].contains("&&") || before.trim_end().ends_with([')', '}']),
             Some(program) => code_options(program).is_some() && operands.next().is_none(),
             None => false,
@@ -227,6 +253,14 @@ fn is_piped_to_interpreter(script: &Script, command: &str, start: usize) -> bool
     };
     script.is_exact
         && pipes.filter(|at| script.quoting_at(*at) == Some(Quoting::Bare)).any(leads_to_interpreter)
+}
+
+/// Whether the word is a wrapper, or looks like a wrapper's own argument.
+fn leads_to_program(word: &str) -> bool {
+    word.contains('=')
+        || word.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+        || word.chars().all(|letter| letter.is_ascii_uppercase())
+        || runs_first_operand(word)
 }
 
 /// Whether the program's first operand names another program. That of `find` and `flock` is a path.
@@ -300,6 +334,11 @@ mod tests {
             "uv run make F={v}",
             "sh -c \"$(echo cat {v})\"",
             "echo $(( {v} ))",
+            "sh -c \"test -s $(basename {v})\"",
+            "echo test -s {v} | timeout 5 sh",
+            "c=\"test -s {v}\"; sh -c \"$c\"",
+            "perl -I ./lib -e \"print {v}\"",
+            "echo $'a {v}'",
             "cat \\{v}",
         ] {
             assert!(fill(command, &with("a.txt")).is_ok(), "{command}");
@@ -312,6 +351,7 @@ mod tests {
             "timeout -s KILL 5 {v}",
             "if {v}; then :; fi",
             "find -exec {v} +",
+            "sh <<E\n{v}\nE",
         ] {
             assert!(fill(command, &with("a.sh")).is_err(), "{command}");
         }
@@ -331,6 +371,10 @@ mod tests {
             "find {v} -name a",
             "for f in {v} b; do test -s \"$f\"; done",
             "wc -l < {v}",
+            "grep -q 'total$' {v}",
+            "grep -q '^[[:alpha:]]' {v}",
+            "R -f {v}",
+            "f={v}; test -s \"$f\"",
             "test \"$(wc -l < {v})\" -gt 1",
             "./check.sh watch {v}",
             "grep -Eq '^(alpha|$)' {v}",
@@ -340,6 +384,8 @@ mod tests {
         ] {
             assert!(fill(command, &with("a/b c")).is_ok(), "{command}");
         }
+        assert_eq!(fill("timeout {v} ./check", &with("5")).unwrap(), "timeout 5 ./check");
+        assert_eq!(fill("cat $d{v}", &with("_1")).unwrap(), "cat $d'_1'");
         assert!(fill("A={v} ./check {v}", &with("a b")).is_ok());
         assert!(fill("awk 'NR > 1' {v} | grep -c {v}", &with("a b")).is_ok());
     }

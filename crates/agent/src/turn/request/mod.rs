@@ -149,7 +149,11 @@ impl Requester {
                         additions,
                         &report,
                     );
-                    if let Some(Record::Reply(reply)) = records.last() {
+                    // An answer that must be JSON may look like a call, and its schema judges it.
+                    let wants_json = turn.log.state().requirements.output_schema.is_some();
+                    if let Some(Record::Reply(reply)) = records.last()
+                        && !(wants_json && bowline_core::text::answer_as_json(&reply.text()).is_ok())
+                    {
                         let (_, tools) = history::setup(turn.log.entries()).unwrap_or_default();
                         records.extend(unusable_replies::note_on_printed_call(reply, tools));
                     }
