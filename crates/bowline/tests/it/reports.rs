@@ -108,3 +108,11 @@ fn a_report_replaces_no_deliverable_and_holds_no_secret_of_the_command_line() {
         assert_lacks(&(world.read("r.md") + &world.read("j.xml")), secret);
     }
 }
+
+#[test]
+fn a_report_does_not_replace_a_file_that_the_turn_wrote() {
+    let world = World::new();
+    let ran = world.run(&provider([write("r.md", "mine"), done()]), "chat", &["Work", "--report", "r.md"]);
+    ran.says("would be overwritten");
+    assert_eq!(world.read("r.md"), "mine");
+}

@@ -12,6 +12,7 @@ use super::{relative_to, sources};
 
 /// The most words of a file's name that a prompt is searched for.
 const MAX_WORDS_IN_NAME: usize = 6;
+const MARKS: [char; 4] = ['@', '*', '[', ']'];
 
 /// Something in a task that may stand for files.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,7 +69,15 @@ impl<'a> Dependencies<'a> {
     }
 
     fn name_of(&self, text: &str) -> Option<Name> {
-        let path = inside_workspace(text.trim_end_matches('/')).ok().filter(|path| !path.is_empty())?;
+        let mut text = text.trim_end_matches('/').to_owned();
+        if text.starts_with('/') || text.starts_with("../") {
+            let path = relative_to(self.workspace, Path::new(&text));
+            if path.is_absolute() {
+                return path.is_file().then_some(Name::File(path));
+            }
+            text = path.to_string_lossy().into_owned();
+        }
+        let path = inside_workspace(&text).ok().filter(|path| !path.is_empty())?;
         match self.workspace.join(&path).metadata() {
             Ok(metadata) if metadata.is_dir() => Some(Name::Group(format!("{}/**", globset::escape(&path)))),
             Ok(_) => Some(Name::File(path.into())),
@@ -129,6 +138,9 @@ fn possible_paths(text: &str) -> impl Iterator<Item = &str> {
                 paths.extend(firsts.map(|first| &phrase[*first..start + word.len()]));
             }
         }
-        paths
+        // As in `@rules.txt`, or Markdown's `**rules.txt**`.
+        let marked = paths.iter().filter(|path| path.starts_with(MARKS));
+        let bare: Vec<_> = marked.map(|path| path.trim_matches(MARKS)).collect();
+        [paths, bare].concat()
     })
 }

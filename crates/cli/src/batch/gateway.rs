@@ -111,7 +111,7 @@ impl Gateway {
                     }
                     refusal.to_string()
                 }
-                // The node is there, and the turn is not over.
+                // The turn is not over, or the node hangs. The caller finds out which.
                 Err(bowline_model::TransportError::Idle(_)) if path.last() == Some(&"turns") => {
                     return Ok(b"{}".to_vec());
                 }
@@ -174,12 +174,16 @@ impl RemoteSession<'_> {
 
     /// Submits the session's turn, unless that has been done, and waits for its end.
     pub async fn finish_turn(&self, turn: &Value) -> Result<TurnReport, GatewayError> {
+        let mut node = self.node;
         loop {
-            let answer =
-                parse(&self.call(Method::POST, "turns", None, turn.to_string().into_bytes()).await?)?;
+            let (path, body) = (["sessions", self.name, "turns"], turn.to_string().into_bytes());
+            let answer = parse(&self.gateway.call(node, MAX_OUTAGE, Method::POST, &path, body).await?)?;
             if answer["state"] == "finished" {
                 return serde_json::from_value(answer).map_err(not_a_gateway);
             }
+            // Any node can wait for the turn. This request is answered at once, so it fails if all of them hang.
+            node += 1;
+            self.gateway.call(node, MAX_OUTAGE, Method::GET, &path[..2], Vec::new()).await?;
             tokio::time::sleep(RETRY_PAUSE).await;
         }
     }

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 use bowline_core::store::fresh_id;
 use bowline_gateway::http::BATCH_ITEM_INFIX;
 use bowline_model::{ModelError, Pacer};
+use bowline_runtime::internal::RuntimeExt;
 use bowline_runtime::{Outcome, Status, Task, TurnReport};
+use bowline_tools::{Access, holds_secrets};
 use http::StatusCode;
 use serde_json::{Value, json};
 use url::Url;
@@ -240,6 +242,16 @@ impl Worker {
                     .into_iter()
                     .filter(|path| path.is_relative() && !batch.items.is_left_out(&batch.workspace, path)),
             );
+        }
+        let policy =
+            batch.runtime.settings().file_policy(&batch.workspace).map_err(|error| error.to_string())?;
+        // A prompt may name a file only to say that it must be left alone.
+        let is_withheld = |path: &PathBuf| {
+            let is_worked_on = item.input.as_ref() == Some(path) || in_place.contains(path);
+            policy.may_read(path) != Access::Allow || (holds_secrets(path) && !is_worked_on)
+        };
+        for path in paths.extract_if(.., is_withheld) {
+            tracing::warn!(?path, "a file that is denied or holds secrets is not uploaded");
         }
         let bytes: u64 = paths
             .iter()

@@ -1,11 +1,12 @@
 //! Lists what a batch runs over: the files that match a pattern, or the rows of a table.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use bowline_runtime::internal::Values;
 use globset::GlobBuilder;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::relative_to;
 use crate::Error;
@@ -84,13 +85,22 @@ pub fn matching(pattern: &str, workspace: &Path) -> Result<Vec<PathBuf>, Error> 
     let start = workspace.join(start);
     for entry in walkdir::WalkDir::new(&start)
         .max_depth(depth)
+        // As in a shell, `*` goes through a link to a folder and `**` does not.
+        .follow_links(depth != usize::MAX)
         .into_iter()
         .filter_entry(is_shown)
         .filter(|_| start.exists())
     {
-        let entry = entry.map_err(|error| Error::usage(format!("--each {pattern:?}: {error}")))?;
-        let path = relative_to(workspace, entry.path());
-        if matcher.is_match(&path) && !entry.path().is_dir() {
+        let found = match entry {
+            Ok(entry) => entry.into_path(),
+            // A link that leads nowhere fails its item alone.
+            Err(error) => match error.path().filter(|path| path.is_symlink()) {
+                Some(link) => link.to_owned(),
+                None => return Err(Error::usage(format!("--each {pattern:?}: {error}"))),
+            },
+        };
+        let path = relative_to(workspace, &found);
+        if matcher.is_match(&path) && !found.is_dir() {
             paths.push(path);
         }
         if paths.len() > MAX_ITEMS {
@@ -172,12 +182,38 @@ fn json_lines(bytes: &[u8]) -> Result<(Vec<String>, Vec<Vec<String>>), String> {
             .map_err(|error| format!("line {number} is not a JSON object: {error}"))?;
         let new: Vec<String> = fields.keys().filter(|name| !header.contains(name)).cloned().collect();
         header.extend(new);
+        // A number keeps its digits as they are written.
+        let written: HashMap<String, &RawValue> =
+            serde_json::from_str(line).map_err(|error| error.to_string())?;
         let as_text = |name: &String| match fields.get(name) {
             None | Some(Value::Null) => String::new(),
             Some(Value::String(text)) => text.clone(),
+            Some(Value::Number(_)) => written.get(name).map(ToString::to_string).unwrap_or_default(),
             Some(other) => other.to_string(),
         };
         rows.push(header.iter().map(as_text).collect());
     }
     Ok((header, rows))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_in_json_lines_keeps_its_digits() {
+        let (_, rows) = json_lines(br#"{"id": 123456789012345678901234, "price": 10.10}"#).unwrap();
+        assert_eq!(rows, [["123456789012345678901234", "10.10"]]);
+    }
+
+    #[test]
+    fn a_star_goes_through_a_link_to_a_folder() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(folder.path().join("in/real")).unwrap();
+        std::fs::write(folder.path().join("in/real/a.txt"), "").unwrap();
+        std::os::unix::fs::symlink("real", folder.path().join("in/linked")).unwrap();
+        let mut found = matching("in/*/*.txt", folder.path()).unwrap();
+        found.sort();
+        assert_eq!(found, [Path::new("in/linked/a.txt"), Path::new("in/real/a.txt")]);
+    }
 }

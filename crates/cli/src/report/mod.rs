@@ -158,6 +158,10 @@ impl ReportFlags {
                 .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())),
         );
         page.texts().chain(cases.iter_mut().flat_map(Case::texts)).for_each(|text| secrets.redact(text));
+        // The work itself may have made a file of that name.
+        let is_no_link = |path: &&PathBuf| path.canonicalize().is_ok_and(|real| real == **path);
+        let mut files = self.report.iter().chain(&self.junit).filter(is_no_link);
+        files.try_for_each(|path| ensure_replaceable(path, is_report))?;
         if let Some(path) = &self.report {
             let is_html = path
                 .extension()
