@@ -31,6 +31,7 @@ pub struct Metrics {
     pub subscriber_lags: Counter,
     pub forwarded_commands: Counter,
     pub takeovers: Counter,
+    pub open_failures: Counter,
     pub sessions_lost: Counter,
 }
 
@@ -144,6 +145,11 @@ impl Metrics {
                 "sessions_taken_up",
                 "Sessions opened because they had work left and no writer",
                 &self.takeovers,
+            ),
+            (
+                "session_open_failures",
+                "Failed tries to open a session that has work waiting",
+                &self.open_failures,
             ),
             (
                 "sessions_lost",

@@ -91,7 +91,10 @@ pub fn hub_error(cause: impl Into<HubError>) -> Error {
         HubError::Internal(_)
         | HubError::Unreachable(_)
         | HubError::Store(
-            StoreError::Unavailable { .. } | StoreError::Full { .. } | StoreError::BadEntry { .. },
+            StoreError::Unavailable { .. }
+            | StoreError::Full { .. }
+            | StoreError::Locked { .. }
+            | StoreError::BadEntry { .. },
         ) => {
             tracing::warn!(error = cause.log_text(), "an ACP request failed");
             ErrorCode::InternalError

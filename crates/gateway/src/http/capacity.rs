@@ -58,6 +58,11 @@ impl Capacity {
             page_requests: limit(MAX_PAGE_REQUESTS),
         }
     }
+
+    /// Waits for the right to read pages of a log.
+    pub async fn page_permit(&self) -> Result<OwnedSemaphorePermit, ApiError> {
+        take(&self.page_requests, 1).await
+    }
 }
 
 impl BodyShare {
@@ -99,7 +104,7 @@ pub async fn limit_page_requests(
     request: Request,
     next: Next,
 ) -> Result<Response, ApiError> {
-    let _permit = take(&capacity.page_requests, 1).await?;
+    let _permit = capacity.page_permit().await?;
     Ok(next.run(request).await)
 }
 

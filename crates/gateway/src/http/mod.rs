@@ -139,8 +139,9 @@ fn page_routes() -> OpenApiRouter<Hub> {
         .routes(routes!(turns::get_turn))
         .routes(routes!(standings::list_standings))
         .routes(routes!(standings::get_standing))
-        .routes(routes!(standings::dismiss))
         .route_layer(from_fn(capacity::limit_page_requests))
+        // It takes its permit itself, once its body has arrived.
+        .routes(routes!(standings::dismiss))
 }
 
 fn public_routes() -> OpenApiRouter<Hub> {

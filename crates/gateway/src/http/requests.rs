@@ -1,10 +1,11 @@
 //! Routes that show what a session sent to its model: the figures of every request, and any one request in full.
 
+use std::future::ready;
+
 use axum::Json;
 use axum::extract::State;
 use bowline_agent::{RequestInspection, inspect};
 use bowline_core::log::{Record, ReplyRecord};
-use bowline_core::store::read_log;
 use futures_util::TryStreamExt;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -113,7 +114,9 @@ pub async fn get_request(
     PathSession(info): PathSession,
     Params((_, seq)): Params<(String, u32)>,
 ) -> Result<Json<RequestInspection>, ApiError> {
-    let entries = read_log(&**hub.store(), &info.id).await?;
+    let so_far =
+        hub.directory.entries(&info.id, 0).try_take_while(|entry| ready(Ok(entry.seq <= seq.into())));
+    let entries: Vec<_> = so_far.try_collect().await?;
     let seen = tokio::task::spawn_blocking(move || inspect(&entries, seq.into())).await?;
     seen.map(Json).ok_or_else(|| ApiError::not_found("reply", format!("event {seq} is not a reply")))
 }

@@ -258,8 +258,10 @@ pub struct NewDismissal {
 pub async fn dismiss(
     State(hub): State<Hub>,
     PathSession(info): PathSession,
+    axum::Extension(capacity): axum::Extension<super::capacity::Capacity>,
     JsonBody(NewDismissal { name, turn, code }, _share): JsonBody<NewDismissal>,
 ) -> Result<Json<SessionStanding>, ApiError> {
+    let _permit = capacity.page_permit().await?;
     let is_meant = |item: &Item| {
         item.name == name
             && item.turn == turn

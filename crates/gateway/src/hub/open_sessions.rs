@@ -102,7 +102,15 @@ impl OpenSessions {
             }
             SessionCommand::Status => {
                 self.ensure_no_other_writer(&info.id).await?;
-                Ok(CommandOutput::Status(self.status(&info.id).await.unwrap_or_default()))
+                if let Some(status) = self.status(&info.id).await {
+                    return Ok(CommandOutput::Status(status));
+                }
+                // A session that is not open, or cannot be opened, may still have prompts that wait.
+                let stored =
+                    self.backend.store().documents::<bowline_agent::QueuedPrompt>(Some(&info.id)).await?;
+                let mut status = LiveStatus::default();
+                status.activity.queued = stored.into_iter().map(|stored| stored.key).collect();
+                Ok(CommandOutput::Status(status))
             }
             SessionCommand::Judge(prompt) => {
                 let (open, _guard) = self.open(info).await?;

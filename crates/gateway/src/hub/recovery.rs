@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use bowline_agent::schedule::{self, due_schedules, due_sessions};
 use bowline_agent::{CRASH_LOOP, Session};
 use bowline_core::store::{SessionInfo, Store, StoreError};
+use prometheus_client::metrics::counter::Counter;
 use tracing::{debug, info, warn};
 
 use super::directory::SessionDirectory;
@@ -65,7 +66,7 @@ impl Recovery {
                     info!(session = %id, "took over a session that had work left and no writer");
                 }
                 Err(HubError::Full(_) | HubError::ShuttingDown) => return,
-                Err(error) => backoff.record(&id, "stored prompts", &error),
+                Err(error) => backoff.record(&id, "stored prompts", &error, &self.metrics.open_failures),
             }
         }
     }
@@ -107,7 +108,7 @@ impl Recovery {
                 if !backoff.skips(&id)
                     && let Err(error) = self.fire_schedules(&id).await
                 {
-                    backoff.record(&id, "schedules", &error);
+                    backoff.record(&id, "schedules", &error, &self.metrics.open_failures);
                 }
             }
         }
@@ -149,7 +150,7 @@ impl Backoff {
     }
 
     /// Logs a failure, and skips the session for a while unless the failure is transient. `work` names what waits.
-    fn record(&mut self, id: &str, work: &str, error: &HubError) {
+    fn record(&mut self, id: &str, work: &str, error: &HubError, failures: &Counter) {
         let is_transient = error.is_writer_changing()
             || matches!(
                 error,
@@ -168,6 +169,7 @@ impl Backoff {
         }
         // A session that is not found lies outside this server's root, which is no fault.
         if !matches!(error, HubError::NoSession(_)) {
+            failures.inc();
             warn!(session = %id, work, error = error.log_text(), "could not start a session's work; trying again in a minute");
         }
         self.0.insert(id.to_owned(), Instant::now());
@@ -182,7 +184,7 @@ mod tests {
     fn only_a_lasting_failure_has_a_session_skipped() {
         let is_skipped = |error: HubError| {
             let mut backoff = Backoff::default();
-            backoff.record("s", "schedules", &error);
+            backoff.record("s", "schedules", &error, &Counter::default());
             assert!(!backoff.skips("another"));
             backoff.skips("s")
         };
