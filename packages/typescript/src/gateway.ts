@@ -10,6 +10,8 @@ import { GatewayError, UsageError } from "./errors.js";
 import type { Event, FileDiff, Report, Restored } from "./types.js";
 
 const RECONNECTS = 30;
+/** A stream that has lasted this long did not fail, though a proxy may have cut it. */
+const HEALTHY_MS = 10_000;
 const SUBMIT_MS = 60_000;
 /** How long an aborted call still waits for the gateway, so as to abort the turn there. */
 const ABORT_MS = 3000;
@@ -87,10 +89,12 @@ export class Gateway extends Client<SharedOptions> {
     try {
       for (;;) {
         let cause = new GatewayError("the gateway ended the stream");
+        let openedAt = Infinity;
         try {
           const response = await this.#fetch(`${session}/events?after=${after}`, { signal: either });
           const how = { headers: key, signal: AbortSignal.any([submitting.signal, AbortSignal.timeout(SUBMIT_MS)]) };
           turn ||= (await this.#json<{ id: string }>(`${session}/turns`, body, how)).id;
+          openedAt = performance.now();
           const messages = response.body
             ?.pipeThrough(new TextDecoderStream())
             .pipeThrough(new EventSourceParserStream());
@@ -106,6 +110,7 @@ export class Gateway extends Client<SharedOptions> {
           signal?.throwIfAborted();
           cause = asGatewayError(error);
         }
+        if (performance.now() - openedAt >= HEALTHY_MS) failures = 0;
         if ((cause.status ?? 500) < 500 || ++failures > RECONNECTS) {
           isAbandoned = false;
           throw cause;

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 import os
+import time
 import uuid
 from collections.abc import AsyncGenerator
 from typing import Any
@@ -20,6 +21,8 @@ from .types import FileDiff, Report, Restored
 # The gateway sends a comment after 10 seconds of silence.
 TIMEOUT = httpx.Timeout(60)
 RECONNECTS = 30
+# A stream that has lasted this long did not fail, though a proxy may have cut it.
+HEALTHY_SECONDS = 10
 LIMITS = {"max_steps": "maxSteps", "max_cost": "maxCostUsd"}
 
 log = logging.getLogger("bowline")
@@ -69,6 +72,7 @@ class AsyncGateway(AsyncClient):
         submitting: asyncio.Task[httpx.Response] | None = None
         try:
             while True:
+                opened_at = None
                 try:
                     url = f"{self._url}{session}/events?after={after}"
                     async with self._http() as http, http.stream("GET", url) as response:
@@ -77,6 +81,7 @@ class AsyncGateway(AsyncClient):
                             request = self._request("POST", f"{session}/turns", json=body, headers=key)
                             submitting = asyncio.create_task(request)
                             turn = (await asyncio.shield(submitting)).json()["id"]
+                        opened_at = time.monotonic()
                         async for message in EventSource(response).aiter_sse():
                             event = json.loads(message.data or "{}")
                             if "seq" in event:
@@ -94,7 +99,8 @@ class AsyncGateway(AsyncClient):
                     if (error.status or 500) < 500:
                         raise
                     cause = error
-                failures += 1
+                was_healthy = opened_at is not None and time.monotonic() - opened_at >= HEALTHY_SECONDS
+                failures = 0 if was_healthy else failures + 1
                 if failures > RECONNECTS:
                     raise cause
                 await asyncio.sleep(1)
