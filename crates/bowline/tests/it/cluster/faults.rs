@@ -248,7 +248,8 @@ fn model() -> impl Fn(&Received) -> Reply {
         }
         let call = calls.fetch_add(1, Ordering::Relaxed);
         let file = task.replace("task", "out");
-        bash(&format!("echo {call} >> calls; sleep 0.1; echo [{call}] > {file}.json && echo '{task}!'"))
+        // The quote keeps a message that repeats the command from reading as its output.
+        bash(&format!("echo {call} >> calls; sleep 0.1; echo [{call}] > {file}.json && echo '{task}'!"))
     }
 }
 
@@ -317,9 +318,9 @@ fn run<T: Target>(target: &mut T, world: &World, provider: &Provider) {
                 numbers(&transcripts[n]),
                 "the stream of session {n}"
             );
-            for reason in check_turns(&transcripts[n], &acknowledged[n], due) {
+            for (reason, events) in check_turns(&transcripts[n], &acknowledged[n], due) {
                 let outcome = reason.split(':').next().unwrap().replace('"', "");
-                *failures.entry(format!("{outcome}, {}", excuse(&reason))).or_insert(0) += 1;
+                *failures.entry(format!("{outcome}, {}", excuse(&reason, &events))).or_insert(0) += 1;
             }
             check_calls(&transcripts[n], &world.read(&format!("{n}/calls")));
             for prompt in &acknowledged[n] {
@@ -348,7 +349,7 @@ fn run<T: Target>(target: &mut T, world: &World, provider: &Provider) {
 
 /// Why a turn may fail here: it had no room for a snapshot or no memory, or three kills hit it before any progress.
 #[track_caller]
-fn excuse(reason: &str) -> &'static str {
+fn excuse(reason: &str, events: &Value) -> &'static str {
     let known = [
         "No space left",
         "disk is full",
@@ -360,7 +361,7 @@ fn excuse(reason: &str) -> &'static str {
     known
         .into_iter()
         .find(|excuse| reason.contains(excuse))
-        .unwrap_or_else(|| panic!("a turn ended as {reason}"))
+        .unwrap_or_else(|| panic!("a turn ended as {reason}, after {events}"))
 }
 
 /// A session's stored events, once its schedules have fired and it has nothing left to do.

@@ -8,8 +8,12 @@ use super::traffic::Acknowledged;
 use crate::serve::fields;
 
 /// Checks that turns did not overlap or repeat, and that each acknowledged prompt has one outcome, in its order.
-/// Returns the reasons of the turns that did not complete.
-pub fn check_turns(events: &[Value], acknowledged: &[Acknowledged], schedules: usize) -> Vec<String> {
+/// Returns the reason and the events of each of the turns that did not complete.
+pub fn check_turns(
+    events: &[Value],
+    acknowledged: &[Acknowledged],
+    schedules: usize,
+) -> Vec<(String, Value)> {
     let is_boundary = |event: &&Value| event["type"] == "turn_started" || event["type"] == "turn_finished";
     let boundaries: Vec<_> = events.iter().filter(is_boundary).collect();
     let mut prompts = HashSet::new();
@@ -21,7 +25,10 @@ pub fn check_turns(events: &[Value], acknowledged: &[Acknowledged], schedules: u
             let has_contract = pair[1]["artifacts"][0]["status"] == "passed";
             assert_eq!(has_contract, pair[0]["origin"] == "user", "{pair:?}");
         } else {
-            failures.push(format!("{}: {} {}", pair[1]["outcome"], pair[1]["reason"], pair[1]["artifacts"]));
+            let own: Value =
+                events.iter().filter(|event| event["turn"] == pair[1]["turn"]).cloned().collect();
+            let [outcome, reason, files] = ["outcome", "reason", "artifacts"].map(|field| &pair[1][field]);
+            failures.push((format!("{outcome}: {reason} {files}"), own));
         }
     }
     let promised: Vec<_> = acknowledged.iter().map(|prompt| prompt.turn.as_str()).collect();

@@ -173,8 +173,15 @@ impl Browser {
     /// The text of each visible element that the selector matches.
     pub fn texts(&self, selector: &str) -> Vec<String> {
         let script = format!("{VISIBLE}.map(it => it.innerText ?? '')");
-        let texts = self.runtime.block_on(self.client.execute(&script, vec![selector.into()]));
-        serde_json::from_value(texts.unwrap()).unwrap()
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            match self.runtime.block_on(self.client.execute(&script, vec![selector.into()])) {
+                Ok(texts @ Value::Array(_)) => return serde_json::from_value(texts).unwrap(),
+                // While one page gives way to the next, a script fails or returns nothing.
+                other => assert!(Instant::now() < deadline, "{selector} gives {other:?}"),
+            }
+            std::thread::sleep(Duration::from_millis(50));
+        }
     }
 
     #[track_caller]
