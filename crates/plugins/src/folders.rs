@@ -45,7 +45,12 @@ pub(crate) fn installed_plugins(
 pub(crate) fn holds_rules(folder: &Path) -> bool {
     let mut files = manifest_in(folder).into_iter().chain(existing(folder, "hooks/hooks.json"));
     domain_file(folder).is_some()
-        || files.any(|file| read_text(&file).is_ok_and(|text| text.contains("onFailure")))
+        || files.any(|file| {
+            read_text(&file).is_ok_and(|text| {
+                text.contains("onError")
+                    || (text.contains("onFailure") && text.to_lowercase().contains("\"block\""))
+            })
+        })
 }
 
 /// A folder laid out like `.claude` as a plugin without a name, unless it supplies nothing.

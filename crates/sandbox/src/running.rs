@@ -36,6 +36,8 @@ pub struct Finished {
     pub checked_out: Vec<PathBuf>,
     /// Whether [`stop_violating_commands`](crate::stop_violating_commands) ended the command.
     pub was_stopped: bool,
+    /// Which limit or change ended it, if one did. The output ends with this sentence too.
+    pub stop_cause: Option<String>,
     /// Whether it left processes running, as `&` does. They were killed when it ended.
     pub left_processes: bool,
 }
@@ -138,7 +140,7 @@ impl Running {
         };
         if let Some(step) = self.child.failed_step.take() {
             excess = Some(format!(
-                "Stopped, because someone removed or replaced a protected path, and {step} failed. Run it again."
+                "Stopped, because a protected path was removed or replaced, and {step} failed. Run it again."
             ));
         }
         self.child.kill();
@@ -147,8 +149,9 @@ impl Running {
         }
         drop(self.child);
         let mut text = self.collector.finish();
-        if let Some(excess) = self.watchdog.trim_tmp().or(excess) {
-            text += &format!("\n{excess}");
+        let stop_cause = self.watchdog.trim_tmp().or(excess);
+        if let Some(cause) = &stop_cause {
+            text += &format!("\n{cause}");
             if exit == ShellExit::Code(0) {
                 exit = ShellExit::Code(1);
             }
@@ -165,6 +168,7 @@ impl Running {
             quarantined,
             checked_out,
             was_stopped,
+            stop_cause,
             left_processes,
         })
     }

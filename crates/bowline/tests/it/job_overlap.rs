@@ -198,7 +198,7 @@ fn a_command_cannot_put_its_own_file_where_a_person_has_removed_a_protected_one(
     wait_until(|| world.exists("started"));
     std::fs::remove_file(world.workspace().join(".mcp.json")).unwrap();
     Ran::after(child).exits(0);
-    assert_has(&last_result(&provider), "someone removed or replaced a protected path");
+    assert_has(&last_result(&provider), "a protected path was removed or replaced");
     assert!(!world.exists(".mcp.json"));
 }
 

@@ -52,7 +52,9 @@ impl<'a> Dependencies<'a> {
         let words = commands().flat_map(|command| {
             command.split(|letter: char| letter.is_whitespace() || "'\"()<>|;&=".contains(letter))
         });
-        names.extend(words.filter_map(|word| self.name_of(word)));
+        // Outside the workspace, a check's word is more likely a log that it writes than something that it reads.
+        let is_inside = |name: &Name| !matches!(name, Name::File(path) if path.is_absolute());
+        names.extend(words.filter_map(|word| self.name_of(word)).filter(is_inside));
         names.extend(cells.filter_map(|cell| self.name_of(cell)));
         let sources = task
             .requirements

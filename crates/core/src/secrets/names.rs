@@ -96,11 +96,15 @@ pub(super) fn is_secret_name(name: &str) -> bool {
     is_webhook_url || (words.iter().enumerate().any(names_secret) && !describes && !is_public)
 }
 
-/// Whether a header, a query parameter or a server's setting of this name holds a credential. Such names are often
-/// run together, as in `subscriptionkey`.
+/// Whether a header, a query parameter or a server's setting of this name holds a credential. Few of these hold
+/// anything else, so any name that ends in `key` counts.
 pub fn is_credential_name(name: &str) -> bool {
-    let is_key = |last: &String| last.ends_with("key") || last == "sig" || last == "signature";
-    is_secret_name(name) || (words(name).last().is_some_and(is_key) && !is_lookup_key(name))
+    let mut words = words(name);
+    words.pop_if(|last| last == "header");
+    let is_credential = |last: &String| {
+        ["key", "auth", "authentication", "signature"].iter().any(|end| last.ends_with(end)) || last == "sig"
+    };
+    is_secret_name(&words.join("_")) || words.last().is_some_and(is_credential)
 }
 
 /// Whether the name is that of a key to look something up by, such as `CACHE_KEY`.

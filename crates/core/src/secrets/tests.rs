@@ -245,3 +245,14 @@ fn no_text_breaks_the_rules() {
         assert_eq!(shown.matches('\n').count(), text.matches('\n').count(), "{text:?}");
     }
 }
+
+#[test]
+fn a_header_or_a_servers_setting_is_a_credential_unless_it_only_describes_one() {
+    for name in ["AUTH_HEADER", "PAGERDUTY_ROUTING_KEY", "Authentication", "X-Project-Key", "sig", "api-key"]
+    {
+        assert!(super::is_credential_name(name), "{name}");
+    }
+    for name in ["x-portkey-provider", "TOKEN_LIMIT", "AUTH_TYPE"] {
+        assert!(!super::is_credential_name(name), "{name}");
+    }
+}

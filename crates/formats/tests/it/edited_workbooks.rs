@@ -158,7 +158,6 @@ async fn a_total_must_take_in_new_entries_however_its_list_is_laid_out() {
             "M|S\nJan|1\nFeb|2\nMar\nApr|9\nTotal|=SUM(B2:B4)",
             "B2:B5",
         ),
-        ("M|S\nJan|1\nFeb|2\n\nTotal|=SUM(B2:B3)", "M|S\nJan|1\nFeb|2\n\nApr|9\nTotal|=SUM(B2:B3)", "B2:B5"),
         (
             "M|S\nA|1\nTotal Wine|2\nAll|=SUM(B2:B3)",
             "M|S\nA|1\nTotal Wine|2\nTotalEnergies|9\nAll|=SUM(B2:B3)",
@@ -172,6 +171,10 @@ async fn a_total_must_take_in_new_entries_however_its_list_is_laid_out() {
             "{after}: {found}"
         );
     }
+    let [before, after] =
+        ["", "Apr|9\n"].map(|row| data(&format!("M|S\nJan|1\nFeb|2\n\n{row}Total|=SUM(B2:B3)")).bytes());
+    let found = issues("a.xlsx", after, json!({}), &[("a.xlsx", &before)]).await;
+    assert!(listed(&found).is_empty() && found.iter().any(|issue| issue.code == "stale_range"), "{found:?}");
     let other_list = "M|S\nJan|1\nFeb|2\n\nApr|9";
     let with_total = |cells| data(cells).sheet("Sum", "=SUM(Data!B2:B3)");
     assert_eq!(errors(&with_total("M|S\nJan|1\nFeb|2"), &with_total(other_list)).await, "");
@@ -188,6 +191,8 @@ async fn a_merge_that_is_left_behind_may_not_hide_a_value() {
 #[tokio::test]
 async fn a_formula_may_move_or_go_with_its_column_but_not_vanish() {
     assert_has(&errors(&data(LIST), &data(&LIST.replace("|=B3*0.1", ""))).await, "C3 (=B3*0.1)");
+    let noted = data("Item|Qty|Tax|Note\na|1|=B2*0.1\nb|2|=B3*0.1\nTotal|=SUM(B2:B3)");
+    assert_eq!(errors(&noted, &data("Item|Qty|Note\na|1\nb|2\nTotal|=SUM(B2:B3)")).await, "");
     let without_column = "Month|Sales\nJan|10\nFeb|20\nMar|30\nTotal|=SUM(B2:B4)";
     assert_eq!(errors(&data(LIST), &data(without_column)).await, "");
     assert_eq!(errors(&data(LIST), &data(&LIST.replace("Total|", "Total||"))).await, "");

@@ -207,10 +207,10 @@ fn no_value_is_hidden_in_merged_cells() {
 }
 
 #[test]
-fn a_row_above_a_total_is_taken_in_past_a_spacer_or_an_unfinished_entry() {
-    for list in ["M|S\nJan|1\nFeb|2\n\nTotal|=SUM(B2:B3)", "M|S\nJan|1\nFeb|2\nMar\nTotal|=SUM(B2:B4)"] {
-        let after =
-            edit(&Book::new("Data", list).bytes(), json!({"insert_rows": [{"sheet": "Data", "before": 5}]}));
-        assert_eq!(cell(&after, "Data!B6"), "=SUM(B2:B5)", "{list}");
+fn a_row_above_a_total_is_taken_in_after_an_unfinished_entry_but_not_after_a_gap() {
+    for (last, end, total) in [("Mar", 4, "=SUM(B2:B5)"), ("", 3, "=SUM(B2:B3)")] {
+        let before = Book::new("Data", &format!("M|S\nJan|1\nFeb|2\n{last}\nTotal|=SUM(B2:B{end})")).bytes();
+        let after = edit(&before, json!({"insert_rows": [{"sheet": "Data", "before": 5}]}));
+        assert_eq!(cell(&after, "Data!B6"), total);
     }
 }

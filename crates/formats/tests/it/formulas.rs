@@ -332,6 +332,9 @@ async fn a_stored_result_is_believed_where_regions_or_programs_differ() {
     ] {
         passes("a.xlsx", book(cells), json!({})).await;
     }
+    for cells in ["10|=AVERAGE(A1:A2)-STDEV(A1:A2)→-999\n20", "10|=IF(A1>1,A1,\"0,0\")→-999"] {
+        fails("a.xlsx", book(cells), json!({}), "stale_value", "-999").await;
+    }
     let near = book("6000000|=IFERROR(SUM(A1:A1),0)→6005000");
     fails("a.xlsx", near, json!({}), "stale_value", "6005000").await;
 }

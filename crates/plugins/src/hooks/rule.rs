@@ -43,9 +43,11 @@ impl Rule {
         if tool == "Bash" {
             return command_matches(pattern, input["command"].as_str().unwrap_or_default());
         }
-        if let Some(path) = input["file_path"].as_str().or(input["path"].as_str()) {
+        let is_search = matches!(tool, "Glob" | "Grep");
+        let searched = (is_search && self.tool == "Read").then_some(".");
+        if let Some(path) = input["file_path"].as_str().or(input["path"].as_str()).or(searched) {
             // A search of `private` reads what `private/**` covers.
-            let folder = pattern.strip_suffix("/**").filter(|_| matches!(tool, "Glob" | "Grep"));
+            let folder = pattern.strip_suffix("/**").filter(|_| is_search);
             return path_matches(pattern, path, policy)
                 || folder.is_some_and(|folder| path_matches(&format!("{folder}/"), path, policy));
         }

@@ -102,10 +102,13 @@ impl<'a> Place<'a> {
             })
         };
         let runs_shell = all_words().any(|words| is_shell(program_name(words.last)));
-        let is_assigned =
-            script.commands.iter().flat_map(|it| &it.assignments).any(|(_, value)| value.contains(mark));
-        let runs_variable =
-            || all_words().any(|words| words.last.contains('$') && (words.is_program() || words.is_code()));
+        let assignments = script.commands.iter().flat_map(|command| &command.assignments);
+        let mut variables = assignments.filter(|(_, value)| value.contains(mark)).map(|(name, _)| name);
+        let is_run = |name: &String| {
+            let uses = [format!("${name}"), format!("${{{name}")];
+            let mut users = all_words().filter(|words| uses.iter().any(|text| words.last.contains(text)));
+            users.any(|words| words.is_program() || words.is_code())
+        };
         // In single quotes it is plain text, unless another shell is given them.
         let is_syntax = |at: usize| {
             runs_shell
@@ -119,7 +122,7 @@ impl<'a> Place<'a> {
             starts_script_line: runs_shell && starts_line && before.contains("<<"),
             is_read_again: is_piped_to_interpreter(script, marked, span.start)
                 || holders.any(|outer| outer.is_program() || outer.is_code())
-                || (is_assigned && runs_variable())
+                || variables.any(is_run)
                 || READS_AGAIN.iter().any(|syntax| before.match_indices(syntax).any(|(at, _)| is_syntax(at))),
         }
     }
@@ -374,6 +377,7 @@ mod tests {
             "grep -q 'total$' {v}",
             "grep -q '^[[:alpha:]]' {v}",
             "R -f {v}",
+            "f={v}; sed -n '$p' \"$f\"",
             "f={v}; test -s \"$f\"",
             "test \"$(wc -l < {v})\" -gt 1",
             "./check.sh watch {v}",

@@ -121,7 +121,7 @@ impl Jobs {
         };
         self.policy.learn_project_secrets();
         let status = describe_failure(finished.output.exit, request.timeout, MAX_JOB_TIMEOUT_MS);
-        let status = status.unwrap_or_else(|| "Exit status 0".into());
+        let status = finished.stop_cause.clone().or(status).unwrap_or_else(|| "Exit status 0".into());
         if sandboxed && let Some(denial) = denial::explain(&self.policy, &request.command, &finished) {
             return with_last_line(status, &denial);
         }

@@ -97,6 +97,7 @@ impl PolicyShell {
                 quarantined: Vec::new(),
                 checked_out: Vec::new(),
                 was_stopped: false,
+                stop_cause: None,
                 left_processes: false,
             });
         }

@@ -116,4 +116,5 @@ async fn output_in_a_legacy_encoding_is_read_as_its_file_would_be() {
     let session = Session::new();
     std::fs::write(session.path("a.txt"), b"\x82\xb1\x82\xf1\x82\xc9\x82\xbf\x82\xcd\n").unwrap();
     assert_eq!(session.ok("cat a.txt").await, "こんにちは\n");
+    assert_eq!(session.ok("printf Größe | head -c 5").await, "Grö\u{fffd}");
 }

@@ -52,10 +52,8 @@ pub(super) fn yaml(text: &str) -> Result<(), DocumentError> {
             _ => {}
         }
     }
-    let is_punctuated =
-        text.trim_start().starts_with(char::is_uppercase) && text.trim_end().ends_with(['.', '!']);
     let is_sentence = collections == 1
-        && matches!(scalars[..], [key, value] if key > MAX_KEY_WORDS || (value > MAX_KEY_WORDS && is_punctuated))
+        && matches!(scalars[..], [key, _] if key > MAX_KEY_WORDS)
         && !text.trim_start().starts_with(['-', '[']);
     if collections == 0 || is_sentence { Err(wrong_format(text.as_bytes())) } else { Ok(()) }
 }

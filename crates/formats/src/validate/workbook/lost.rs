@@ -1,7 +1,5 @@
 //! Finds what an edit has dropped from a workbook. Libraries do this silently.
 
-use std::collections::HashSet;
-
 use bowline_core::Issue;
 
 use super::alignment::{Alignment, SheetMove};
@@ -112,16 +110,17 @@ fn emptied(moved: &SheetMove) -> Option<String> {
 fn lost_formulas(moved: &SheetMove) -> Option<String> {
     let formulas = |sheet: &Sheet| sheet.cells.iter().filter(|cell| cell.formula.is_some()).count();
     let has_none_left = formulas(moved.new) == 0;
-    // Without this, a formula that has been moved, or has gone with its column, would count as lost.
+    // Without this, a formula that has only been moved would count as lost.
     let in_kept_rows =
         moved.old.cells.iter().filter(|it| it.formula.is_some() && moved.rows.contains_key(&it.at.row));
     let has_fewer = formulas(moved.new) < in_kept_rows.count();
-    let columns: HashSet<u32> = moved.new.cells.iter().map(|cell| cell.at.column).collect();
     let is_lost = |cell: &&Cell| match moved.position(cell.at).and_then(|at| moved.new.cell(at)) {
         Some(now) => now.is_constant(),
         None => {
             has_none_left
-                || (has_fewer && moved.position(cell.at).is_some_and(|at| columns.contains(&at.column)))
+                || (has_fewer
+                    && moved.position(cell.at).is_some()
+                    && moved.columns.contains_key(&cell.at.column))
         }
     };
     let lost: Vec<_> = moved.old.cells.iter().filter(|cell| cell.formula.is_some()).filter(is_lost).collect();

@@ -117,7 +117,12 @@ impl Finder<'_> {
                 },
             };
             let message = format!("{} refers to {}!{after}, {problem}", name(), moved.new.name);
-            self.issues.push(Issue::error("stale_range", message));
+            // Rows between a gap and the total may be new entries, or something else, such as a target.
+            let has_gap = moved.new.after_spacer(after.last.row + 1) > after.last.row + 1;
+            let is_unsure =
+                !is_left_behind && has_gap && reach.is_some_and(|range| range.first == after.first);
+            let issue = if is_unsure { Issue::warning } else { Issue::error };
+            self.issues.push(issue("stale_range", message));
             return;
         }
     }

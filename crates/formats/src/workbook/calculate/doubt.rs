@@ -25,9 +25,12 @@ const FIRST_AGREED_DAY: f64 = 61.0;
 const MIN_PROOFS_OF_DAY: usize = 3;
 const SPREADS: [&str; 9] =
     ["DEVSQ", "STDEV", "STDEV.P", "STDEV.S", "STDEVP", "VAR", "VAR.P", "VAR.S", "VARP"];
-/// Such as `7,270` or `>3/1/2018`.
+/// Such as `>3/1/2018`.
+static DATE_CRITERION: LazyLock<Regex> =
+    LazyLock::new(|| fixed_regex(r"^[<>=]+ *0?(\d\d?)[/.-]0?(\d\d?)[/.-]\d{2,4}$"));
+/// Such as `7,270` or `3/1/2018`.
 static REGIONAL_TEXT: LazyLock<Regex> =
-    LazyLock::new(|| fixed_regex(r"^[<>=\s]*-?([\d.]+,[\d.,]+|\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4})\s*$"));
+    LazyLock::new(|| fixed_regex(r"^\s*-?([\d.]+,[\d.,]+|\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4})\s*$"));
 static MANY_DIGITS: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"[0-9.]{16}"));
 
 /// Marks as not computed the volatile formulas that have no stored result, and their dependants. Their values are
@@ -173,7 +176,7 @@ pub(super) fn skip_doubtful(
             let is_suspect = is_unfilled
                 || is_odd
                 || cell.value != Value::Empty && inputs.have_regional_text(shape, dependencies.ranges(index))
-                || inputs.have_little_spread(shape, &cell.value, dependencies.ranges(index))
+                || inputs.have_little_spread(shape, dependencies.ranges(index))
                 || is_day_in_doubt && !is_error
                 || risks.intersects && cell.value != Value::Empty
                 || shape.reads_date && inputs.have_early_day(dependencies.ranges(index));
@@ -266,16 +269,22 @@ impl Inputs<'_> {
     fn have_regional_text(&self, shape: &Shape, ranges: &[(usize, Range)]) -> bool {
         let cells = ranges.iter().filter(|(_, range)| range.cell_count() == 1);
         let mut values = cells.flat_map(|(sheet, range)| self.values(*sheet, *range));
-        shape.text.split('"').skip(1).step_by(2).any(|text| REGIONAL_TEXT.is_match(text))
+        let is_regional_date = |text| DATE_CRITERION.captures(text).is_some_and(|date| date[1] != date[2]);
+        shape.text.split('"').skip(1).step_by(2).any(is_regional_date)
             || values.any(|value| matches!(value, Value::Text(text) if REGIONAL_TEXT.is_match(&text)))
     }
 
     /// Whether the formula measures the spread of numbers that are nearly equal. The engine subtracts their squares,
     /// and so loses most digits.
-    fn have_little_spread(&self, shape: &Shape, stored: &Value, ranges: &[(usize, Range)]) -> bool {
-        let (Value::Number(spread), true) = (stored, calls(&shape.text, &SPREADS)) else { return false };
-        let mut values = ranges.iter().flat_map(|(sheet, range)| self.values(*sheet, *range));
-        values.any(|value| matches!(value, Value::Number(number) if *spread < 1e-4 * number.abs()))
+    fn have_little_spread(&self, shape: &Shape, ranges: &[(usize, Range)]) -> bool {
+        let are_close = |(sheet, range): &(usize, Range)| {
+            let values = self.values(*sheet, *range);
+            let numbers =
+                || values.iter().filter_map(|it| if let Value::Number(it) = it { Some(*it) } else { None });
+            let (least, most) = (numbers().fold(f64::MAX, f64::min), numbers().fold(f64::MIN, f64::max));
+            numbers().nth(1).is_some() && most - least < 1e-4 * most.abs()
+        };
+        calls(&shape.text, &SPREADS) && ranges.iter().any(are_close)
     }
 
     /// Whether a formula that names these ranges may read a date before March 1900.

@@ -107,17 +107,12 @@ impl Shift<'_> {
         let range = area.range();
         let mut first = self.row(range.first.row);
         let mut last = self.row(range.last.row);
-        let next = range.last.row + 1;
-        let is_before_total = || {
-            let total = self.target().after_spacer(next);
-            (next..=total).contains(&self.before) && self.target().sums_rows_above(total)
-        };
-        let is_at_end = next == self.before || (next < self.before && is_before_total());
+        let is_at_end = range.last.row + 1 == self.before;
         let is_at_start = range.first.row == self.before;
         if may_grow && self.extends_ranges && (is_at_start || is_at_end) && self.target().is_whole_list(range)
         {
             if is_at_end {
-                last = (self.before - 1).saturating_add(self.count).min(LAST_ROW);
+                last = (last + self.count).min(LAST_ROW);
             } else if self.before > 1 && self.target().continues_list(range.first.row, range.last.row) {
                 first = self.before;
             }
