@@ -1,11 +1,12 @@
 //! `bowline batch`: runs one task over many files or rows.
 //!
 //! `sources` lists the files or rows, and `items` makes a task of each, with its `dependencies`. The `ledger` remembers across runs what has passed
-//! and what was spent, and `standing` decides from it what to do with each item. Each `worker` runs items one after another
+//! and what was spent, and `decision` decides from it what to do with each item. Each `worker` runs items one after another
 //! in a copy of the workspace, with their requests held to one budget by the `pacer`. The items' sessions are children of
 //! the batch's own `session`, whose turn holds all that they deliver. `results` and `merge` say how it went. With
 //! `--server`, a worker has its items run on a `remote` `gateway`.
 
+mod decision;
 mod dependencies;
 mod gateway;
 mod items;
@@ -18,7 +19,6 @@ mod remote;
 mod results;
 mod session;
 mod sources;
-mod standing;
 mod worker;
 
 use std::collections::VecDeque;
@@ -32,6 +32,7 @@ use bowline_workspace::{Scratch, Snapshots};
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 
+use self::decision::Decision;
 use self::items::{Common, Items};
 use self::ledger::Ledger;
 use self::pacer::{Pace, Stop};
@@ -41,7 +42,6 @@ use self::remote::Remote;
 pub use self::results::BatchEvent;
 use self::results::{ItemResult, Results};
 use self::session::BatchSession;
-use self::standing::Standing;
 use crate::flags::RuntimeFlags;
 use crate::output::{counted, json_to_stdout, printable, to_stderr, to_stdout, warn};
 use crate::report::{ReportFlags, ensure_replaceable, parse_destination};
@@ -135,7 +135,7 @@ struct Batch {
     session: BatchSession,
     remote: Option<Remote>,
     /// The positions of the items that are left, and what to do with each.
-    queue: Mutex<VecDeque<(usize, Standing)>>,
+    queue: Mutex<VecDeque<(usize, Decision)>>,
     results: Results,
     abort: CancellationToken,
 }
@@ -185,17 +185,17 @@ async fn run(args: Args) -> Result<u8, Error> {
     if has_sources || !requirements.checks.is_empty() {
         ensure_undamaged(&items, &snapshots, &workspace)?;
     }
-    let mut standings: Vec<Standing> =
-        items.all.iter().map(|item| Standing::of(item, &workspace, &ledger, args.redo)).collect();
+    let mut decisions: Vec<Decision> =
+        items.all.iter().map(|item| Decision::of(item, &workspace, &ledger, args.redo)).collect();
     if let Some(limit) = args.limit {
-        standings
+        decisions
             .iter_mut()
-            .filter(|standing| **standing == Standing::Run)
+            .filter(|decision| **decision == Decision::Run)
             .skip(limit as usize)
-            .for_each(|standing| *standing = Standing::LeftOut);
+            .for_each(|decision| *decision = Decision::LeftOut);
     }
     if args.dry_run {
-        return list(&items, &standings, args.output.json).map(|()| 0);
+        return list(&items, &decisions, args.output.json).map(|()| 0);
     }
 
     let mut remote = None;
@@ -214,12 +214,12 @@ async fn run(args: Args) -> Result<u8, Error> {
     if args.tier.is_some() && runtime.model().in_flex_tier().is_none() {
         warn(&format!("{} has no flex tier, so it is called as usual", runtime.model().id()));
     }
-    let results = Results::new(&standings, args.output);
+    let results = Results::new(&decisions, args.output);
     let mut queue = VecDeque::new();
-    for (position, standing) in standings.into_iter().enumerate() {
-        match ItemResult::without_work(&items.all[position], &standing, &ledger) {
+    for (position, decision) in decisions.into_iter().enumerate() {
+        match ItemResult::without_work(&items.all[position], &decision, &ledger) {
             Some(result) => results.add(position, result),
-            None => queue.push_back((position, standing)),
+            None => queue.push_back((position, decision)),
         }
     }
     let batch = Arc::new(Batch {
@@ -273,22 +273,22 @@ fn relative_to(workspace: &Path, path: &Path) -> PathBuf {
     whole.strip_prefix(workspace).map(Path::to_owned).unwrap_or(whole)
 }
 
-fn list(items: &Items, standings: &[Standing], as_json: bool) -> Result<(), Error> {
-    for (item, standing) in items.all.iter().zip(standings) {
+fn list(items: &Items, decisions: &[Decision], as_json: bool) -> Result<(), Error> {
+    for (item, decision) in items.all.iter().zip(decisions) {
         let outputs: Vec<&String> = item.outputs.iter().map(|contract| &contract.path).collect();
         if as_json {
             json_to_stdout(
-                &serde_json::json!({"type": "item", "input": item.label, "action": standing.action(), "outputs": outputs}),
+                &serde_json::json!({"type": "item", "input": item.label, "action": decision.action(), "outputs": outputs}),
             )?;
         } else {
             let arrow: String = outputs.iter().map(|path| format!(" → {path}")).collect();
             to_stdout(
-                &printable(&format!("{:6} {}{arrow}", standing.action(), item.label)).replace('\n', "\\n"),
+                &printable(&format!("{:6} {}{arrow}", decision.action(), item.label)).replace('\n', "\\n"),
             )?;
         }
     }
-    let to_run = standings.iter().filter(|standing| **standing == Standing::Run).count();
-    to_stderr(&format!("{} of {} would run.", to_run, counted(standings.len() as u64, "item")));
+    let to_run = decisions.iter().filter(|decision| **decision == Decision::Run).count();
+    to_stderr(&format!("{} of {} would run.", to_run, counted(decisions.len() as u64, "item")));
     Ok(())
 }
 

@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::Value;
 
+use super::decision::Decision;
 use super::items::{Item, Items};
 use super::ledger::{Ended, Ledger};
 use super::pacer::Stop;
-use super::standing::Standing;
 use crate::output::{counted, dollars, elapsed, json_to_stdout, one_line, paint, printable, to_stderr, warn};
 use crate::report::junit::{Case, Ending};
 use crate::report::{Block, Page};
@@ -102,18 +102,18 @@ impl ItemResult {
     }
 
     /// The result of an item that needs no worker, or `None` for one that does.
-    pub fn without_work(item: &Item, standing: &Standing, ledger: &Ledger) -> Option<Self> {
-        match standing {
-            Standing::Run | Standing::Edited => None,
-            Standing::Passed => {
+    pub fn without_work(item: &Item, decision: &Decision, ledger: &Ledger) -> Option<Self> {
+        match decision {
+            Decision::Run | Decision::Edited => None,
+            Decision::Passed => {
                 ledger.ended(&item.key).map(|ended| Self { skipped: true, ..Self::of(item, ended) })
             }
-            Standing::LeftOut => Some(Self {
+            Decision::LeftOut => Some(Self {
                 reason: Some("--limit leaves it out".to_owned()),
                 skipped: true,
                 ..Self::not_run(item)
             }),
-            Standing::Refused(reason) => Some(Self::refused(item, reason.clone())),
+            Decision::Refused(reason) => Some(Self::refused(item, reason.clone())),
         }
     }
 
@@ -149,16 +149,16 @@ struct Tally {
 }
 
 impl Results {
-    pub fn new(standings: &[Standing], output: OutputFlags) -> Self {
+    pub fn new(decisions: &[Decision], output: OutputFlags) -> Self {
         let to_do =
-            standings.iter().filter(|standing| matches!(standing, Standing::Run | Standing::Edited)).count();
+            decisions.iter().filter(|decision| matches!(decision, Decision::Run | Decision::Edited)).count();
         let bar = if output.quiet { ProgressBar::hidden() } else { ProgressBar::new(to_do as u64) };
         let style = ProgressStyle::with_template("{bar:30.cyan/dim} {pos}/{len} · {msg} · {eta} left");
         let bar = bar.with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
         Self {
             output,
             bar,
-            state: Mutex::new(Tally { results: vec![None; standings.len()], ..Tally::default() }),
+            state: Mutex::new(Tally { results: vec![None; decisions.len()], ..Tally::default() }),
         }
     }
 

@@ -14,11 +14,11 @@ use bowline_runtime::{ContractError, Outcome, SessionOptions, Status, Task, Task
 use bowline_workspace::Scratch;
 
 use super::Batch;
+use super::decision::Decision;
 use super::items::Item;
 use super::ledger::{Ended, Hashes, Started};
 use super::pacer::{Stop, rounded};
 use super::results::ItemResult;
-use super::standing::Standing;
 use crate::Error;
 use crate::report::failure_text;
 
@@ -37,10 +37,10 @@ pub async fn run(batch: Arc<Batch>, number: usize) -> Result<(), Error> {
         let Some((position, _)) = batch.queue.lock().pop_front() else { break };
         let item = &batch.items.all[position];
         // A person may have edited its output since the batch began.
-        let standing = Standing::of(item, &batch.workspace, &batch.ledger, batch.is_redo);
-        let result = match ItemResult::without_work(item, &standing, &batch.ledger) {
+        let decision = Decision::of(item, &batch.workspace, &batch.ledger, batch.is_redo);
+        let result = match ItemResult::without_work(item, &decision, &batch.ledger) {
             Some(result) => Ok(Some(result)),
-            None if standing == Standing::Edited => worker.judge(item).await,
+            None if decision == Decision::Edited => worker.judge(item).await,
             None => worker.work(item).await,
         };
         batch.report(position, result)?;
@@ -50,7 +50,7 @@ pub async fn run(batch: Arc<Batch>, number: usize) -> Result<(), Error> {
 
 /// Goes on with an item that a kill interrupted, so that nothing is paid for twice. One that cannot go on stays in the queue.
 pub async fn recover(batch: Arc<Batch>, started: Started) -> Result<(), Error> {
-    let is_same = |(position, _): &(usize, Standing)| {
+    let is_same = |(position, _): &(usize, Decision)| {
         let item = &batch.items.all[*position];
         (&item.key, &item.fingerprint) == (&started.key, &started.fingerprint)
     };

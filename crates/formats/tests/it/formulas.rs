@@ -125,6 +125,7 @@ async fn ordinary_formulas_over_ranges_give_what_excel_gives() {
         ("SUM(SUMIFS(B1:B3,A1:A3,{\"Jan\",\"Mar\"}))", 45),
         ("SUM(SUMIFS(B$1:B3,$A$1:$A$3,{\"Jan\",\"Mar\"}))", 45),
         ("SUMPRODUCT(SUMIFS(B$1:B3,$A$1:$A$3,LEFT(A1:A2,3)))", 30),
+        ("COUNTIFS(B1:B3,\"> 15\")", 2),
         ("SUMIFS(B:B,A1:A1048576,\"Jan\")", 10),
         ("SUMIFS(B$1:B3,$A$1:$A$3,\"<>Feb\")", 45),
         ("COUNTIF(A1:A5,\"<>Jan\")", 4),

@@ -65,6 +65,12 @@ pub(super) fn rewrite(node: &mut Node) {
                     column2: column,
                 };
             }
+            // The engine takes the criterion `> 5` for one about a text.
+            (_, _, Node::StringKind(text))
+                if takes_criterion(&function, index) && is_spaced_comparison(text) =>
+            {
+                *argument = Node::StringKind(text.replace(' ', ""));
+            }
             // Both ask for blanks, but the engine takes the first to ask for zeros.
             (_, _, Node::StringKind(text)) if text == "=" && takes_criterion(&function, index) => {
                 *argument = Node::StringKind(String::new());
@@ -175,6 +181,13 @@ fn size_tests(function: &str, arguments: &[Node]) -> Vec<Node> {
     let mut ranges = ranges.map(|(_, range)| range).filter(|range| size(range).is_some());
     let Some(first) = ranges.next() else { return Vec::new() };
     ranges.filter(|other| size(other) != size(first)).map(|other| fill(SAME_SIZE, &[first, other])).collect()
+}
+
+fn is_spaced_comparison(criterion: &str) -> bool {
+    let operand = criterion.trim_start_matches(['<', '>', '=']);
+    operand.len() < criterion.len()
+        && operand.starts_with(' ')
+        && operand.trim().parse().is_ok_and(f64::is_finite)
 }
 
 fn is_one_column(node: &Node) -> bool {

@@ -94,6 +94,10 @@ fn has_form_that_engine_lacks(function: &str, arguments: &mut [Node], at: Positi
         }
         // It reads only the ranges of these.
         ("COUNT" | "NPV" | "XLOOKUP", arguments) => arguments.iter_mut().any(is_computed_array),
+        // Excel counts the days that are left over in a way of its own.
+        ("DATEDIF", [_, _, Node::StringKind(unit)]) => {
+            ["MD", "YD"].iter().any(|it| unit.eq_ignore_ascii_case(it))
+        }
         // Excel takes the size from the first argument.
         ("OFFSET", [_, _, _, sizes @ ..]) => sizes.contains(&Node::EmptyArgKind),
         ("SUMIF" | "AVERAGEIF", [tested, _, added]) => {

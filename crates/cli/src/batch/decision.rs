@@ -9,7 +9,7 @@ use super::items::Item;
 use super::ledger::Ledger;
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum Decision {
     Run,
     /// It has passed, and nothing has changed since.
     Passed,
@@ -21,7 +21,7 @@ pub enum Standing {
     Refused(String),
 }
 
-impl Standing {
+impl Decision {
     /// Reads the item's files, so it blocks the thread.
     pub fn of(item: &Item, workspace: &Path, ledger: &Ledger, redo: bool) -> Self {
         if let Some(fault) = &item.fault {
