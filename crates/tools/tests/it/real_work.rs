@@ -50,5 +50,7 @@ async fn cargo_builds_offline_from_the_users_registry() {
         "[package]\nname = 'trial'\nedition = '2021'\n[dependencies]\nfastrand = '2'\n[workspace]\n";
     put(&session.path("Cargo.toml"), manifest);
     put(&session.path("src/main.rs"), "fn main() { print!(\"{}\", fastrand::u8(7..8)) }");
-    assert_eq!(session.ok("cargo run --quiet --offline --target-dir target").await, "7");
+    // The wrapper that these tests were built with may lie where the sandbox does not see it.
+    let run = "RUSTC_WORKSPACE_WRAPPER= cargo run --quiet --offline --target-dir target";
+    assert_eq!(session.ok(run).await, "7");
 }
