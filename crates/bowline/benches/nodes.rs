@@ -20,13 +20,19 @@ fn main() -> Outcome {
         let replies = String::from_utf8_lossy(body).matches("\"role\":\"assistant\"").count();
         match (replies + 1) % STEPS_PER_TURN {
             0 => bare_provider::text("Done."),
-            _ => bare_provider::read(replies, "notes.txt"),
+            // A model that repeats one call would be stopped as stuck.
+            step => bare_provider::read(replies, &format!("notes-{step}.txt")),
         }
     })?;
     for (count, is_postgres) in [(1, false), (1, true), (3, true)] {
         let home = tempfile::tempdir()?;
         let root = tempfile::tempdir()?;
-        std::fs::write(root.path().join("notes.txt"), "A line of the notes.\n".repeat(40))?;
+        for step in 1..STEPS_PER_TURN {
+            std::fs::write(
+                root.path().join(format!("notes-{step}.txt")),
+                format!("A line of note {step}.\n").repeat(40),
+            )?;
+        }
         let store =
             if is_postgres { postgres.url(&postgres.database()?) } else { home.path().display().to_string() };
         let start = |_| Server::start(bowline(home.path(), root.path()), &provider, &["--store", &store]);

@@ -26,6 +26,8 @@ const STREAM_BODIES: [usize; 3] = [20_000, 60_000, 600_000];
 const ALLOWANCE_MIB: f64 = 30.0;
 /// The HTTP library's buffers take more than the bound leaves for a stream with a smaller body.
 const LEAST_BOUNDED_BODY: usize = 50_000;
+/// The proxy makes requests wait beyond a little more than this, and the provider would then wait for those.
+const MAX_BODIES_BYTES: usize = 480_000_000;
 const WORDS: usize = 40;
 const PER_WORD: Duration = Duration::from_millis(50);
 /// How long the provider waits for the last stream to open.
@@ -41,7 +43,7 @@ fn main() -> Outcome<()> {
     setrlimit(Resource::RLIMIT_NOFILE, most.min(10_000), most)?;
     let mut held = true;
     for bytes in STREAM_BODIES {
-        held &= many_streams(streams, &conversation(bytes))?;
+        held &= many_streams(streams.min(MAX_BODIES_BYTES / bytes), &conversation(bytes))?;
     }
     small_beside_large()?;
     if held { Ok(()) } else { Err("a stream failed, or memory went over its bound".into()) }
