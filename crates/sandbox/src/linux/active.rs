@@ -38,9 +38,9 @@ pub(super) struct ActiveCommand {
 }
 
 impl ActiveCommand {
-    pub fn register(layout: &Layout, scan: RepositoryScan, tmp: &PrivateTmp) -> Arc<Self> {
+    pub fn register(layout: &Layout, scan: RepositoryScan, script: &str, tmp: &PrivateTmp) -> Arc<Self> {
         let command = Arc::new(Self {
-            arrivals: Mutex::new(Arrivals::new(&layout.absent)),
+            arrivals: Mutex::new(Arrivals::new(&layout.absent, script)),
             frozen: Mutex::new(Frozen::new(layout.wholly_frozen())),
             tmp: tmp.path().to_owned(),
             free_at_start: super::watchdog::free_bytes(tmp.path()),

@@ -1,13 +1,15 @@
 //! Tells what a person does to protected paths during a command from what the command does.
 //!
 //! The kernel does not tell an ordinary user who made a file. It does tell whether a process has run, and what
-//! changed while all of a command's processes slept is not the command's work.
+//! changed while all of a command's processes slept is not the command's work. Beside a busy command, a path stays
+//! if it would be harmless whoever made it, and the command's text does not name it.
 
-use std::collections::VecDeque;
 use std::fs::{File, Metadata};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use super::harmless;
 
 /// A protected folder with more entries than this is never taken for a person's.
 const MAX_ENTRIES: usize = 1000;
@@ -18,22 +20,25 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 struct State {
     /// The inode of the path itself, and its content if it is a file. A rename changes neither.
     top: Option<(u64, Vec<u8>)>,
-    /// The relative path, inode and time of last change of each entry. No process can set that time.
-    below: Vec<(PathBuf, u64, i64, i64)>,
+    /// The relative path and stamp of each entry.
+    below: Vec<(PathBuf, Stamp)>,
 }
 
 /// The protected paths that were absent when a command started.
 pub(super) struct Arrivals {
     /// Each path with its state as a person left it, or `None` once the command may have had a hand in it.
     paths: Vec<(PathBuf, Option<State>)>,
+    /// The command's text.
+    script: String,
     /// Taken before the paths were last looked at.
     sleep_record: Option<String>,
 }
 
 impl Arrivals {
-    pub fn new(absent: &[PathBuf]) -> Self {
+    pub fn new(absent: &[PathBuf], script: &str) -> Self {
         Self {
             paths: absent.iter().map(|path| (path.clone(), Some(State::default()))).collect(),
+            script: script.to_owned(),
             sleep_record: None,
         }
     }
@@ -52,18 +57,33 @@ impl Arrivals {
         }
     }
 
-    /// Whether all that is at `path` is a person's. It may since have been renamed to `found`.
+    /// Whether all that is at `path` is taken for a person's. It may since have been renamed to `found`.
     pub fn is_a_persons(&self, path: &Path, found: &Path) -> bool {
-        let known = self.paths.iter().find(|(own, _)| own == path).and_then(|(_, known)| known.as_ref());
-        known.is_some_and(|known| known.top.is_some() && state(found).as_ref() == Some(known))
+        let Some(now) = state(found).filter(|now| now.top.is_some()) else { return false };
+        let is_named = path.file_name().is_some_and(|name| self.script.contains(&*name.to_string_lossy()));
+        self.paths.iter().any(|(own, known)| own == path && known.as_ref() == Some(&now))
+            || (!is_named && harmless::can_be(path) && now.is_harmless(path, found))
+    }
+}
+
+impl State {
+    fn is_harmless(&self, path: &Path, found: &Path) -> bool {
+        let is_harmless = |name: &Path, at: &Path| {
+            at.is_dir() || small_file(at).is_some_and(|content| harmless::is_file(name, &content))
+        };
+        is_harmless(path, found) && self.below.iter().all(|(name, _)| is_harmless(name, &found.join(name)))
     }
 }
 
 /// The paths that a command cannot write, each as it was when the command started.
 pub(super) struct Frozen(Vec<(PathBuf, Vec<Stamp>)>);
 
-/// An entry's inode and time of last change.
+/// An entry's inode and time of last change. No process can set that time.
 type Stamp = (u64, i64, i64);
+
+fn stamp(entry: &Metadata) -> Stamp {
+    (entry.ino(), entry.ctime(), entry.ctime_nsec())
+}
 
 impl Frozen {
     pub fn new<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Self {
@@ -81,51 +101,59 @@ impl Frozen {
     }
 }
 
+/// A path and the entries below it, nearest first. There is one more than the limit if they are not all.
+fn entries(top: &Path) -> Vec<(PathBuf, io::Result<Metadata>)> {
+    let mut entries = vec![(top.to_owned(), top.symlink_metadata())];
+    let mut next = 0;
+    while let Some((path, found)) = entries.get(next) {
+        if found.as_ref().is_ok_and(Metadata::is_dir) {
+            let room = MAX_ENTRIES + 1 - entries.len();
+            match path.read_dir() {
+                Ok(inner) => entries.extend(inner.flatten().take(room).map(|it| (it.path(), it.metadata()))),
+                Err(error) => entries[next].1 = Err(error),
+            }
+        }
+        next += 1;
+    }
+    entries
+}
+
+fn has_second_name(entry: &Metadata) -> bool {
+    entry.is_file() && entry.nlink() > 1
+}
+
 /// The stamps of a path and of the nearest entries below it. `None` if a file has a second name, by which a command
 /// may write it.
 fn stamps(top: &Path) -> Option<Vec<Stamp>> {
-    let mut waiting = VecDeque::from([top.to_owned()]);
-    let mut stamps = Vec::new();
-    while let Some(path) = waiting.pop_front() {
-        let Ok(found) = path.symlink_metadata() else { continue };
-        if found.is_file() && found.nlink() > 1 {
-            return None;
-        }
-        stamps.push((found.ino(), found.ctime(), found.ctime_nsec()));
-        if found.is_dir() {
-            let room = MAX_ENTRIES.saturating_sub(stamps.len() + waiting.len());
-            waiting.extend(path.read_dir().into_iter().flatten().flatten().take(room).map(|it| it.path()));
-        }
-    }
-    Some(stamps)
+    let found = entries(top).into_iter().filter_map(|(_, found)| found.ok());
+    found.map(|entry| (!has_second_name(&entry)).then(|| stamp(&entry))).collect()
 }
 
 /// `None` if it cannot be told in full. A link is such a case, since the command may write the file by its other name.
 fn state(top: &Path) -> Option<State> {
-    let is_link = |found: &Metadata| found.is_symlink() || (found.is_file() && found.nlink() > 1);
-    let found = match top.symlink_metadata() {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Some(State::default()),
-        found => found.ok().filter(|found| !is_link(found))?,
-    };
-    if found.is_file() && found.len() <= MAX_FILE_BYTES {
-        // The command may have put a pipe there since, which must not block this.
-        let file =
-            File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(top).ok()?;
-        let mut content = Vec::new();
-        file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).ok()?;
-        return Some(State { top: Some((found.ino(), content)), below: Vec::new() });
-    }
-    let mut folders = vec![found.is_dir().then(PathBuf::new)?];
     let mut below = Vec::new();
-    while let Some(folder) = folders.pop() {
-        for entry in top.join(&folder).read_dir().ok()? {
-            let entry = entry.ok()?;
-            let inner = entry.metadata().ok().filter(|inner| !is_link(inner) && below.len() < MAX_ENTRIES)?;
-            let relative = folder.join(entry.file_name());
-            folders.extend(inner.is_dir().then(|| relative.clone()));
-            below.push((relative, inner.ino(), inner.ctime(), inner.ctime_nsec()));
+    for (path, found) in entries(top) {
+        match found {
+            Err(error) if path == top && error.kind() == io::ErrorKind::NotFound => {
+                return Some(State::default());
+            }
+            Ok(entry) if (entry.is_dir() || entry.is_file()) && !has_second_name(&entry) => {
+                below.push((path.strip_prefix(top).ok()?.to_owned(), stamp(&entry)));
+            }
+            _ => return None,
         }
     }
+    let (_, (inode, ..)) = below.remove(0);
     below.sort();
-    Some(State { top: Some((found.ino(), Vec::new())), below })
+    let content = if top.is_dir() { Vec::new() } else { small_file(top)? };
+    (below.len() < MAX_ENTRIES).then_some(State { top: Some((inode, content)), below })
+}
+
+fn small_file(path: &Path) -> Option<Vec<u8>> {
+    // The command may have put a pipe there since, which must not block this.
+    let file =
+        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path).ok()?;
+    let mut content = Vec::new();
+    let length = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).ok()?;
+    (length as u64 <= MAX_FILE_BYTES).then_some(content)
 }

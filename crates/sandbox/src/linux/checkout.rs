@@ -1,8 +1,9 @@
 //! Finishes a `git checkout` that the sandbox kept from changing protected files.
 //!
 //! Git moves `HEAD` and reports success even if it cannot replace a file. Such a file gets its content here, after
-//! the command, if that content was committed before the session's first command and nothing uncommitted is lost.
+//! the command, if that content was committed by none of the session's commands and nothing uncommitted is lost.
 
+use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -11,19 +12,30 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, iter};
 
+use parking_lot::Mutex;
+
 use crate::host_git::HostGit;
 use crate::paths::follow_links;
 
-/// The most branches and tags whose history counts as committed before, the latest first.
-const MAX_TIPS: &str = "--count=2000";
+/// The most branches and tags whose history counts as the person's, the latest first.
+const MAX_TIPS: usize = 2000;
 const MAX_FILES: usize = 500;
 const ABSENT: &str = "000000";
+
+/// Tells the person's commits from those of a session's commands, by when they appear.
+#[derive(Debug, Default)]
+pub(super) struct History {
+    /// The commits that refs named before the first command, or came to name while none ran. The latest is first.
+    persons_tips: Option<Vec<String>>,
+    /// The commits that refs named when the last command ended. It is `None` while one runs.
+    tips_when_idle: Option<HashSet<String>>,
+}
 
 /// One repository as it was when a command started.
 pub(super) struct Checkout {
     git: HostGit,
     head: String,
-    earlier_tips: Arc<[String]>,
+    history: Arc<Mutex<History>>,
     /// The protected paths in the work tree, relative to its top.
     protected: Vec<PathBuf>,
 }
@@ -36,14 +48,39 @@ struct Difference {
     is_executable: bool,
 }
 
-/// The commits that all of a repository's history leads to.
-pub(super) fn tips(git: &HostGit) -> Arc<[String]> {
-    let refs = text(git, ["for-each-ref", "--sort=-committerdate", MAX_TIPS, "--format=%(objectname)"]);
-    refs.unwrap_or_default().lines().map(str::to_owned).chain(head(git)).collect()
+/// The commit of `HEAD`, and then those of the other refs. `None` if there is no commit yet.
+fn tips(git: &HostGit) -> Option<Vec<String>> {
+    Some(text(git, ["rev-parse", "HEAD", "--all"])?.lines().map(str::to_owned).collect())
 }
 
-fn head(git: &HostGit) -> Option<String> {
-    text(git, ["rev-parse", "--verify", "HEAD"])
+impl History {
+    /// Notes that a command starts which could commit, and returns the tips as the last command left them.
+    pub(super) fn start_command(&mut self) -> Option<HashSet<String>> {
+        self.tips_when_idle.take()
+    }
+
+    /// Notes that a command starts where there is no repository, so that all which is found later may be its work.
+    pub(super) fn start_without_repository(&mut self) {
+        *self = Self { persons_tips: Some(Vec::new()), tips_when_idle: None };
+    }
+
+    /// Notes that a command starts, and takes what has been committed since the last one for the person's.
+    fn update(&mut self, git: &HostGit, tips: &[String]) {
+        let before = self.start_command();
+        let Some(persons) = &mut self.persons_tips else {
+            let count = format!("--count={MAX_TIPS}");
+            let latest =
+                text(git, ["for-each-ref", "--sort=-committerdate", &count, "--format=%(objectname)"]);
+            let head = tips.first().map(String::as_str);
+            self.persons_tips =
+                Some(head.into_iter().chain(latest.unwrap_or_default().lines()).map(str::to_owned).collect());
+            return;
+        };
+        if let Some(before) = before {
+            persons.splice(..0, tips.iter().filter(|tip| !before.contains(*tip)).cloned());
+            persons.truncate(MAX_TIPS);
+        }
+    }
 }
 
 fn text(git: &HostGit, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Option<String> {
@@ -53,20 +90,31 @@ fn text(git: &HostGit, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Opt
 impl Checkout {
     pub(super) fn before_command(
         git: HostGit,
-        earlier_tips: Arc<[String]>,
+        history: Arc<Mutex<History>>,
         protected: &[PathBuf],
     ) -> Option<Self> {
+        let tips = tips(&git).unwrap_or_default();
+        history.lock().update(&git, &tips);
         let relative = protected.iter().filter_map(|path| path.strip_prefix(&git.folder).ok());
         let protected: Vec<_> = relative.map(Path::to_owned).collect();
-        let head = if protected.is_empty() || earlier_tips.is_empty() { None } else { head(&git) }?;
-        Some(Self { git, head, earlier_tips, protected })
+        let head = tips.into_iter().next().filter(|_| !protected.is_empty())?;
+        Some(Self { git, head, history, protected })
     }
 
     /// Brings the protected files in line with `HEAD`, and returns those that it changed. `output` is the
     /// command's. `moved` lists the protected paths that the command created, each with where it is now.
+    /// It must be called while the command still counts as running.
     pub(super) fn finish(&self, output: &str, moved: &[(PathBuf, PathBuf)]) -> Vec<PathBuf> {
+        let is_alone = || super::active::overlapping(&self.git.folder).len() == 1;
+        let was_alone = is_alone();
+        let tips = tips(&self.git).unwrap_or_default();
+        let mut history = self.history.lock();
+        history.tips_when_idle =
+            (was_alone && is_alone() && !tips.is_empty()).then(|| tips.iter().cloned().collect());
+        drop(history);
+        let Some(new_head) = tips.first().filter(|new| **new != self.head) else { return Vec::new() };
         let mut finished = Vec::new();
-        for difference in self.differences(output).unwrap_or_default() {
+        for difference in self.differences(new_head, output).unwrap_or_default() {
             let path = self.git.folder.join(&difference.path);
             match difference.apply(&path) {
                 Ok(true) => {
@@ -82,19 +130,18 @@ impl Checkout {
     }
 
     /// `None` if nothing may be checked out.
-    fn differences(&self, output: &str) -> Option<Vec<Difference>> {
-        let new_head = head(&self.git).filter(|new| *new != self.head)?;
+    fn differences(&self, new_head: &str, output: &str) -> Option<Vec<Difference>> {
         let listing = self.git.output(self.with_paths(&[
             "diff-tree",
             "-r",
             "-z",
             "--no-renames",
             &self.head,
-            &new_head,
+            new_head,
         ]))?;
         let fields: Vec<_> = listing.split(|&byte| byte == 0).collect();
         let entries = fields.as_chunks().0;
-        if entries.is_empty() || entries.len() > MAX_FILES || !self.was_committed_before(&new_head) {
+        if entries.is_empty() || entries.len() > MAX_FILES || !self.is_the_persons(new_head) {
             return None;
         }
         // Unless it is a hard one, which complains about each file, a reset is meant to leave the files alone.
@@ -121,9 +168,10 @@ impl Checkout {
         Some(entries.iter().filter_map(difference).collect())
     }
 
-    /// Whether the last commit that changed a protected path is one that the repository had before.
-    fn was_committed_before(&self, new_head: &str) -> bool {
-        let tips = || self.earlier_tips.iter().map(String::as_str);
+    /// Whether the last commit that changed a protected path is the person's.
+    fn is_the_persons(&self, new_head: &str) -> bool {
+        let persons_tips = self.history.lock().persons_tips.clone().unwrap_or_default();
+        let tips = || persons_tips.iter().map(String::as_str);
         match text(&self.git, self.with_paths(&["rev-list", "-1", new_head])).as_deref() {
             // No commit in this history has such a path. That counts only if the history is not all new.
             Some("") => self.git.output(["merge-base", new_head].into_iter().chain(tips())).is_some(),

@@ -29,7 +29,6 @@ use crate::process::{Confinement, Reporter};
 const KEPT_CAPABILITIES: [usize; 8] = [0, 1, 3, 4, 5, 6, 7, 10];
 
 const THREADS_PER_PROCESS: u64 = 16;
-const REPAIR_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Everything that confining one command takes, prepared before `fork`.
 pub(super) struct Jail {
@@ -74,10 +73,12 @@ impl Jail {
         }
         let reporter = reporter.close_others();
         sys::handle(libc::SIGTERM, stop_all);
-        let mut last_repair = Instant::now();
-        while let Some((ended, status)) = sys::reap_and_meanwhile(REPAIR_INTERVAL, &mut last_repair, || {
-            repair_or_stop(&mut self.mounts, reporter)
-        }) {
+        // The kernel signals this file when a mount is lost. Without it, repairs wait for their interval.
+        let mount_table = open(c"/proc/self/mountinfo", libc::O_RDONLY).ok();
+        let mut repair = || repair_or_stop(&mut self.mounts, reporter);
+        let mut due = Instant::now();
+        while let Some((ended, status)) = sys::reap_and_meanwhile(mount_table.as_ref(), &mut due, &mut repair)
+        {
             if ended != command {
                 continue;
             }
@@ -146,10 +147,11 @@ extern "C" fn stop_all(signal: libc::c_int) {
 }
 
 /// A command must not go on beside a path that is no longer closed to it.
-fn repair_or_stop(mounts: &mut Mounts, reporter: Reporter) {
-    if mounts.repair(reporter).is_err() {
+fn repair_or_stop(mounts: &mut Mounts, reporter: Reporter) -> Duration {
+    mounts.repair(reporter).unwrap_or_else(|_| {
         stop_all(libc::SIGKILL);
-    }
+        Duration::from_secs(1)
+    })
 }
 
 /// Whether process 1 still has children, after a moment for those that are just ending.

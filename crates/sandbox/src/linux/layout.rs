@@ -22,6 +22,8 @@ pub(super) enum Layer {
     Frozen,
     /// An empty folder, or a file that cannot be opened.
     Hidden,
+    /// A file that reads as empty.
+    Emptied,
     /// The host's folder at this path, read-only, with its sockets and pipes cut off from the host.
     Mirrored,
     /// A new file system of this type, with these options.
@@ -111,16 +113,17 @@ impl Layout {
         }
         if !check.is_some_and(|check| check.sees_hidden) {
             for path in restrictions.hidden.iter().filter(|path| path.exists()) {
-                self.add(
-                    path,
-                    if path.is_dir() { Layer::Hidden } else { Layer::ReadOnly("/dev/null".into()) },
-                );
+                self.add(path, if path.is_dir() { Layer::Hidden } else { Layer::Emptied });
             }
         }
         if !restrictions.read_only.is_empty() || !restrictions.hidden.is_empty() {
             self.pin_parents();
         }
         self.view = check.and_then(|check| check.view.clone()).map(|view| (profile.workspace.clone(), view));
+        if self.view.is_some() {
+            // What the check makes there is thrown away, so whatever appears in the real workspace is not its work.
+            self.absent.retain(|path| !path.starts_with(&profile.workspace));
+        }
         if let Some(original) = &profile.copy_of {
             self.add(original, Layer::ReadOnly(original.clone()));
             self.alias = Some((profile.workspace.clone(), original.clone()));

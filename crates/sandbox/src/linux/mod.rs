@@ -12,6 +12,7 @@ mod closed;
 mod git;
 mod git_config;
 mod git_outside;
+mod harmless;
 mod jail;
 mod landlock;
 mod layout;
@@ -32,7 +33,7 @@ use std::sync::{Arc, OnceLock};
 
 pub use active::{is_watched, note_own_write, stop_violating_commands, take_persons_paths};
 use bowline_core::ShellCommand;
-use checkout::Checkout;
+use checkout::{Checkout, History};
 use git_outside::OutsideRepository;
 use jail::Jail;
 use layout::{Layer, Layout};
@@ -52,8 +53,7 @@ pub struct Sandbox {
     private_tmp: OnceLock<PrivateTmp>,
     repositories: Arc<git::Repositories>,
     outside_repository: Option<OutsideRepository>,
-    /// The branches and tags of the workspace's repository, from before the first command.
-    earlier_tips: OnceLock<Arc<[String]>>,
+    history: Arc<parking_lot::Mutex<History>>,
     namespaces: parking_lot::Mutex<Option<Arc<Namespaces>>>,
     closed: parking_lot::Mutex<ClosedPaths>,
 }
@@ -66,7 +66,7 @@ impl Sandbox {
             profile,
             private_tmp: OnceLock::new(),
             repositories: Arc::default(),
-            earlier_tips: OnceLock::new(),
+            history: Arc::default(),
             namespaces: Default::default(),
             closed: Default::default(),
         }
@@ -88,8 +88,10 @@ impl Sandbox {
     /// Notes the state of the workspace's repository, so that a checkout of its protected files can be finished.
     fn checkout(&self, hook_paths: &[PathBuf]) -> Option<Checkout> {
         let profile = &self.profile;
-        let git = HostGit::around(&profile.workspace, profile.home.as_deref());
-        let tips = self.earlier_tips.get_or_init(|| git.as_ref().map(checkout::tips).unwrap_or_default());
+        let Some(git) = HostGit::around(&profile.workspace, profile.home.as_deref()) else {
+            self.history.lock().start_without_repository();
+            return None;
+        };
         let closed = self.closed.lock();
         let is_open = |path: &&PathBuf| {
             let mut closed = closed.unwritable.iter().chain(&closed.unreadable).chain(&profile.private);
@@ -98,7 +100,7 @@ impl Sandbox {
                 && !closed.any(|closed| closed.starts_with(path) || path.starts_with(closed))
         };
         let protected: Vec<_> = profile.protected.iter().chain(hook_paths).filter(is_open).cloned().collect();
-        Checkout::before_command(git?, tips.clone(), &protected)
+        Checkout::before_command(git, self.history.clone(), &protected)
     }
 
     /// Sets the paths that are closed to the commands that start from now on.
@@ -152,7 +154,11 @@ impl Sandbox {
         caches::provide(profile, private_tmp.path(), &mut layout, command)?;
         command.env("TMPDIR", private_tmp.provide(profile, script, &mut layout));
         let checkout = if request.check.is_none() { self.checkout(&scan.hook_paths) } else { None };
-        let mut review = Review::new(&layout, scan, private_tmp, &profile.cache_dir).keeping(checks_tmp);
+        if request.check.as_ref().is_some_and(|check| check.view.is_none()) {
+            self.history.lock().start_command();
+        }
+        let mut review =
+            Review::new(&layout, scan, script, private_tmp, &profile.cache_dir).keeping(checks_tmp);
         review.checkout = checkout;
         review.git_scratch = git_scratch;
         let jail = Jail::new(

@@ -7,6 +7,7 @@ use std::ffi::{CStr, CString};
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::path::Path;
+use std::time::{Duration, Instant};
 use std::{io, ptr};
 
 use bowline_core::WorkspaceView;
@@ -20,6 +21,8 @@ use crate::process::sys::{check, open};
 
 const READ_ONLY: u64 = libc::MOUNT_ATTR_RDONLY;
 const NO_SUID_OR_DEVICES: c_ulong = libc::MS_NOSUID | libc::MS_NODEV;
+/// Some editors and git remove a file just before they write it again. This is how long that may take.
+const REWRITE_TIME: Duration = Duration::from_millis(50);
 
 pub(super) struct Mounts {
     root_is_writable: bool,
@@ -47,8 +50,7 @@ struct Step {
     is_restriction: bool,
     /// Whether the command must end if the path is removed, since it could then make one of its own.
     must_exist: bool,
-    /// Whether the path was missing at the last repair.
-    was_missing: bool,
+    missing_since: Option<Instant>,
     /// The source, which is opened before any layer can cover it.
     source: Option<File>,
     /// An empty folder, left writable until the layers inside it have their mount points.
@@ -133,12 +135,16 @@ impl Mounts {
 
     /// Closes again the paths that have been replaced from outside. Editors and git save a file by renaming another
     /// over it, and the kernel then drops whatever was mounted on the old one.
-    pub(super) fn repair(&mut self, reporter: Reporter) -> io::Result<()> {
+    ///
+    /// Returns how soon to call it again, if the mounts do not change before.
+    pub(super) fn repair(&mut self, reporter: Reporter) -> io::Result<Duration> {
         for step in self.steps.iter_mut().filter(|step| step.is_restriction) {
             let repaired = step.repair();
             reporter.step(&step.name, repaired)?;
         }
-        Ok(())
+        let mut missing = self.steps.iter().filter_map(|step| step.missing_since);
+        let is_being_rewritten = missing.any(|since| since.elapsed() <= REWRITE_TIME);
+        Ok(if is_being_rewritten { Duration::from_millis(1) } else { REWRITE_TIME })
     }
 }
 
@@ -153,6 +159,7 @@ impl Step {
             Layer::Frozen => (Action::Rebind { attributes: READ_ONLY }, true),
             Layer::Hidden if path.is_dir() => (Action::Empty { mirror_options: None }, true),
             Layer::Hidden => (bind(Path::new("/dev/null"), READ_ONLY | libc::MOUNT_ATTR_NODEV)?, false),
+            Layer::Emptied => (bind(Path::new("/dev/null"), READ_ONLY)?, false),
             Layer::Mirrored => {
                 // An overlay needs two layers: the current folder, and the empty one at the target.
                 let escaped = escaped(path);
@@ -164,9 +171,8 @@ impl Step {
         let mut parents = path.ancestors().skip(1).map(c_path).collect::<io::Result<Vec<_>>>()?;
         parents.reverse();
         let name = format!("mounting {}", path.display());
-        let closes = matches!(layer, Layer::Frozen | Layer::Hidden)
-            || matches!(layer, Layer::ReadOnly(source) if source != path && source == Path::new("/dev/null"));
-        let is_restriction = closes && !layout.is_private(path);
+        let is_restriction =
+            matches!(layer, Layer::Frozen | Layer::Hidden | Layer::Emptied) && !layout.is_private(path);
         Ok(Self {
             name,
             target: c_path(path)?,
@@ -175,7 +181,7 @@ impl Step {
             action,
             is_restriction,
             must_exist: *layer == Layer::Frozen && layout.frozen.iter().any(|frozen| frozen == path),
-            was_missing: false,
+            missing_since: None,
             source: None,
             unsealed: None,
         })
@@ -225,8 +231,8 @@ impl Step {
             Err(_) => Err(io::ErrorKind::NotFound.into()),
         };
         let is_missing = repaired.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound);
-        // Some editors remove a file just before they write it again.
-        let stays_missing = std::mem::replace(&mut self.was_missing, is_missing);
+        self.missing_since = is_missing.then(|| self.missing_since.unwrap_or_else(Instant::now));
+        let stays_missing = self.missing_since.is_some_and(|since| since.elapsed() > REWRITE_TIME);
         if is_missing && !(self.must_exist && stays_missing) { Ok(()) } else { repaired }
     }
 

@@ -1,7 +1,7 @@
 //! The review after a command, which moves away the protected paths that the command created.
 //!
 //! The supervisor first renames them to harmless names, which it does even when Bowline has been killed.
-//! Bowline then moves them out of the workspace. What a person is known to have made is put back.
+//! Bowline then moves them out of the workspace. What is taken for a person's is put back.
 //! Nothing is deleted, because they may have made the rest too.
 
 use std::ffi::CString;
@@ -34,12 +34,18 @@ pub(crate) struct Review {
 }
 
 impl Review {
-    pub(super) fn new(layout: &Layout, scan: RepositoryScan, tmp: &PrivateTmp, cache_dir: &Path) -> Self {
+    pub(super) fn new(
+        layout: &Layout,
+        scan: RepositoryScan,
+        script: &str,
+        tmp: &PrivateTmp,
+        cache_dir: &Path,
+    ) -> Self {
         let token = format!("{:016x}", fastrand::u64(..));
         let harmless = |path: &PathBuf| path.with_added_extension(format!("refused-{token}"));
         Self {
             renames: layout.absent.iter().map(|path| (path.clone(), harmless(path))).collect(),
-            command: Some(ActiveCommand::register(layout, scan, tmp)),
+            command: Some(ActiveCommand::register(layout, scan, script, tmp)),
             checkout: None,
             quarantine: Quarantine::new(cache_dir.join("refused").join(&token)),
             own_tmp: None,

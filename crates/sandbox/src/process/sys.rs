@@ -55,30 +55,34 @@ pub(crate) fn reap(pid: pid_t) -> Option<(pid_t, c_int)> {
     }
 }
 
-/// Like [`reap`] for any child, but calls `meanwhile` about every `interval` until one ends.
+/// Like [`reap`] for any child, but until one ends it calls `meanwhile` when that is `due`, and when `watched` has
+/// news. `meanwhile` returns the time until it is due again. SIGCHLD must be blocked, and have a handler.
 #[cfg(target_os = "linux")]
 pub(crate) fn reap_and_meanwhile(
-    interval: Duration,
-    last_call: &mut Instant,
-    mut meanwhile: impl FnMut(),
+    watched: Option<&std::fs::File>,
+    due: &mut Instant,
+    mut meanwhile: impl FnMut() -> Duration,
 ) -> Option<(pid_t, c_int)> {
-    let timeout = libc::timespec { tv_sec: interval.as_secs() as _, tv_nsec: interval.subsec_nanos() as _ };
+    use std::os::fd::AsRawFd;
+    let mut news =
+        libc::pollfd { fd: watched.map_or(-1, AsRawFd::as_raw_fd), events: libc::POLLPRI, revents: 0 };
     let mut status = 0;
     // SAFETY: the pointers are null or to locals, and all zeros is the empty signal set.
     unsafe {
-        let mut child_ended = std::mem::zeroed();
-        libc::sigaddset(&mut child_ended, libc::SIGCHLD);
-        libc::sigprocmask(libc::SIG_BLOCK, &child_ended, std::ptr::null_mut());
+        let mut while_waiting = std::mem::zeroed();
+        libc::sigprocmask(libc::SIG_BLOCK, std::ptr::null(), &mut while_waiting);
+        libc::sigdelset(&mut while_waiting, libc::SIGCHLD);
         loop {
-            if last_call.elapsed() >= interval {
-                meanwhile();
-                *last_call = Instant::now();
+            if std::mem::take(&mut news.revents) != 0 || Instant::now() >= *due {
+                *due = Instant::now() + meanwhile();
             }
-            match check(libc::waitpid(-1, &mut status, libc::WNOHANG)).ok()? {
-                // Whatever ends this wait, the next round finds out what happened.
-                0 => _ = libc::sigtimedwait(&child_ended, std::ptr::null_mut(), &timeout),
-                reaped => return Some((reaped, status)),
+            if let reaped @ 1.. = check(libc::waitpid(-1, &mut status, libc::WNOHANG)).ok()? {
+                return Some((reaped, status));
             }
+            let left = due.saturating_duration_since(Instant::now());
+            let timeout = libc::timespec { tv_sec: left.as_secs() as _, tv_nsec: left.subsec_nanos() as _ };
+            // Whatever ends this wait, the next round finds out what happened.
+            libc::ppoll(&mut news, 1, &timeout, &while_waiting);
         }
     }
 }

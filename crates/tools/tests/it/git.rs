@@ -118,6 +118,23 @@ async fn a_checkout_brings_nothing_that_a_command_committed_and_loses_nothing() 
 }
 
 #[tokio::test]
+async fn a_checkout_brings_what_a_person_has_committed_between_two_commands() {
+    let session = with_branches();
+    let plant = "git update-index --cacheinfo 100644,$(echo planted | git hash-object -w --stdin),.vscode/a; \
+                 git branch planted $(git commit-tree -p HEAD -m x $(git write-tree)); git reset -q";
+    session.ok(plant).await;
+    as_person(
+        &session.path(""),
+        "git checkout -qb three; echo 3 > .vscode/a; git commit -qam 3; git checkout -q one",
+    );
+    for (branch, expected) in [("three", "3\n"), ("one", "1\n"), ("three", "3\n")] {
+        session.ok(&format!("git checkout -q {branch}")).await;
+        assert_eq!(fs::read_to_string(session.path(".vscode/a")).unwrap(), expected);
+    }
+    session.denied("git checkout -q planted", "--permissions full").await;
+}
+
+#[tokio::test]
 async fn a_checkout_keeps_the_line_ends_that_git_gives_a_protected_file() {
     let session = with_branches();
     as_person(&session.path(""), "git config core.autocrlf true; rm -r .vscode; git checkout -q .");

@@ -112,6 +112,30 @@ async fn a_protected_path_that_a_person_makes_while_a_command_waits_stays() {
 }
 
 #[tokio::test]
+async fn settings_that_a_person_saves_beside_a_busy_command_stay_unless_they_can_run_a_program() {
+    let session = Session::new();
+    let files = [
+        (".vscode/settings.json", r#"{"editor.tabSize": 2}"#, true),
+        (".cursor/rules/style.mdc", "Prefer short functions.", true),
+        (".claude/settings.json", r#"{"apiKeyHelper": "./key.sh"}"#, false),
+    ];
+    let person = async {
+        eventually("the command's start", || session.path("busy").exists()).await;
+        for (name, text, _) in files {
+            put(&session.path(name), text);
+        }
+        put(&session.path("go"), "");
+    };
+    tokio::join!(
+        session.denied("until [ -e go ]; do echo $RANDOM > busy; done", ".claude was moved to"),
+        person
+    );
+    for (name, _, stays) in files {
+        assert_eq!(session.path(name).exists(), stays, "{name}");
+    }
+}
+
+#[tokio::test]
 async fn output_in_a_legacy_encoding_is_read_as_its_file_would_be() {
     let session = Session::new();
     std::fs::write(session.path("a.txt"), b"\x82\xb1\x82\xf1\x82\xc9\x82\xbf\x82\xcd\n").unwrap();
