@@ -70,12 +70,15 @@ pub type Decode = fn(&[u8]) -> Option<String>;
 
 impl UnreadOutput {
     fn text(&self, bytes: &[u8]) -> String {
+        if let Ok(text) = str::from_utf8(bytes) {
+            return text.to_owned();
+        }
         // `head -c` and `cut` leave pieces of characters in what is UTF-8 all the same.
         let pieces = bytes.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
         let whole = || {
             bytes.utf8_chunks().flat_map(|chunk| chunk.valid().chars()).filter(|it| !it.is_ascii()).count()
         };
-        let decode = self.decode.filter(|_| pieces > 0 && pieces > whole());
+        let decode = self.decode.filter(|_| pieces > whole());
         decode.and_then(|decode| decode(bytes)).unwrap_or_else(|| String::from_utf8_lossy(bytes).into_owned())
     }
 

@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use known::Known;
 use parking_lot::RwLock;
 
@@ -53,7 +53,8 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
 }
 
 fn matcher<'a>(patterns: impl IntoIterator<Item = &'a str>) -> Option<AhoCorasick> {
-    let built = AhoCorasick::new(patterns);
+    // The default for few patterns is a DFA, which takes a short run longer to build than it saves.
+    let built = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(patterns);
     built.inspect_err(|error| tracing::error!(%error, "could not prepare the search for secrets")).ok()
 }
 

@@ -20,6 +20,7 @@ const TOTAL_LABELS: [&str; 13] = [
     "somme ",
     "合計",
 ];
+const MONTHS: &str = "january february march april may june july august september october november december";
 /// How many empty rows may set a total off from its list.
 const MAX_SPACER_ROWS: u32 = 2;
 
@@ -37,6 +38,22 @@ impl Sheet {
         let has_figures = model.iter().all(|cell| is_text(cell)) || alike.iter().any(|cell| !is_text(cell));
         let is_full_enough = alike.len() * 2 >= model.len() || alike.len() >= 2;
         !alike.is_empty() && is_full_enough && has_figures && !self.is_total(row)
+    }
+
+    /// Whether `row` is plainly the next of the entries that end at `entry`: its label is a number or date, another
+    /// month, or theirs with another number.
+    pub fn continues_series(&self, row: u32, entry: u32) -> bool {
+        let label = |row| self.row(row).iter().find(|cell| !cell.is_blank() && cell.is_constant());
+        let Some((own, other)) = label(row).zip(label(entry)) else { return false };
+        let [own_text, other_text] = [own, other].map(|cell| cell.value.text().trim().to_lowercase());
+        let is_month = |text: &str| {
+            let word = text.split(|it: char| !it.is_alphabetic()).next().unwrap_or_default();
+            word.len() >= 3 && MONTHS.split(' ').any(|month| month.starts_with(word))
+        };
+        let without_digits = |text: &str| text.replace(|it: char| it.is_ascii_digit(), "");
+        own.at.column == other.at.column
+            && (without_digits(&own_text) == without_digits(&other_text)
+                || is_month(&own_text) && is_month(&other_text))
     }
 
     /// The first row from `row` on that is not a spacer.

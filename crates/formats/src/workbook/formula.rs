@@ -196,7 +196,8 @@ fn qualifier_length(text: &str) -> Option<usize> {
 
 /// Lists the tokens of a formula, which has no leading `=`.
 pub(crate) fn tokens(formula: &str) -> Vec<Token<'_>> {
-    let mut tokens = Vec::new();
+    let mut tokens = Vec::with_capacity(8);
+    let has_qualifiers = formula.contains('!');
     let mut open_parentheses = 0i32;
     let mut is_in_braces = false;
     let mut awaits_value = false;
@@ -212,7 +213,8 @@ pub(crate) fn tokens(formula: &str) -> Vec<Token<'_>> {
             continue;
         }
         awaits_value = false;
-        let qualifier = qualifier_length(&formula[at..]).map(|length| &formula[at..at + length]);
+        let qualifier = has_qualifiers.then(|| qualifier_length(&formula[at..])).flatten();
+        let qualifier = qualifier.map(|length| &formula[at..at + length]);
         at += qualifier.map_or(0, |it| it.len() + 1);
         let (kind, length) = next_token(&formula[at..]);
         tokens.extend(kind.map(|kind| Token { kind, qualifier, span: at..at + length }));

@@ -29,6 +29,10 @@ const MAX_ANSWER_BYTES: u64 = 512 << 20;
 const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 /// Parsers recurse on nested input.
 const STACK_BYTES: usize = 64 << 20;
+/// One heap that grows in huge pages and never shrinks, which saves a large file a fifth of its time in page faults.
+/// Other C libraries than glibc ignore this.
+const ALLOCATOR_SETTINGS: &str =
+    "glibc.malloc.arena_max=1:glibc.malloc.hugetlb=1:glibc.malloc.trim_threshold=1073741824";
 
 /// The program to start. If there is none, files are parsed in this process.
 static PROGRAM: OnceLock<Option<PathBuf>> = OnceLock::new();
@@ -81,6 +85,7 @@ fn ask(request: &Request, files: &[&[u8]], is_cancelled: Cancelled) -> Result<Ve
         .arg(WORKER_ARGUMENT)
         .env_clear()
         .env(WORKER_VARIABLE, "1")
+        .env("GLIBC_TUNABLES", ALLOCATOR_SETTINGS)
         .envs(std::env::vars_os().filter(|(name, _)| name == "TMPDIR" || name == "LD_LIBRARY_PATH"))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

@@ -96,6 +96,39 @@ async fn a_range_that_stops_just_short_of_new_rows_is_caught() {
 }
 
 #[tokio::test]
+async fn a_sum_of_single_cells_must_take_in_new_entries_too() {
+    let list = "Month|Sales\nJan|10\nFeb|20\nMar|30\nTotal|=B2+B3+B4";
+    let grown = list.replace("Total", "Apr|40\nTotal");
+    let between = "Month|Sales\nJan|10\nExtra|5\nFeb|20\nMar|30\nTotal|=B2+B4+B5";
+    assert_has(&errors(&data(list), &data(&grown)).await, "leaves out B5");
+    assert_has(&errors(&data(list), &data(between)).await, "leaves out B3");
+    for right in [
+        grown.replace("B4", "B4+B5"),
+        grown.replace("B2+B3+B4", "SUM(B2:B5)"),
+        between.replace("Extra|5", "Note"),
+    ] {
+        assert_eq!(errors(&data(list), &data(&right)).await, "", "{right}");
+    }
+    let across = "Item|Jan|Feb|Mar|Total\nInk|1|2|3|=SUM(B2,C2,D2)";
+    let wider = "Item|Jan|Feb|Mar|Apr|Total\nInk|1|2|3|4|=SUM(B2,C2,D2)";
+    assert_has(&errors(&data(across), &data(wider)).await, "leaves out E2");
+}
+
+#[tokio::test]
+async fn a_row_after_a_gap_counts_as_an_entry_if_its_label_continues_the_series() {
+    for (labels, next, is_entry) in [
+        (["Jan", "Feb"], "March", true),
+        (["Week 1", "Week 2"], "Week 3", true),
+        (["2023", "2024"], "2025", true),
+        (["Jan", "Feb"], "Marketing target", false),
+    ] {
+        let list = format!("When|Sales\n{}|10\n{}|20\n\nTotal|=SUM(B2:B3)", labels[0], labels[1]);
+        let found = errors(&data(&list), &data(&list.replace("Total", &format!("{next}|30\nTotal")))).await;
+        assert_eq!(found.starts_with("stale_range"), is_entry, "{next}: {found}");
+    }
+}
+
+#[tokio::test]
 async fn deleted_rows_and_inserted_columns_leave_references_behind_too() {
     let before = data("Item|Cost\nInk|4\nPen|7\nPad|9").sheet("Summary", "=Data!B3|=SUM(Data!B:B)");
     let summary = |cells| data(cells).sheet("Summary", "=Data!B3|=SUM(Data!B:B)");
@@ -172,7 +205,7 @@ async fn a_total_must_take_in_new_entries_however_its_list_is_laid_out() {
         );
     }
     let [before, after] =
-        ["", "Apr|9\n"].map(|row| data(&format!("M|S\nJan|1\nFeb|2\n\n{row}Total|=SUM(B2:B3)")).bytes());
+        ["", "Target|9\n"].map(|row| data(&format!("M|S\nJan|1\nFeb|2\n\n{row}Total|=SUM(B2:B3)")).bytes());
     let found = issues("a.xlsx", after, json!({}), &[("a.xlsx", &before)]).await;
     assert!(listed(&found).is_empty() && found.iter().any(|issue| issue.code == "stale_range"), "{found:?}");
     let other_list = "M|S\nJan|1\nFeb|2\n\nApr|9";

@@ -33,6 +33,7 @@ async fn errors_fail_whether_they_are_stored_or_not() {
         ("1|1|=COUNTIFS(A$1:A2,1,$B$1:$B$2,1)\n2|1|=COUNTIFS(A$1:A3,1,$B$1:$B$2,1)\n3|1", "C2"),
         ("1|1|=SUMIFS(A$1:A3,B1:B3,1,A1:A2,1)\n2|1\n3|1", "gives #VALUE!"),
         ("1|=VLOOKUP(2,A1:A1,1,FALSE)", "gives #N/A"),
+        ("1|=IF(A1=0,NA(),VLOOKUP(2,A1:A1,1,FALSE))", "gives #N/A"),
         ("1|=SUM(A1", "do not match"),
         ("1|=SUM(A1;A1)", "in place of a comma"),
         ("1|=A1+*2", "without a value"),
@@ -244,7 +245,8 @@ async fn every_form_of_a_reference_to_a_table_and_relative_names_are_computed() 
 
 #[tokio::test]
 async fn a_gap_that_is_meant_is_no_error() {
-    passes("a.xlsx", book("0|=IF(A1=0,NA(),A1)|=IFERROR(1/A1,0)"), json!({})).await;
+    passes("a.xlsx", book("0|=IF(A1=0,NA(),A1)|=IFERROR(1/A1,0)|=IFNA(MATCH(1,A1:A1,0),NA())"), json!({}))
+        .await;
 }
 
 #[tokio::test]

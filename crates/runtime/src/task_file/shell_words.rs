@@ -1,6 +1,6 @@
 //! Fills a command's placeholders so that the shell takes each value as plain text, inside quotes or outside.
 
-use bowline_shell_syntax::{Quoting, Script, is_shell, is_wrapper, program_name};
+use bowline_shell_syntax::{OPERATORS, Quoting, Script, is_shell, is_wrapper, program_name};
 
 use super::placeholders::{Piece, Values};
 use crate::Error;
@@ -30,6 +30,8 @@ const DATA_OPTIONS: &[(&str, usize)] = &[
 ];
 /// Shell syntax that reads quoted text again.
 const READS_AGAIN: &[&str] = &["`", "<<", "((", "[[", "$[", "$'", "eval "];
+/// The words after which a command starts.
+const KEYWORDS: &[&str] = &["!", "do", "elif", "else", "if", "then", "until", "while", "{"];
 
 /// Stands for a value while the command is parsed. The values do not decide how the shell reads it.
 const MARK: &str = "bowline_value_";
@@ -73,6 +75,8 @@ struct Place<'a> {
     words: Option<Words<'a>>,
     /// Whether the value begins a line of a here-document that a shell may run.
     starts_script_line: bool,
+    /// Whether it may name a program, in a command line whose commands are not all known.
+    may_be_program: bool,
     /// Whether the value can get from here to something that reads it as code.
     is_read_again: bool,
 }
@@ -115,8 +119,14 @@ impl<'a> Place<'a> {
                 || [at.saturating_sub(1), at].iter().any(|at| script.quoting_at(*at) != Some(Quoting::Single))
         };
         let starts_line = before.trim_end_matches([' ', '\t']).ends_with('\n');
+        // The added letter makes the last word the one that the value joins.
+        let guessed = format!("{}x", before.rsplit(OPERATORS).next().unwrap_or_default());
+        let mut guessed: Vec<_> =
+            guessed.split_whitespace().skip_while(|word| KEYWORDS.contains(word)).map(String::from).collect();
+        let last = guessed.pop().unwrap_or_default();
         Self {
             before,
+            may_be_program: !script.is_exact && Words { earlier: &guessed, last: &last }.is_program(),
             quoting: script.quoting_at(span.start).filter(|_| script.is_exact),
             words,
             starts_script_line: runs_shell && starts_line && before.contains("<<"),
@@ -132,7 +142,7 @@ impl<'a> Place<'a> {
         // A number is a wrapper's own operand, as in `timeout 5`.
         let is_number = value.trim_end_matches(['s', 'm', 'h']).parse::<f32>().is_ok_and(f32::is_finite);
         let is_program = |words: Words| words.is_program() && (words.earlier.is_empty() || !is_number);
-        if self.starts_script_line || self.words.is_some_and(is_program) {
+        if self.starts_script_line || self.may_be_program || self.words.is_some_and(is_program) {
             return None;
         }
         let code = self.words.filter(|words| words.is_code());
@@ -308,6 +318,13 @@ mod tests {
                 assert_eq!(String::from_utf8_lossy(&output.stdout), value, "{command}");
             }
         }
+    }
+
+    #[test]
+    fn a_value_cannot_be_the_program_of_a_command_line_that_is_not_understood() {
+        let too_deep = format!("{}:{}", "( ".repeat(70), " )".repeat(70));
+        assert!(fill(&format!("{too_deep}; if timeout 5 {{v}}; then :; fi"), &with("reboot")).is_err());
+        assert!(fill(&format!("{too_deep}; cat {{v}}"), &with("reboot")).is_ok());
     }
 
     #[test]

@@ -24,6 +24,9 @@ const BLOCK_BYTES: u64 = 64 << 10;
 /// One call's pattern and options, which are used for each file in turn.
 pub(super) struct Search {
     matcher: RegexMatcher,
+    /// A matcher that stays within a line, and so can look first for a text that every match must hold. There is none
+    /// for a pattern that it would treat differently.
+    line_matcher: Option<RegexMatcher>,
     searcher: Searcher,
     options: SearchOptions,
     /// Whether the pattern may be anchored to the ends of the text, which in a search by line are each line's ends.
@@ -60,12 +63,15 @@ impl Search {
     pub fn new(pattern: &str, options: SearchOptions) -> Result<Self, PatternError> {
         // The matcher wraps the pattern in a group. It would accept `a)(b`, and quote that group in its errors.
         regex::bytes::Regex::new(pattern)?;
-        let matcher = RegexMatcherBuilder::new()
+        let mut builder = RegexMatcherBuilder::new();
+        builder
             .case_insensitive(options.ignores_case)
             .multi_line(true)
             .dot_matches_new_line(options.is_multiline)
-            .dfa_size_limit(MAX_REGEX_CACHE_BYTES)
-            .build(pattern)?;
+            .dfa_size_limit(MAX_REGEX_CACHE_BYTES);
+        let matcher = builder.build(pattern)?;
+        let line_matcher =
+            builder.line_terminator(Some(b'\n')).build(pattern).ok().filter(|_| !options.is_multiline);
         let mut searcher = SearcherBuilder::new();
         // The text arrives already decoded.
         searcher.bom_sniffing(false).multi_line(options.is_multiline).heap_limit(Some(MAX_BUFFER_BYTES));
@@ -75,13 +81,14 @@ impl Search {
         let has_text_anchors = pattern.contains(r"\A")
             || pattern.contains(r"\z")
             || (pattern.contains("(?") && pattern.contains('-'));
-        Ok(Self { matcher, searcher: searcher.build(), options, has_text_anchors })
+        Ok(Self { matcher, line_matcher, searcher: searcher.build(), options, has_text_anchors })
     }
 
     /// A quick test of a whole text, which is true for every text that [`Self::run`] would find something in.
     pub fn prefilter(&self) -> Option<impl Fn(String) -> bool + Sync + use<>> {
-        let matcher = self.matcher.clone();
-        let may_match = move |text: String| matcher.is_match(&crlf_to_lf(text.into())).unwrap_or(true);
+        let matcher = self.line_matcher.as_ref().unwrap_or(&self.matcher).clone();
+        let may_match =
+            move |text: String| !matches!(matcher.find_candidate_line(&crlf_to_lf(text.into())), Ok(None));
         (!self.has_text_anchors).then_some(may_match)
     }
 

@@ -12,7 +12,7 @@ use crate::workbook::{Cell, Value, Workbook, formula};
 pub(super) type HadResult<'a> = &'a dyn Fn(usize, Position) -> bool;
 
 pub(super) fn faults(workbook: &Workbook, calculation: &Calculation, had_result: HadResult) -> Vec<Fault> {
-    let mut faults = errors(workbook, had_result);
+    let mut faults = errors(workbook, calculation, had_result);
     for (&(sheet, at), stored) in &calculation.stale {
         let Some(cell) = workbook.sheets[sheet].cell(at) else { continue };
         if !matches!(cell.value, Value::Error(_)) {
@@ -29,14 +29,17 @@ pub(super) fn faults(workbook: &Workbook, calculation: &Calculation, had_result:
 }
 
 /// The cells where an error begins come before those that only pass it on.
-fn errors(workbook: &Workbook, had_result: HadResult) -> Vec<Fault> {
+fn errors(workbook: &Workbook, calculation: &Calculation, had_result: HadResult) -> Vec<Fault> {
     let mut in_error = CellSet::new(workbook);
     // NA() is how a formula leaves a gap in a chart on purpose.
     let mut gaps = CellSet::new(workbook);
     let is_missing = |cell: &Cell| matches!(&cell.value, Value::Error(error) if &**error == "#N/A");
     for (sheet, cell) in workbook.cells().filter(|(_, cell)| matches!(cell.value, Value::Error(_))) {
         in_error.insert(sheet, cell.at);
-        if is_missing(cell) && cell.formula_text().is_some_and(|text| formula::calls(text, &["NA"])) {
+        if is_missing(cell)
+            && !calculation.failed_lookups.contains(&(sheet, cell.at))
+            && cell.formula_text().is_some_and(|text| formula::calls(text, &["NA"]))
+        {
             gaps.insert_results(sheet, cell);
         }
     }

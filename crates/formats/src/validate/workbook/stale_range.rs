@@ -7,11 +7,13 @@ use bowline_core::Issue;
 
 use super::alignment::{Alignment, SheetMove};
 use crate::workbook::address::{Position, Range};
-use crate::workbook::formula::{Area, Kind, Token, tokens};
-use crate::workbook::{Sheet, Value, Workbook};
+use crate::workbook::formula::{Area, Kind, Token, tokens, without_areas};
+use crate::workbook::{Cell, Sheet, Value, Workbook};
 
 /// How many rows after a range are followed, to say how far it should reach.
 const MAX_ADDED_ROWS: usize = 100_000;
+/// A sum of fewer cells, such as net and tax, is no list.
+const MIN_TERMS: usize = 3;
 
 pub(super) fn find(alignment: &Alignment) -> Vec<Issue> {
     let mut finder = Finder { alignment, issues: Vec::new(), is_covered: HashMap::new() };
@@ -24,7 +26,15 @@ pub(super) fn find(alignment: &Alignment) -> Vec<Issue> {
                 && let Some(new) = now.formula_text()
             {
                 let name = || format!("{} (={new})", alignment.new.cell_name(moved.index, now.at));
+                let found = finder.issues.len();
                 finder.compare([old, new], sheets, Some(cell.at), name);
+                if finder.issues.len() == found
+                    && let Some(missed) = missed_term(moved, cell.at, [old, new])
+                {
+                    let message =
+                        format!("{} leaves out {missed}, which was added to the list that it sums", name());
+                    finder.issues.push(Issue::error("stale_range", message));
+                }
             }
         }
         if moved.old.charts.len() <= moved.new.charts.len() {
@@ -118,9 +128,11 @@ impl Finder<'_> {
             };
             let message = format!("{} refers to {}!{after}, {problem}", name(), moved.new.name);
             // Rows between a gap and the total may be new entries, or something else, such as a target.
-            let has_gap = moved.new.after_spacer(after.last.row + 1) > after.last.row + 1;
-            let is_unsure =
-                !is_left_behind && has_gap && reach.is_some_and(|range| range.first == after.first);
+            let next = moved.new.after_spacer(after.last.row + 1);
+            let is_unsure = !is_left_behind
+                && next > after.last.row + 1
+                && reach.is_some_and(|range| range.first == after.first)
+                && !moved.new.continues_series(next, after.last.row);
             let issue = if is_unsure { Issue::warning } else { Issue::error };
             self.issues.push(issue("stale_range", message));
             return;
@@ -203,6 +215,53 @@ fn added_columns(moved: &SheetMove, total: Position, before: Range, after: Range
     };
     let last = (after.last.column + 1..now.column).take_while(|column| is_number(*column)).last()?;
     Some(Range { last: Position { column: last, ..after.last }, ..after })
+}
+
+/// The cells, in order, of a formula that only adds them one by one, as `B2+B3+B4` and `SUM(B2,B3,B4)` do.
+fn terms(formula: &str) -> Option<Vec<Position>> {
+    if formula.matches(['+', ',']).count() + 1 < MIN_TERMS {
+        return None;
+    }
+    let rest = without_areas(formula).to_ascii_uppercase().replace("SUM(", "");
+    if !rest.chars().all(|it| "+,() ".contains(it)) {
+        return None;
+    }
+    let cell = |token: &Token| match token.kind {
+        Kind::Area(area) => Some((!area.is_range).then(|| area.range().first)),
+        _ => None,
+    };
+    let mut terms: Vec<_> = tokens(formula).iter().filter_map(cell).collect::<Option<_>>()?;
+    terms.sort();
+    (terms.len() >= MIN_TERMS).then_some(terms)
+}
+
+/// If the formula at `total` added all cells of a list one by one, the first new entry that it leaves out.
+fn missed_term(moved: &SheetMove, total: Position, formulas: [&str; 2]) -> Option<Position> {
+    let (old, new) = (terms(formulas[0])?, terms(formulas[1])?);
+    let span = |terms: &[Position]| Range { first: terms[0], last: terms[terms.len() - 1] };
+    let (before, after) = (span(&old), span(&new));
+    let is_line =
+        |range: Range| range.first.column <= range.last.column && (range.width() == 1 || range.height() == 1);
+    if !is_line(before) || !is_line(after) || !before.positions().take(old.len() + 1).eq(old.iter().copied())
+    {
+        return None;
+    }
+    let is_missed = |at: &Position| {
+        let is_number = |cell: &Cell| cell.formula.is_some() || matches!(cell.value, Value::Number(_));
+        new.binary_search(at).is_err() && moved.new.cell(*at).is_some_and(is_number)
+    };
+    if before.height() == 1 {
+        let list = added_columns(moved, total, before, after)?;
+        return list.positions().skip(after.width() as usize).find(is_missed);
+    }
+    let list = added_rows(moved, before, after).or(moved.old.is_whole_list(before).then_some(after))?;
+    let is_entry = |at: &Position| {
+        let is_after_gap = at.row > after.last.row && moved.new.row(after.last.row + 1).is_empty();
+        !moved.kept_rows.contains(&at.row)
+            && moved.new.continues_list(at.row, after.last.row)
+            && (!is_after_gap || moved.new.continues_series(at.row, after.last.row))
+    };
+    moved.new.cells_in(list).map(|cell| cell.at).filter(is_missed).find(is_entry)
 }
 
 /// Merged cells show only their first value. Left behind when rows move, they hide what has moved into them.

@@ -104,6 +104,18 @@ impl Engine {
         }
     }
 
+    /// Whether the formula's own search has found nothing, as opposed to its calling `NA()` or passing an error on.
+    pub fn has_failed_lookup(&self, sheet: usize, at: Position) -> bool {
+        let cell = self.cell(sheet, at);
+        let Some(iron::Cell::CellFormula { v, .. } | iron::Cell::ArrayFormula { v, .. }) = cell.as_deref()
+        else {
+            return false;
+        };
+        let own = || format!("{}!{at}", self.model.workbook.worksheets[sheet].name);
+        // `NA()` alone gives its error no message.
+        matches!(v, FormulaValue::Error { ei: Error::NA, d } if !d.m.is_empty() && d.o == own())
+    }
+
     /// The cells that the formula at `first` has filled.
     pub fn result_range(&self, sheet: usize, first: Position) -> Range {
         let Some(&iron::Cell::ArrayFormula { r: (width, height), .. }) = self.cell(sheet, first).as_deref()

@@ -13,7 +13,7 @@ mod rewrites;
 mod risks;
 mod tables;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub(crate) use dependencies::{CellSet, Dependencies};
@@ -38,6 +38,8 @@ pub(crate) struct Calculation {
     first_reason: Option<String>,
     /// The stored value of each cell that now has another, by sheet and position.
     pub stale: BTreeMap<(usize, Position), Value>,
+    /// The formulas whose `#N/A` comes from a search of their own.
+    pub failed_lookups: BTreeSet<(usize, Position)>,
     /// How many formulas had no stored result.
     pub unstored: usize,
 }
@@ -139,6 +141,9 @@ impl Workbook {
             let anchor = sheet.cells[formula.cell].at;
             let old_range = sheet.cells[formula.cell].result_range();
             let range = engine.result_range(formula.sheet, anchor);
+            if engine.has_failed_lookup(formula.sheet, anchor) {
+                calculation.failed_lookups.insert((formula.sheet, anchor));
+            }
             if let Some(own) = &mut sheet.cells[formula.cell].formula
                 && let FormulaKind::Spill(filled) = &mut own.kind
             {
