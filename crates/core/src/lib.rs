@@ -67,7 +67,7 @@ pub use hook::{
 pub use limits::Limits;
 pub use report::{Attempt, DeniedCall, Outcome, Saving, SessionTotal, TurnReport, unstarted_report};
 pub use request_patch::RequestPatch;
-pub use secrets::{MASK, Secrets, is_credential_name, is_secret_variable};
+pub use secrets::{MASK, Secrets, is_credential, is_credential_name, is_secret_variable};
 pub use shell::{CheckMode, Shell, ShellCommand, ShellError, ShellExit, ShellOutput, WorkspaceView};
 pub use subagent::{AGENT_TOOL, SCHEDULE_TOOL, SubagentKind, TrustCheck};
 pub use task::{ForwardedTask, MAX_PROMPT_BYTES, Task, TaskError};

@@ -28,7 +28,7 @@ mod worker;
 
 pub use describe::{describe, excerpt};
 pub use document::{DocumentError, DocumentText, Format};
-pub use names::spelled_as_on_disk;
+pub use names::{appearance, spelled_as_on_disk};
 pub use small_file::read_small_text;
 pub use text::{Encoding, Text, TextReader, decode_text, text_of};
 pub use validate::{Grid, NamedRows, TableError, grids, table_rows, validators};

@@ -40,7 +40,7 @@ fn only_lookalike(folder: &Path, name: &str) -> Option<String> {
 }
 
 /// A name with composed accents, plain spaces, hyphens and quotes, and no invisible characters.
-fn appearance(name: &str) -> String {
+pub fn appearance(name: &str) -> String {
     let plain = name.chars().filter(|&letter| !is_invisible(letter)).map(|letter| match letter {
         '\u{2010}' | '\u{2011}' | '\u{2212}' => '-',
         '‘' | '’' | 'ʼ' => '\'',

@@ -30,7 +30,7 @@ pub struct Running {
 /// A command whose processes are all dead.
 pub struct Finished {
     pub output: ShellOutput,
-    /// For each protected path that the command created, a note that says where it was moved.
+    /// For each protected path that the command created or tried to change, a note that says what became of it.
     pub quarantined: Vec<String>,
     /// The protected files that git could not change, and that have since been checked out for it.
     pub checked_out: Vec<PathBuf>,
@@ -154,6 +154,11 @@ impl Running {
             text += &format!("\n{cause}");
             if exit == ShellExit::Code(0) {
                 exit = ShellExit::Code(1);
+            }
+        }
+        for complaint in self.review.iter().map(Review::git_complaints).collect::<String>().lines() {
+            if !text.contains(complaint) {
+                text += &format!("\n{complaint}");
             }
         }
         let (quarantined, checked_out) = self.review.map(|review| review.finish(&text)).unwrap_or_default();

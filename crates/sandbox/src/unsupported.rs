@@ -66,6 +66,10 @@ impl Review {
         match *self {}
     }
 
+    pub(crate) fn git_complaints(&self) -> String {
+        String::new()
+    }
+
     pub(crate) fn finish(self, _: &str) -> (Vec<String>, Vec<PathBuf>) {
         match self {}
     }

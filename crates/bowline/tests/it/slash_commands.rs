@@ -73,12 +73,12 @@ fn the_same_script_is_confined_for_the_model_and_beside_other_commands() {
 
 #[test]
 fn an_unknown_command_lists_the_known_ones_and_a_path_is_a_prompt() {
-    let (world, provider) = (World::new(), provider([done(), done()]));
+    let (world, provider) = (World::new(), provider([done(), done(), done()]));
     world.run(&provider, "chat", &["/hial"]).exits(4).says("/hial is unknown; no commands are loaded");
     install(&world, "boat/commands/hail.md", "Shout");
-    world.run(&provider, "chat", &["/hial"]).exits(4).says("these exist: /boat:hail");
+    world.run(&provider, "chat", &["/hial the boat"]).exits(4).says("these exist: /boat:hail");
     assert!(provider.requests().is_empty());
-    for prompt in ["/usr is full", "/api/users is slow"] {
+    for prompt in ["/usr is full", "/api/users is slow", "/login is broken"] {
         world.run(&provider, "chat", &[prompt]).exits(0);
     }
 }

@@ -47,14 +47,21 @@ impl<'a> Dependencies<'a> {
     pub fn names<'c>(&mut self, task: &Task, cells: impl Iterator<Item = &'c str>) -> BTreeSet<Name> {
         let commands = || task.requirements.checks.iter().map(|check| check.command.as_str());
         let texts = task.prompt.as_deref().into_iter().chain(commands());
-        let mut names: BTreeSet<Name> =
-            texts.flat_map(possible_paths).filter_map(|path| self.name_of(path)).collect();
         let words = commands().flat_map(|command| {
             command.split(|letter: char| letter.is_whitespace() || "'\"()<>|;&=".contains(letter))
         });
-        // Outside the workspace, a check's word is more likely a log that it writes than something that it reads.
-        let is_inside = |name: &Name| !matches!(name, Name::File(path) if path.is_absolute());
-        names.extend(words.filter_map(|word| self.name_of(word)).filter(is_inside));
+        // A log that a check writes to is nothing that it depends on.
+        let is_log = |path: &str| {
+            let after_arrows = commands().flat_map(|command| command.split('>').skip(1));
+            after_arrows
+                .filter_map(|rest| rest.split_whitespace().next())
+                .any(|it| it.trim_matches(['\'', '"', ';']) == path)
+        };
+        let paths = texts
+            .flat_map(possible_paths)
+            .chain(words)
+            .filter(|path| !(path.starts_with('/') && is_log(path)));
+        let mut names: BTreeSet<Name> = paths.filter_map(|path| self.name_of(path)).collect();
         names.extend(cells.filter_map(|cell| self.name_of(cell)));
         let sources = task
             .requirements

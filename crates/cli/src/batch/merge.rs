@@ -1,8 +1,10 @@
 //! Makes one table of a batch's results, with a row for each item and a column for each field of its JSON.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use rust_xlsxwriter::{DocProperties, ExcelDateTime, Format, Workbook, XlsxError};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::results::ItemResult;
@@ -130,9 +132,34 @@ fn read_json(path: &Path) -> Value {
         if path.metadata()?.len() > MAX_JSON_BYTES {
             return Err(format!("it is larger than {MAX_JSON_BYTES} bytes").into());
         }
-        Ok(serde_json::from_str(&bowline_formats::text_of(&std::fs::read(path)?).unwrap_or_default())?)
+        let text = bowline_formats::text_of(&std::fs::read(path)?).unwrap_or_default();
+        let mut value = serde_json::from_str(&text)?;
+        keep_digits(&mut value, text.trim())?;
+        Ok(value)
     };
     read().unwrap_or_else(|error| json!({"not merged": error.to_string()}))
+}
+
+/// Makes text of the whole numbers that have been rounded, because they do not fit in 64 bits. `written` is the JSON
+/// that `value` was read from.
+fn keep_digits(value: &mut Value, written: &str) -> serde_json::Result<()> {
+    match value {
+        Value::Number(number) if number.is_f64() && !written.contains(['.', 'e', 'E']) && written != "-0" => {
+            *value = written.into();
+        }
+        Value::Array(items) => {
+            for (item, written) in items.iter_mut().zip(serde_json::from_str::<Vec<&RawValue>>(written)?) {
+                keep_digits(item, written.get())?;
+            }
+        }
+        Value::Object(fields) => {
+            for (name, written) in serde_json::from_str::<HashMap<String, &RawValue>>(written)? {
+                fields.get_mut(&name).map(|field| keep_digits(field, written.get())).transpose()?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
 }
 
 /// A field never replaces another of its name.
@@ -210,4 +237,19 @@ fn workbook(columns: &[&String], rows: &[Row]) -> Result<Vec<u8>, XlsxError> {
     }
     sheet.autofit();
     workbook.save_to_buffer()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_whole_number_keeps_its_digits() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, r#"{"sim": {"ids": [89014103211118510720, 7]}, "rate": 1e30}"#).unwrap();
+        assert_eq!(
+            read_json(file.path()),
+            json!({"sim": {"ids": ["89014103211118510720", 7]}, "rate": 1e30})
+        );
+    }
 }

@@ -13,6 +13,8 @@ const MIN_UNNAMED_BYTES: usize = 16;
 /// Letters alone are masked inside a longer word only from this length.
 const MIN_EMBEDDED_LETTERS: usize = 12;
 
+/// How the addresses of databases and queues begin.
+const DATABASES: [&str; 7] = ["amqp", "maria", "mongo", "mssql", "mysql", "postgres", "redis"];
 /// A longer secret stays masked everywhere, even if something is named like it.
 const MAX_LABEL_BYTES: usize = 24;
 
@@ -115,13 +117,18 @@ pub(super) fn in_variable(name: &str, value: &str) -> Vec<Known> {
 /// The user and password of a value that is a database's address, though not a valid URL: one with a `/` or a
 /// quote in its password, or Go's `user:password@tcp(host)/name`.
 fn unescaped_credentials(value: &str) -> Option<(&str, &str)> {
+    // In any other address, a later `@` or a number before a `/` is more likely part of a path.
+    let is_other = !DATABASES.iter().any(|scheme| value.starts_with(scheme))
+        || value.matches("://").count() > 1
+        || value.contains('?');
     let credentials = match value.split_once("://") {
-        Some(_) if shapes::url_passwords(value).next().is_some() => return None,
+        Some(_) if is_other && shapes::url_passwords(value).next().is_some() => return None,
         Some((_, rest)) => rest.rsplit_once('@')?.0,
         None => value.rsplit_once("@tcp(").or_else(|| value.rsplit_once("@unix("))?.0,
     };
     let (user, password) = credentials.split_once(':')?;
-    let is_port = password.split_once(['/', '?', ',']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
+    let is_port =
+        is_other && password.split_once(['/', '?', ',']).is_some_and(|(port, _)| port.parse::<u16>().is_ok());
     let is_password = !user.contains(['/', '@', '['])
         && !credentials.contains(char::is_whitespace)
         && !is_port

@@ -18,7 +18,7 @@ use parking_lot::RwLock;
 
 use crate::contract::{ContractError, Requirements, Verification};
 use crate::log::Record;
-pub use names::is_credential_name;
+pub use names::{is_credential, is_credential_name};
 
 /// What stands in a secret's place.
 pub const MASK: &str = "[redacted key]";
@@ -95,6 +95,14 @@ impl Secrets {
     pub fn learn_file(&self, text: &str) {
         self.learn(known::in_file(text));
         self.learn_labels(known::settings(text).flat_map(|(name, value)| known::labels(name, value)));
+    }
+
+    /// Masks from now on the lines of the private keys in any file, so that they are known without their heading.
+    pub fn learn_private_keys(&self, text: &str) {
+        let lines = shapes::private_key_lines(text);
+        if !lines.is_empty() {
+            self.learn_values(lines.into_iter().map(|line| text[line].to_owned()).collect());
+        }
     }
 
     /// Masks from now on the passwords in the text of a file such as `config.yml`.

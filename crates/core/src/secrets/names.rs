@@ -93,7 +93,9 @@ pub(super) fn is_secret_name(name: &str) -> bool {
             || means_password(word)
     };
     let is_public = has("public") || has("publishable");
-    is_webhook_url || (words.iter().enumerate().any(names_secret) && !describes && !is_public)
+    // Password managers keep the key of an unlocked vault in these.
+    let is_vault_key = name == "BW_SESSION" || name.starts_with("OP_SESSION_");
+    is_vault_key || is_webhook_url || (words.iter().enumerate().any(names_secret) && !describes && !is_public)
 }
 
 /// Whether a header, a query parameter or a server's setting of this name holds a credential. Few of these hold
@@ -105,6 +107,13 @@ pub fn is_credential_name(name: &str) -> bool {
         ["key", "auth", "authentication", "signature"].iter().any(|end| last.ends_with(end)) || last == "sig"
     };
     is_secret_name(&words.join("_")) || words.last().is_some_and(is_credential)
+}
+
+/// Like [`is_credential_name`], for a server's setting. `JIRA_PROJECT_KEY` and `API_KEY_HEADER` mostly hold a plain name,
+/// so their value decides.
+pub fn is_credential(name: &str, value: &str) -> bool {
+    let may_be_name = is_lookup_key(name) || words(name).last().is_some_and(|last| last == "header");
+    is_credential_name(name) && (!may_be_name || value.contains(' ') || looks_generated(value))
 }
 
 /// Whether the name is that of a key to look something up by, such as `CACHE_KEY`.

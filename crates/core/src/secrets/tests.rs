@@ -256,3 +256,22 @@ fn a_header_or_a_servers_setting_is_a_credential_unless_it_only_describes_one() 
         assert!(!super::is_credential_name(name), "{name}");
     }
 }
+
+#[test]
+fn a_servers_setting_that_holds_a_plain_name_is_no_credential() {
+    assert!(!super::is_credential("JIRA_PROJECT_KEY", "PLATFORM"));
+    assert!(!super::is_credential("API_KEY_HEADER", "Authorization"));
+    assert!(super::is_credential("AUTH_HEADER", "Bearer abcdefgh"));
+    assert!(super::is_credential("PAGERDUTY_ROUTING_KEY", "3f9a1c7e5b2d48f0a6c4e8b1d7f3a5c9"));
+}
+
+#[test]
+fn a_databases_password_may_hold_what_a_url_must_escape() {
+    for password in ["p@ss/w0rdZ", "123/kQ9zLq"] {
+        let mut line = format!("DATABASE_URL=postgres://app:{password}@db/shop");
+        let secrets = Secrets::default();
+        secrets.learn_file(&line);
+        secrets.redact(&mut line);
+        assert_eq!(line, format!("DATABASE_URL=postgres://app:{MASK}@db/shop"));
+    }
+}

@@ -1,6 +1,7 @@
 //! Reads the chart parts that workbooks, documents and presentations share.
 
 use super::xml::Element;
+use crate::workbook::display::date_text;
 
 /// The most points of one series that are described.
 const MAX_POINTS: usize = 100;
@@ -24,7 +25,10 @@ impl Chart {
             name += &format!(" \"{title}\"");
         }
         let references = part.find_all("f").into_iter().map(Element::text).collect();
-        Self { name, references, series: part.find_all("ser").into_iter().map(describe_series).collect() }
+        let counts_from_1904 = matches!(part.property("date1904"), Some("1" | "true"));
+        let series =
+            part.find_all("ser").into_iter().map(|it| describe_series(it, counts_from_1904)).collect();
+        Self { name, references, series }
     }
 }
 
@@ -33,16 +37,23 @@ fn label(element: &Element) -> String {
     element.words() + &element.find("v").map(Element::text).unwrap_or_default()
 }
 
-fn describe_series(series: &Element) -> String {
+fn describe_series(series: &Element, counts_from_1904: bool) -> String {
     let points = |names: [&str; 2]| {
         let data = names.iter().find_map(|name| series.child(name));
         data.map(|data| data.find_all("pt")).unwrap_or_default()
     };
     let categories = points(["cat", "xVal"]);
     let values = points(["val", "yVal"]);
+    let format =
+        ["cat", "xVal"].iter().find_map(|name| series.child(name)?.find("formatCode")).map(Element::text);
+    let category_text = |category: &Element| {
+        let text = category.text().trim().to_owned();
+        let days = text.parse().ok().zip(format.as_deref().filter(|it| !it.eq_ignore_ascii_case("general")));
+        days.and_then(|(days, format)| date_text(days, format, counts_from_1904)).unwrap_or(text)
+    };
     let describe_point =
         |point: &&Element| match categories.iter().find(|it| it.get("idx") == point.get("idx")) {
-            Some(category) => format!("{} = {}", category.text().trim(), point.text().trim()),
+            Some(category) => format!("{} = {}", category_text(category), point.text().trim()),
             None => point.text().trim().to_owned(),
         };
     let mut shown: Vec<_> = values.iter().take(MAX_POINTS).map(describe_point).collect();

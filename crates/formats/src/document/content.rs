@@ -24,6 +24,7 @@ pub(crate) struct Content {
     pub headings: Vec<Heading>,
     /// How many it has of each kind of thing that an edit could lose, such as "pictures".
     pub counts: BTreeMap<&'static str, usize>,
+    pub slides: usize,
     pub unreadable_pages: Vec<usize>,
     layout: Layout,
 }
@@ -44,6 +45,7 @@ impl Content {
             has_graphics: false,
             headings: Vec::new(),
             counts: BTreeMap::new(),
+            slides: 0,
             unreadable_pages: Vec::new(),
             layout,
         }

@@ -8,6 +8,7 @@ mod open_document;
 pub(crate) mod package;
 pub(crate) mod pdf;
 mod pptx;
+pub(crate) mod runs;
 pub(crate) mod xml;
 
 pub(crate) use content::{Content, Heading, Layout};

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::chart::Chart;
 use super::docx::numbering::format_number;
 use super::package::{Package, Relationship};
+use super::runs::{in_font, raised_mark};
 use super::xml::Element;
 use super::{Content, DocumentError, Heading, math};
 
@@ -41,6 +42,7 @@ fn read_slide(
     content.headings.push(Heading { level: 1, title, offset: content.text.len() });
     let hidden = if matches!(slide.get("show"), Some("0" | "false")) { " (hidden)" } else { "" };
     content.push_heading(&format!("Slide {number}{hidden}"))?;
+    content.slides += 1;
 
     let links = package.relationships(part)?;
     content.has_graphics |= links.iter().any(|link| matches!(link.kind.as_str(), "image" | "media"));
@@ -117,13 +119,7 @@ impl Reader<'_, '_> {
             "t" => self.content.push(&element.text())?,
             "oMath" => self.content.push(&math::text(element))?,
             "br" => self.content.end_line(),
-            "r" if element
-                .child("rPr")
-                .and_then(|it| it.get("strike"))
-                .is_some_and(|it| it != "noStrike") =>
-            {
-                self.content.push_label(&format!("[struck: {}]", element.words()))?;
-            }
+            "r" if element.child("t").is_some() => self.run(element)?,
             "p" => {
                 self.children(element)?;
                 self.content.end_line();
@@ -151,6 +147,22 @@ impl Reader<'_, '_> {
             _ => self.children(element)?,
         }
         Ok(())
+    }
+
+    fn run(&mut self, run: &Element) -> Result<(), DocumentError> {
+        let properties = run.child("rPr");
+        let get = |name| properties.and_then(|it| it.get(name));
+        let text = run.child("t").map(Element::text).unwrap_or_default();
+        // The font in `sym` is only for characters of the private range.
+        let kind = if text.chars().all(|it| it >= '\u{E000}') { "sym" } else { "latin" };
+        let text = in_font(&text, properties.and_then(|it| it.child(kind)?.get("typeface")));
+        if get("strike").is_some_and(|it| it != "noStrike") {
+            return self.content.push_label(&format!("[struck: {text}]"));
+        }
+        if get("baseline").is_some_and(|it| !it.starts_with(['-', '0'])) {
+            self.content.push(raised_mark(&text))?;
+        }
+        self.content.push(&text)
     }
 }
 

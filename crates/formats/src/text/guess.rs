@@ -1,7 +1,7 @@
 //! Guesses the encoding of a file that has no byte order mark.
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Encoding, SHIFT_JIS, UTF_8, WINDOWS_1252, WINDOWS_1254};
+use encoding_rs::{Encoding, ISO_2022_JP, SHIFT_JIS, UTF_8, WINDOWS_1252, WINDOWS_1254};
 
 /// How far past its first byte that is not ASCII a file is looked at.
 pub(super) const WINDOW_BYTES: usize = 64 * 1024;
@@ -33,7 +33,8 @@ pub(super) fn guess(bytes: &[u8], declared: Option<&'static Encoding>) -> &'stat
     if legacy_lines.is_empty() {
         return UTF_8;
     }
-    let legacy = declared.unwrap_or_else(|| detect(&legacy_lines.concat()));
+    let legacy =
+        declared.filter(|it| it.is_ascii_compatible()).unwrap_or_else(|| detect(&legacy_lines.concat()));
     // A short line in a two-byte encoding can be valid UTF-8 by chance, so such a guess needs fewer votes.
     let weight = if legacy.is_single_byte() { 1 } else { 4 };
     if utf8_lines.len() >= legacy_lines.len() * weight { UTF_8 } else { legacy }
@@ -101,6 +102,14 @@ pub(super) fn window_start(bytes: &[u8]) -> usize {
 
 /// The legacy encoding that a file declares, in the manner of XML, HTML, CSS, Python, Ruby or Emacs.
 pub(super) fn declared(bytes: &[u8]) -> Option<&'static Encoding> {
+    let start = &bytes[..bytes.len().min(WINDOW_BYTES)];
+    let lines = &start[..memchr::memrchr(b'\n', start).unwrap_or(start.len())];
+    let is_iso_2022_jp =
+        || start.is_ascii() && ISO_2022_JP.decode_without_bom_handling_and_without_replacement(lines).is_some();
+    // This encoding has only ASCII bytes, and announces each run of Japanese.
+    if memchr::memmem::find(start, b"\x1b$B").is_some() && is_iso_2022_jp() {
+        return Some(ISO_2022_JP);
+    }
     let head = bytes[..bytes.len().min(DECLARATION_BYTES)].to_ascii_lowercase();
     let head = UTF_8.decode_without_bom_handling(&head).0;
     let is_markup = head.trim_start().starts_with('<');

@@ -8,7 +8,7 @@ mod mixed;
 use std::borrow::Cow;
 use std::io::{self, BufRead, Cursor, Read};
 
-use encoding_rs::{Decoder, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Decoder, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use guess::{WINDOW_BYTES, declared, guess, window_start};
 
 /// How much of a file's start is examined to tell text from binary, and how much a stream decodes at a time.
@@ -111,6 +111,11 @@ impl Encoding {
     pub fn starts_character(self, bytes: &[u8], at: usize) -> bool {
         match self {
             Self::Utf16Le | Self::Utf16Be => at.is_multiple_of(2),
+            Self::Other(codec) if codec == ISO_2022_JP => {
+                // Only between the runs of Japanese is a byte a character.
+                let escape = bytes[..at].iter().rposition(|&byte| byte == 0x1B);
+                escape.is_none_or(|escape| at >= escape + 3 && bytes[escape + 1] == b'(')
+            }
             Self::Other(codec) if !codec.is_single_byte() => {
                 // In all of these encodings, a byte below the digits is a character by itself.
                 let start = bytes[..at].iter().rposition(|&byte| byte < b'0').unwrap_or(0);
@@ -167,7 +172,8 @@ impl<R: Read> TextReader<R> {
         let declared = declared(&head);
         let bom = encoding_rs::Encoding::for_bom(&head);
         undecoded.drain(..bom.map_or(0, |(_, length)| length));
-        let decoder = bom.map(|(codec, _)| codec.new_decoder_without_bom_handling());
+        let known = bom.map(|(codec, _)| codec).or(declared.filter(|codec| *codec == ISO_2022_JP));
+        let decoder = known.map(encoding_rs::Encoding::new_decoder_without_bom_handling);
         let mut reader =
             Self { source, declared, decoder, undecoded, decoded: Cursor::default(), source_ended: false };
         let text = reader.decode_chunk()?;

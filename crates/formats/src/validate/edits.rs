@@ -11,6 +11,8 @@ use crate::excerpt;
 
 /// A document of at least this many words has lost its text if it keeps less than a tenth of them.
 const MIN_WORDS_TO_LOSE: usize = 50;
+/// A presentation of at least this many slides has lost them if it keeps less than half.
+const MIN_SLIDES_TO_LOSE: usize = 4;
 
 pub(super) fn lost_content(old: &Content, new: &Content) -> Vec<Issue> {
     let counts =
@@ -19,6 +21,9 @@ pub(super) fn lost_content(old: &Content, new: &Content) -> Vec<Issue> {
     let [before, after] = [old, new].map(|content| content.text.split_whitespace().count());
     if before >= MIN_WORDS_TO_LOSE && after * 10 < before {
         issues.extend(lost("words", before, after));
+    }
+    if old.slides >= MIN_SLIDES_TO_LOSE && new.slides * 2 < old.slides {
+        issues.extend(lost("slides", old.slides, new.slides));
     }
     issues.extend(lost_rows::find_in_text(&old.text, &new.text));
     issues

@@ -25,6 +25,13 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
         | \[[^\[\]]{1,60}\ (goes\ )?here\]
         | \[((company|client|customer|recipient|sender|author|project|full|first|last)('s)?[\ _])?name\]
         | \[(date|author|address|company|recipient|amount|total|price|title|phone|email|city|signature)\]
+        | \[[●•]\]
+        | <(your|insert)\ [\pL\ ]{1,40}\ ?(name|date|address|here)> | <your\ name>
+        | (?-i:«\p{Lu}\p{Ll}+(_\pL+|\p{Lu}\p{Ll}+)*_?(Name|Address|Date|Amount|Line|Block)»)
+        | \b(dear|hello)\ \$?\{[\pL_]{1,40}\}
+        | (?-i:[$€£]\ ?X[X,.]*X\b|\bXX(\.X+)?\ ?%)
+        | (?-i:Error!\ (Reference\ source\ not\ found|Bookmark\ not\ defined))
+        | (\[|\(|\.\.\.|…)\ ?(the\ )?(rest|remainder)\ of\ (the\ )?[\pL\ ]{3,30}\ (unchanged|omitted)\b
         | lorem\ ipsum\ dolor
         | click\ (or\ tap\ )?(here\ )?to\ (add|enter|edit)\ (a\ date|text|title|subtitle|master)",
     )
@@ -124,8 +131,9 @@ pub(super) fn may_be_filled_in(old: &str, new: &str) -> bool {
 }
 
 fn is_field(fault: &Fault) -> bool {
-    static NOTE: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"(?i)^\[\s*(TODO|TBD|TBC|FIXME)"));
-    fault.placeholder().is_some_and(|found| found.starts_with(['{', '<', '[']) && !NOTE.is_match(found))
+    static NOTE: LazyLock<Regex> =
+        LazyLock::new(|| fixed_regex(r"(?i)^\[\s*(TODO|TBD|TBC|FIXME|(the )?(rest|remainder) )"));
+    fault.placeholder().is_some_and(|found| found.starts_with(['{', '<', '[', '«']) && !NOTE.is_match(found))
 }
 
 pub(super) fn is_template(path: &str) -> bool {
@@ -144,7 +152,7 @@ pub(super) fn fault(found: &str, place: &str) -> Fault {
 /// The placeholders in one line of text.
 pub(super) fn in_line(line: &str) -> impl Iterator<Item = &str> {
     // This spares most cells of a workbook the regular expression.
-    let may_have_one = line.contains(['{', '[', '<']) || line.len() > 16;
+    let may_have_one = line.contains(['{', '[', '<', '«', 'X']) || line.len() > 16;
     let found = may_have_one.then(|| PLACEHOLDER.find_iter(line)).into_iter().flatten();
     found
         .filter(|found| !is_mentioned(&line[..found.start()], found.as_str(), &line[found.end()..]))
@@ -218,6 +226,14 @@ mod tests {
             "Signed([Name])",
             "Sales[TBD]",
             "SELECT one by [Date]",
+            "Dear {name},",
+            "«FirstName»",
+            "It grew XX% in May",
+            "It costs $X,XXX",
+            "[●] a share",
+            "Signed, <Your Name>",
+            "See Error! Reference source not found.",
+            "[... rest of the document unchanged ...]",
         ] {
             assert_eq!(in_line(line).count(), 1, "{line}");
         }
@@ -233,6 +249,10 @@ mod tests {
             "SELECT [Title] FROM books",
             "See [Title][1].",
             "Read user[email]",
+            "GET /users/{id}",
+            "Il a dit «Bonjour» au XXe siècle, chez «McDonald»",
+            "The rest of the budget is unchanged.",
+            "Set $XDG_HOME",
             "FACT_SALES[Amount]",
             "Sum([Amount])",
             "SELECT [Name], [Date]",

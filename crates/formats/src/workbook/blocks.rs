@@ -24,6 +24,17 @@ const MONTHS: &str = "january february march april may june july august septembe
 /// How many empty rows may set a total off from its list.
 const MAX_SPACER_ROWS: u32 = 2;
 
+/// Whether two labels are different members of one series: numbers or dates, months, or a text with a number in it.
+pub(crate) fn is_series(one: &Value, other: &Value) -> bool {
+    let pattern = |text: &str| {
+        let is_month = |word: &str| word.len() >= 3 && MONTHS.split(' ').any(|month| month.starts_with(word));
+        let words = text.split(|it: char| !it.is_alphabetic()).filter(|word| !word.is_empty());
+        words.map(|word| if is_month(word) { "may" } else { word }).collect::<Vec<_>>().join(" ")
+    };
+    let [one, other] = [one, other].map(|label| label.text().trim().to_lowercase());
+    !one.is_empty() && !other.is_empty() && one != other && pattern(&one) == pattern(&other)
+}
+
 impl Sheet {
     /// Whether `row` is another entry of the list that `entry` is in: it has the same kinds of values in most of
     /// the same columns, and is no total.
@@ -40,20 +51,13 @@ impl Sheet {
         !alike.is_empty() && is_full_enough && has_figures && !self.is_total(row)
     }
 
-    /// Whether `row` is plainly the next of the entries that end at `entry`: its label is a number or date, another
-    /// month, or theirs with another number.
-    pub fn continues_series(&self, row: u32, entry: u32) -> bool {
+    /// Whether `row` is plainly another of the entries that `range` ends with, by its label.
+    pub fn continues_series(&self, row: u32, range: Range) -> bool {
         let label = |row| self.row(row).iter().find(|cell| !cell.is_blank() && cell.is_constant());
-        let Some((own, other)) = label(row).zip(label(entry)) else { return false };
-        let [own_text, other_text] = [own, other].map(|cell| cell.value.text().trim().to_lowercase());
-        let is_month = |text: &str| {
-            let word = text.split(|it: char| !it.is_alphabetic()).next().unwrap_or_default();
-            word.len() >= 3 && MONTHS.split(' ').any(|month| month.starts_with(word))
-        };
-        let without_digits = |text: &str| text.replace(|it: char| it.is_ascii_digit(), "");
-        own.at.column == other.at.column
-            && (without_digits(&own_text) == without_digits(&other_text)
-                || is_month(&own_text) && is_month(&other_text))
+        let Some((own, other)) = label(row).zip(label(range.last.row)) else { return false };
+        // A number among those that are summed is no label.
+        let is_figure = matches!(own.value, Value::Number(_)) && range.columns().contains(&own.at.column);
+        own.at.column == other.at.column && !is_figure && is_series(&own.value, &other.value)
     }
 
     /// The first row from `row` on that is not a spacer.
@@ -77,6 +81,10 @@ impl Sheet {
     }
 
     fn is_total(&self, row: u32) -> bool {
+        self.has_total_label(row) || self.sums_rows_above(row)
+    }
+
+    pub fn has_total_label(&self, row: u32) -> bool {
         let is_label = |cell: &Cell| {
             let label = cell
                 .value
@@ -87,7 +95,7 @@ impl Sheet {
                 + " ";
             TOTAL_LABELS.iter().any(|start| label.starts_with(start))
         };
-        self.row(row).iter().take(2).any(is_label) || self.sums_rows_above(row)
+        self.row(row).iter().take(2).any(is_label)
     }
 
     /// Whether the range runs from the first entry of a list to its last, with or without the heading.

@@ -42,6 +42,8 @@ impl Workbook {
         if let Value::Number(number) = cell.value
             && !matches!(format.as_str(), "" | "@")
             && date_kind(format).is_none()
+            // The engine cannot write a fraction.
+            && !["?/", "#/"].iter().any(|it| format.contains(it))
         {
             let rounded = decimals(format).map_or(number, |decimals| round(number, decimals));
             let formatted = format_number(rounded, format, "en");
@@ -55,23 +57,27 @@ impl Workbook {
     /// The cell's date or time, if its format makes it one.
     pub fn date_text(&self, cell: &Cell) -> Option<String> {
         let Value::Number(days) = cell.value else { return None };
-        let kind = date_kind(&self.style(cell).format).filter(|_| (0.0..3e6).contains(&days))?;
-        let clock =
-            |seconds: i64| format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
-        let seconds = (days * SECONDS_IN_A_DAY).round() as i64;
-        if kind == DateKind::Duration || days < 1.0 {
-            return Some(clock(seconds));
-        }
-        let mut day = seconds / SECONDS_IN_A_DAY as i64;
-        if self.counts_from_1904 {
-            day += DAYS_FROM_1900_TO_1904 as i64;
-        }
-        let date = from_excel_date(day + i64::from(day < FALSE_LEAP_DAY)).ok()?;
-        Some(match seconds % SECONDS_IN_A_DAY as i64 {
-            0 => date.to_string(),
-            seconds => format!("{date} {}", clock(seconds)),
-        })
+        date_text(days, &self.style(cell).format, self.counts_from_1904)
     }
+}
+
+/// The date or time that a number stands for, if its format makes it one.
+pub(crate) fn date_text(days: f64, format: &str, counts_from_1904: bool) -> Option<String> {
+    let kind = date_kind(format).filter(|_| (0.0..3e6).contains(&days))?;
+    let clock = |seconds: i64| format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    let seconds = (days * SECONDS_IN_A_DAY).round() as i64;
+    if kind == DateKind::Duration || days < 1.0 {
+        return Some(clock(seconds));
+    }
+    let mut day = seconds / SECONDS_IN_A_DAY as i64;
+    if counts_from_1904 {
+        day += DAYS_FROM_1900_TO_1904 as i64;
+    }
+    let date = from_excel_date(day + i64::from(day < FALSE_LEAP_DAY)).ok()?;
+    Some(match seconds % SECONDS_IN_A_DAY as i64 {
+        0 => date.to_string(),
+        seconds => format!("{date} {}", clock(seconds)),
+    })
 }
 
 /// Spreadsheets show 15 digits, which hides binary noise such as 0.30000000000000004.

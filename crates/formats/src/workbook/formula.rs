@@ -13,8 +13,8 @@ pub(crate) const ERRORS: [&str; 9] =
     ["#REF!", "#DIV/0!", "#NAME?", "#VALUE!", "#N/A", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"];
 
 /// What makes a formula [`Kind::Malformed`], for messages.
-pub(crate) const SYNTAX_ERRORS: &str =
-    "brackets or quotation marks that do not match, an operator without a value, or ; in place of a comma";
+pub(crate) const SYNTAX_ERRORS: &str = "brackets or quotation marks that do not match, an operator without a value, ; in place of a comma, \
+     == or != in place of = or <>, or text that is not in straight double quotes";
 
 /// A piece of a formula that is more than a constant or an operator.
 pub(crate) struct Token<'a> {
@@ -208,6 +208,9 @@ pub(crate) fn tokens(formula: &str) -> Vec<Token<'_>> {
             open_parentheses += i32::from(byte == b'(') - i32::from(byte == b')');
             is_in_braces = byte == b'{' || is_in_braces && byte != b'}';
             is_malformed |= byte == b';' && !is_in_braces || awaits_value && b"*/^&),".contains(&byte);
+            let is_operators_second_half = ["<=", ">=", "<>"].iter().any(|it| formula[..=at].ends_with(it));
+            is_malformed |= awaits_value && b"=<>".contains(&byte) && !is_operators_second_half
+                || formula[at..].starts_with("!=");
             awaits_value = b"+-*/^&=<>".contains(&byte) || awaits_value && byte.is_ascii_whitespace();
             at += 1;
             continue;
@@ -217,6 +220,13 @@ pub(crate) fn tokens(formula: &str) -> Vec<Token<'_>> {
         let qualifier = qualifier.map(|length| &formula[at..at + length]);
         at += qualifier.map_or(0, |it| it.len() + 1);
         let (kind, length) = next_token(&formula[at..]);
+        let rest = &formula[at + length..];
+        is_malformed |= match qualifier {
+            Some(_) => length == 0 && rest.starts_with('='),
+            None => {
+                byte == b'\'' && !rest.starts_with(':') || formula[at..].starts_with(['“', '”', '‘', '„'])
+            }
+        };
         tokens.extend(kind.map(|kind| Token { kind, qualifier, span: at..at + length }));
         at += length;
     }
@@ -368,8 +378,23 @@ mod tests {
     }
 
     #[test]
-    fn what_is_left_open_is_reported() {
-        for formula in ["SUM(A1", "A1)", "\"open", "'Sheet!A1", "T[a"] {
+    fn bad_syntax_is_reported() {
+        for formula in ["A1<=-1", "A1<>\"==\"", "'a b':'c d'!A1", "[1]!'a b'", "A1%=1", "!A1>=1"] {
+            assert!(tokens(formula).iter().all(|token| token.kind != Kind::Malformed), "{formula}");
+        }
+        for formula in [
+            "SUM(A1",
+            "A1)",
+            "\"open",
+            "'Sheet!A1",
+            "T[a",
+            "A1==1",
+            "A1!=1",
+            "(A1) != 1",
+            "A1=>1",
+            "A1='a'",
+            "A1=“a”",
+        ] {
             assert!(tokens(formula).iter().any(|token| token.kind == Kind::Malformed), "{formula}");
         }
     }

@@ -5,7 +5,7 @@
 
 pub(crate) mod address;
 mod binary_records;
-mod blocks;
+pub(crate) mod blocks;
 pub(crate) mod calculate;
 pub(crate) mod display;
 pub(crate) mod edit;
@@ -14,8 +14,9 @@ mod other_formats;
 pub(crate) mod text;
 mod xlsx;
 mod xlsx_sheet;
+mod xlsx_strings;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use address::{Position, Range};
@@ -64,6 +65,12 @@ pub(crate) struct Sheet {
     pub merged: Vec<Range>,
     /// Each comment's cell and text.
     pub comments: Vec<(String, String)>,
+    /// The row of each hyperlink.
+    pub linked_rows: Vec<u32>,
+    /// The formulas from which its drop-down lists take their choices.
+    pub list_sources: Vec<String>,
+    /// The texts that have raised or struck parts, with marks for those.
+    pub marked_texts: HashMap<Position, Rc<str>>,
     pub text_boxes: Vec<String>,
     pub charts: Vec<Chart>,
     pub tables: Vec<Table>,

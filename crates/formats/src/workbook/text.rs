@@ -63,7 +63,8 @@ impl Workbook {
                 content.push(&"\t".repeat(gap as usize))?;
             }
             let text = if content.is_labelled() {
-                self.labelled(cell, stale_value(cell))
+                let marked = sheet.marked_texts.get(&cell.at).filter(|_| cell.is_constant());
+                marked.map_or_else(|| self.labelled(cell, stale_value(cell)), ToString::to_string)
             } else {
                 self.plain_text(cell)
             };

@@ -1,14 +1,13 @@
 //! Reads the parts of an xlsx file, other than the sheets' cells.
 
-use std::rc::Rc;
-
 use super::address::Range;
-use super::xlsx_sheet::{self, TextCollector};
-use super::{DefinedName, MAX_CELLS, Sheet, Style, Table, Workbook, display, too_many};
+use super::xlsx_sheet;
+use super::xlsx_strings::SharedStrings;
+use super::{DefinedName, MAX_CELLS, Sheet, Style, Table, Workbook, display};
 use crate::DocumentError;
 use crate::document::chart::Chart;
 use crate::document::package::Package;
-use crate::document::xml::{Element, Node};
+use crate::document::xml::Element;
 
 pub(super) fn read(package: &mut Package) -> Result<Workbook, DocumentError> {
     let main = package.main_part.clone();
@@ -28,7 +27,7 @@ pub(super) fn read(package: &mut Package) -> Result<Workbook, DocumentError> {
         asks_for_calculation: is_set("calcPr", "fullCalcOnLoad"),
         is_calculable: true,
     };
-    let strings = shared_strings(package, &main)?;
+    let strings = SharedStrings::read(package, &main)?;
     let links = package.relationships(&main)?;
     let mut room = MAX_CELLS;
     for entry in root.child("sheets").into_iter().flat_map(Element::children) {
@@ -93,23 +92,6 @@ fn styles(part: &Element) -> Vec<Style> {
         }
     };
     list("cellXfs").map(style).collect()
-}
-
-fn shared_strings(package: &mut Package, main: &str) -> Result<Vec<Rc<str>>, DocumentError> {
-    let mut strings = Vec::new();
-    let Some(part) = package.linked(main, "sharedStrings")?.pop() else { return Ok(strings) };
-    let empty: Rc<str> = "".into();
-    let mut collector = TextCollector::default();
-    package.walk(&part, |node| {
-        match node {
-            Node::Close("si") if strings.len() == MAX_CELLS => return Err(too_many("shared strings")),
-            Node::Close("si") if collector.is_empty() => strings.push(empty.clone()),
-            Node::Close("si") => strings.push(collector.take()),
-            _ => collector.visit(&node),
-        }
-        Ok(())
-    })?;
-    Ok(strings)
 }
 
 /// Reads what a sheet keeps in other parts.

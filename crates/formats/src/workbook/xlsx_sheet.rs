@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::rc::Rc;
 use std::sync::LazyLock;
 
 use quick_xml::events::BytesStart;
 use regex::{Captures, Regex};
 
 use super::address::{LAST_COLUMN, LAST_ROW, Position, Range};
+use super::xlsx_strings::{SharedStrings, TextCollector};
 use super::{Cell, Formula, FormulaKind, Sheet, Value, display, formula, too_many};
 use crate::document::package::Package;
 use crate::document::xml::{Node, attributes};
@@ -18,7 +18,7 @@ use crate::{DocumentError, excerpt, fixed_regex};
 pub(super) fn read(
     package: &mut Package,
     sheet: &mut Sheet,
-    strings: &[Rc<str>],
+    strings: &SharedStrings,
     counts_from_1904: bool,
     room: usize,
 ) -> Result<(), DocumentError> {
@@ -30,6 +30,7 @@ pub(super) fn read(
         at: Position::default(),
         cell: OpenCell::default(),
         is_in_cell: false,
+        is_in_list_rule: false,
         shared_formulas: HashMap::new(),
     };
     package.walk(&part, |node| {
@@ -55,12 +56,13 @@ fn mark_array_results(sheet: &mut Sheet) {
 
 struct SheetReader<'a> {
     sheet: &'a mut Sheet,
-    strings: &'a [Rc<str>],
+    strings: &'a SharedStrings,
     counts_from_1904: bool,
     /// The position of the latest cell. A row or a cell that has no address follows the one before it.
     at: Position,
     cell: OpenCell,
     is_in_cell: bool,
+    is_in_list_rule: bool,
     /// The first cell and the text of each shared formula, by its id.
     shared_formulas: HashMap<String, (Position, String)>,
 }
@@ -98,6 +100,14 @@ impl SheetReader<'_> {
                     self.open_other(name, element);
                     Ok(())
                 }
+                Node::Text(text) if self.is_in_list_rule => {
+                    self.sheet.list_sources.last_mut().into_iter().for_each(|source| source.push_str(text));
+                    Ok(())
+                }
+                Node::Close("formula1" | "dataValidation") => {
+                    self.is_in_list_rule = false;
+                    Ok(())
+                }
                 _ => Ok(()),
             };
         }
@@ -131,7 +141,16 @@ impl SheetReader<'_> {
             "autoFilter" => self.sheet.has_filter = true,
             "sheetPr" => self.sheet.has_filter |= matches!(get("filterMode").as_deref(), Some("1" | "true")),
             "mergeCell" => self.sheet.merged.extend(get("ref").and_then(|it| Range::parse(&it))),
-            "dataValidation" => self.sheet.validation_rules += 1,
+            "dataValidation" => {
+                self.sheet.validation_rules += 1;
+                self.is_in_list_rule = get("type").as_deref() == Some("list");
+                self.sheet.list_sources.extend(self.is_in_list_rule.then(String::new));
+            }
+            "hyperlink" => {
+                self.sheet
+                    .linked_rows
+                    .extend(get("ref").and_then(|it| Range::parse(&it)).map(|it| it.first.row));
+            }
             "cfRule" => self.sheet.conditional_formats += 1,
             "sparkline" => self.sheet.sparklines += 1,
             "slicer" => self.sheet.slicers += 1,
@@ -221,7 +240,9 @@ impl SheetReader<'_> {
 
     fn take_value(&mut self) -> Result<Value, String> {
         if !self.cell.inline_text.is_empty() {
-            return Ok(Value::Text(self.cell.inline_text.take()));
+            let (text, marked) = self.cell.inline_text.take();
+            self.sheet.marked_texts.extend(marked.map(|marked| (self.at, marked)));
+            return Ok(Value::Text(text));
         }
         let text = self.cell.value.trim();
         Ok(match self.cell.value_type.as_str() {
@@ -230,7 +251,11 @@ impl SheetReader<'_> {
             }
             _ if text.is_empty() => Value::Empty,
             "s" => {
-                let string = text.parse().ok().and_then(|index: usize| self.strings.get(index));
+                let index = text.parse().unwrap_or(usize::MAX);
+                if let Some(marked) = self.strings.marked.get(&index) {
+                    self.sheet.marked_texts.insert(self.at, marked.clone());
+                }
+                let string = self.strings.texts.get(index);
                 Value::Text(string.ok_or_else(|| format!("the text of cell {} is missing", self.at))?.clone())
             }
             "b" => Value::Boolean(matches!(text, "1" | "true")),
@@ -243,37 +268,6 @@ impl SheetReader<'_> {
                 Err(_) => Value::Text(text.into()),
             },
         })
-    }
-}
-
-/// Collects the text of a string, without its phonetic hints.
-#[derive(Default)]
-pub(super) struct TextCollector {
-    text: String,
-    is_in_text: bool,
-    is_in_hint: bool,
-}
-
-impl TextCollector {
-    pub fn visit(&mut self, node: &Node) {
-        match node {
-            Node::Open("t", _) => self.is_in_text = true,
-            Node::Close("t") => self.is_in_text = false,
-            Node::Open("rPh", _) => self.is_in_hint = true,
-            Node::Close("rPh") => self.is_in_hint = false,
-            Node::Text(text) if self.is_in_text && !self.is_in_hint => self.text.push_str(text),
-            _ => {}
-        }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.text.is_empty()
-    }
-
-    pub fn take(&mut self) -> Rc<str> {
-        let text = unescape(&self.text).into();
-        self.text.clear();
-        text
     }
 }
 

@@ -99,19 +99,21 @@ async fn a_range_that_stops_just_short_of_new_rows_is_caught() {
 async fn a_sum_of_single_cells_must_take_in_new_entries_too() {
     let list = "Month|Sales\nJan|10\nFeb|20\nMar|30\nTotal|=B2+B3+B4";
     let grown = list.replace("Total", "Apr|40\nTotal");
-    let between = "Month|Sales\nJan|10\nExtra|5\nFeb|20\nMar|30\nTotal|=B2+B4+B5";
-    assert_has(&errors(&data(list), &data(&grown)).await, "leaves out B5");
-    assert_has(&errors(&data(list), &data(between)).await, "leaves out B3");
+    let between = "Month|Sales\nJan|10\nDec|5\nFeb|20\nMar|30\nTotal|=B2+B4+B5";
+    assert_has(&errors(&data(list), &data(&grown)).await, "leaves out Data!B5");
+    assert_has(&errors(&data(list), &data(between)).await, "leaves out Data!B3");
     for right in [
         grown.replace("B4", "B4+B5"),
         grown.replace("B2+B3+B4", "SUM(B2:B5)"),
-        between.replace("Extra|5", "Note"),
+        between.replace("Dec|5", "of which online|5"),
+        grown.replace("Apr|40", "Winter|=B2+B3"),
+        between.replace("Jan|10", "Jan|=B3*2"),
     ] {
         assert_eq!(errors(&data(list), &data(&right)).await, "", "{right}");
     }
     let across = "Item|Jan|Feb|Mar|Total\nInk|1|2|3|=SUM(B2,C2,D2)";
     let wider = "Item|Jan|Feb|Mar|Apr|Total\nInk|1|2|3|4|=SUM(B2,C2,D2)";
-    assert_has(&errors(&data(across), &data(wider)).await, "leaves out E2");
+    assert_has(&errors(&data(across), &data(wider)).await, "leaves out Data!E2");
 }
 
 #[tokio::test]
@@ -121,6 +123,7 @@ async fn a_row_after_a_gap_counts_as_an_entry_if_its_label_continues_the_series(
         (["Week 1", "Week 2"], "Week 3", true),
         (["2023", "2024"], "2025", true),
         (["Jan", "Feb"], "Marketing target", false),
+        (["Nov", "Dec"], "Dec target", false),
     ] {
         let list = format!("When|Sales\n{}|10\n{}|20\n\nTotal|=SUM(B2:B3)", labels[0], labels[1]);
         let found = errors(&data(&list), &data(&list.replace("Total", &format!("{next}|30\nTotal")))).await;
@@ -236,4 +239,46 @@ async fn an_old_error_does_not_excuse_a_new_one_in_a_copy_of_its_formula() {
     let book = |first, second| data(&format!("M|S|Share\nJan|{first}|=1/B2\nFeb|{second}|=1/B3"));
     assert_has(&errors(&book(0, 2), &book(1, 0)).await, "formula_error");
     assert_eq!(errors(&book(0, 2), &book(0, 3)).await, "");
+}
+
+#[tokio::test]
+async fn a_month_that_is_added_across_belongs_to_the_ranges_over_the_others() {
+    let months = "Item|Jan|Feb|Mar\nInk|1|2|3";
+    let with = |cells: &str| data(cells).sheet("Sum", "Ink|=SUM(Data!B2:D2)").chart("Data!$B$2:$D$2");
+    let found = errors(&with(months), &with("Item|Jan|Feb|Mar|Apr\nInk|1|2|3|=D2*2")).await;
+    assert_eq!(found.matches("the list is now B2:E2").count(), 2, "{found}");
+    assert_eq!(errors(&with(months), &with("Item|Jan|Feb|Mar|Budget\nInk|1|2|3|9")).await, "");
+}
+
+#[tokio::test]
+async fn a_total_covers_its_whole_list_unless_the_new_rows_have_one_of_their_own() {
+    let list = "M|S\nJan|1\nFeb|2\nMar|3";
+    let longer = format!("{list}\nApr|4");
+    let quarter = data(list).sheet("Sum", "Q1|=SUM(Data!B2:B4)");
+    let quarters = data(&longer).sheet("Sum", "Q1|=SUM(Data!B2:B4)\nQ2|=SUM(Data!B5:B7)");
+    assert_eq!(errors(&quarter, &quarters).await, "");
+    let total = |cells: &str, formula: &str| data(&format!("{cells}\nTotal|={formula}"));
+    assert_has(&errors(&total(list, "SUM(B2:B4)"), &total(&longer, "SUM(B3:B5)")).await, "the first rows");
+    assert_has(&errors(&total("M|S\nJan|1", "SUM(B2:B2)"), &total(list, "SUM(B2:B2)")).await, "now B2:B4");
+    assert_has(&errors(&total(list, "SUM(B2:B4)"), &total(list, "6")).await, "become constants");
+    let elsewhere = |cells: &str| data(cells).sheet("Sum", "=ROUND(Data!B2+Data!B3+Data!B4,2)");
+    assert_has(&errors(&elsewhere(list), &elsewhere(&longer)).await, "leaves out Data!B5");
+}
+
+#[tokio::test]
+async fn an_edit_may_break_no_chart_name_list_or_link() {
+    let rule = r#"<dataValidation type="list"><formula1>$A$2:$A$3</formula1></dataValidation>"#;
+    let list = "Item|Cost\nInk|4\nPen|7";
+    let chart = |sheet: &str| Book::new(sheet, list).chart("Data!$B$2:$B$3");
+    let hidden = data(&format!("{list}|=IFERROR(#REF!,0)→0"));
+    for (before, after, words) in [
+        (chart("Data"), chart("Costs"), "shows Data!$B$2:$B$3, which is not there"),
+        (data(list).name("Rate", "Data!$B$2"), data(list).name("Rate", "#REF!"), "the name Rate"),
+        (data(list), hidden.clone(), "a reference that is #REF!"),
+        (data(list).sheet_setting(rule), data(&format!("Title\n\n{list}")).sheet_setting(rule), "drop-down"),
+        (data(list).sheet_setting(r#"<hyperlink ref="A2"/>"#), data(list), "lost hyperlinks"),
+    ] {
+        assert_has(&errors(&before, &after).await, words);
+    }
+    assert_eq!(errors(&hidden, &data(&format!("{list}|=IFERROR(#REF!,0)"))).await, "");
 }

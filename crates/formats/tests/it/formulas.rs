@@ -5,8 +5,10 @@ use serde_json::json;
 use crate::samples::{Book, xlsx};
 use crate::{assert_has, fails, issues, listed, passes};
 
+/// A workbook in which the newer functions of these tests have their prefix.
 fn book(cells: &str) -> Vec<u8> {
-    Book::new("S", cells).bytes()
+    let newer = regex::Regex::new(r"\b(XLOOKUP|XMATCH|TEXTJOIN|IFNA|IFS|SORT|SEQUENCE|UNIQUE|FILTER|M..IFS|STDEV\.S|LET)\(");
+    Book::new("S", &newer.unwrap().replace_all(cells, "_xlfn.$0")).bytes()
 }
 
 async fn warning(bytes: &[u8], code: &str) -> String {
@@ -34,6 +36,11 @@ async fn errors_fail_whether_they_are_stored_or_not() {
         ("1|1|=SUMIFS(A$1:A3,B1:B3,1,A1:A2,1)\n2|1\n3|1", "gives #VALUE!"),
         ("1|=VLOOKUP(2,A1:A1,1,FALSE)", "gives #N/A"),
         ("1|=IF(A1=0,NA(),VLOOKUP(2,A1:A1,1,FALSE))", "gives #N/A"),
+        ("1|=IFERROR(SUMM(A1),0)", "no function of Excel"),
+        ("1|=IFERROR(Rate,0)", "nor a defined name"),
+        ("1|=SUM(A1:A)", "nor a defined name"),
+        ("1|=CONCAT(A1:A1)", "spells CONCAT as _xlfn.CONCAT"),
+        ("1|=IF(A1==1,1,2)", "== or !="),
         ("1|=SUM(A1", "do not match"),
         ("1|=SUM(A1;A1)", "in place of a comma"),
         ("1|=A1+*2", "without a value"),

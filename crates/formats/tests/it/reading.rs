@@ -235,3 +235,18 @@ fn a_half_is_shown_rounded_away_from_zero() {
     let text = Format::Xlsx.text(&Book::new("S", "0.125@2|-0.025@2|0.00449@2").bytes()).unwrap();
     assert_has(&text, "13% [0.125]\t-3% [-0.025]\t0% [0.00449]");
 }
+
+#[test]
+fn a_raised_digit_a_struck_part_and_a_symbol_are_not_read_as_other_figures() {
+    let micro = run(r#"<w:rFonts w:ascii="Symbol"/>"#, "m") + &run("", "g ");
+    assert_eq!(word_text(&format!(r#"<w:p>{micro}<w:sym w:font="Symbol" w:char="F0B1"/></w:p>"#)), "μg ±\n");
+    let slide = crate::samples::pptx(r#"10</a:t></a:r><a:r><a:rPr baseline="30000"/><a:t>6"#, "");
+    assert_has(&Format::Pptx.text(&slide).unwrap(), "10^6");
+    assert_has(
+        &Format::Pdf.text(&pdf("BT /F 10 Tf 50 50 Td (10) Tj /F 7 Tf 4 Ts (3) Tj ET")).unwrap(),
+        "10^3",
+    );
+    let runs = r#"<r><t>10</t></r><r><rPr><vertAlign val="superscript"/></rPr><t>3</t></r><r><rPr><strike/></rPr><t>x</t></r>"#;
+    let book = xlsx(&format!(r#"<row><c t="inlineStr"><is>{runs}</is></c></row>"#));
+    assert_has(&Format::Xlsx.text(&book).unwrap(), "10^3[struck: x]");
+}

@@ -161,3 +161,14 @@ fn a_declared_encoding_holds_unless_the_file_is_utf8() {
         assert_reads_as(text.as_bytes(), &text, Encoding::Utf8);
     }
 }
+
+#[test]
+fn iso_2022_jp_is_known_by_its_escapes() {
+    let bytes = b"key=\x1b$B@_Dj\x1b(B\n";
+    let text = bowline_formats::decode_text(bytes).unwrap();
+    assert_eq!(text.content, "key=設定\n");
+    assert_eq!(text.encoding.encode(&text.content).unwrap(), bytes);
+    assert!(!text.encoding.starts_character(bytes, 9), "the D is half of a character");
+    let streamed = bowline_formats::TextReader::new(&bytes[..]).unwrap().unwrap();
+    assert_eq!(std::io::read_to_string(streamed).unwrap(), text.content);
+}

@@ -104,7 +104,8 @@ impl<'a> Variables<'a> {
     /// secret query values.
     pub fn collect_secrets(&mut self, name: &str, value: &str) {
         let value = value.trim();
-        if bowline_core::is_credential_name(name) && !(value.starts_with('/') && Path::new(value).exists()) {
+        if bowline_core::is_credential(name, value) && !(value.starts_with('/') && Path::new(value).exists())
+        {
             self.secrets.push(value.to_owned());
             // In `Bearer TOKEN`, the token is also a secret on its own.
             if let Some((_, token)) = value.split_once(' ') {

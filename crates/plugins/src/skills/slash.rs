@@ -59,10 +59,24 @@ impl Hook for SlashCommands {
                     Err(problem) => output.block = Some(problem.to_string()),
                 }
             }
-            Err(LookupError::Unknown { .. }) if is_path(name, context.workspace()) => {}
+            Err(LookupError::Unknown { .. })
+                if is_path(name, context.workspace()) || self.is_sentence(name, arguments) => {}
             Err(error) => output.block = Some(error.to_string()),
         }
         Ok(output)
+    }
+}
+
+impl SlashCommands {
+    /// Whether an unknown name starts a sentence, as in "/login is broken", and is no command with a typing error.
+    fn is_sentence(&self, name: &str, rest: &str) -> bool {
+        let is_alike = |known: &str| {
+            let known = known.rsplit(':').next().unwrap_or(known).to_lowercase();
+            strsim::osa_distance(&known, &name.to_lowercase()) <= 1
+        };
+        rest.split_whitespace().count() >= 2
+            && !name.trim_end_matches(':').contains(':')
+            && !self.0.skills.open_to(Invoker::Person).any(|skill| is_alike(&skill.name))
     }
 }
 

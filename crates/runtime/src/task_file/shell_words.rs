@@ -106,11 +106,8 @@ impl<'a> Place<'a> {
             })
         };
         let runs_shell = all_words().any(|words| is_shell(program_name(words.last)));
-        let assignments = script.commands.iter().flat_map(|command| &command.assignments);
-        let mut variables = assignments.filter(|(_, value)| value.contains(mark)).map(|(name, _)| name);
         let is_run = |name: &String| {
-            let uses = [format!("${name}"), format!("${{{name}")];
-            let mut users = all_words().filter(|words| uses.iter().any(|text| words.last.contains(text)));
+            let mut users = all_words().filter(|words| uses_variable(words.last, name));
             users.any(|words| words.is_program() || words.is_code())
         };
         // In single quotes it is plain text, unless another shell is given them.
@@ -120,7 +117,10 @@ impl<'a> Place<'a> {
         };
         let starts_line = before.trim_end_matches([' ', '\t']).ends_with('\n');
         // The added letter makes the last word the one that the value joins.
-        let guessed = format!("{}x", before.rsplit(OPERATORS).next().unwrap_or_default());
+        let guessed = format!(
+            "{}x",
+            before.rsplit(|it| it != ')' && OPERATORS.contains(&it)).next().unwrap_or_default()
+        );
         let mut guessed: Vec<_> =
             guessed.split_whitespace().skip_while(|word| KEYWORDS.contains(word)).map(String::from).collect();
         let last = guessed.pop().unwrap_or_default();
@@ -132,7 +132,7 @@ impl<'a> Place<'a> {
             starts_script_line: runs_shell && starts_line && before.contains("<<"),
             is_read_again: is_piped_to_interpreter(script, marked, span.start)
                 || holders.any(|outer| outer.is_program() || outer.is_code())
-                || variables.any(is_run)
+                || variables_with(script, marked, mark).iter().any(is_run)
                 || READS_AGAIN.iter().any(|syntax| before.match_indices(syntax).any(|(at, _)| is_syntax(at))),
         }
     }
@@ -212,6 +212,33 @@ impl Words<'_> {
             .is_some_and(|word| word.starts_with('-') && (word.ends_with('e') || word == "--expression"));
         !has_script || follows_script_option || last.starts_with('-')
     }
+}
+
+fn uses_variable(text: &str, name: &str) -> bool {
+    text.contains(&format!("${name}")) || text.contains(&format!("${{{name}"))
+}
+
+/// The variables that get the marked value, from the command line or from one another.
+fn variables_with(script: &Script, source: &str, mark: &str) -> Vec<String> {
+    let mut settings: Vec<(String, String)> = Vec::new();
+    for command in &script.commands {
+        settings.extend(command.assignments.iter().cloned());
+        // As in `export NAME=…` and `env NAME=…`.
+        let declared = command.words.iter().filter_map(|word| word.split_once('='));
+        settings.extend(declared.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    }
+    let loops =
+        source.split("for ").skip(1).filter_map(|rest| rest.split([';', '\n']).next()?.split_once(" in "));
+    settings.extend(loops.map(|(name, values)| (name.trim().to_owned(), values.to_owned())));
+    settings.retain(|(name, _)| !name.is_empty());
+    let mut names: Vec<String> = Vec::new();
+    while let Some(at) = settings
+        .iter()
+        .position(|(_, value)| value.contains(mark) || names.iter().any(|name| uses_variable(value, name)))
+    {
+        names.push(settings.swap_remove(at).0);
+    }
+    names
 }
 
 /// The letters of the options after which a program takes code. A variable may hold any interpreter.
@@ -344,6 +371,9 @@ mod tests {
             "true # {v}",
             "echo ${A:-{v}}",
             "make check FILE={v}",
+            "f={v}; c=\"echo $f\"; sh -c \"$c\"",
+            "export f={v}; sh -c \"echo $f\"",
+            "for f in {v}; do sh -c \"echo $f\"; done",
             "sh -c -- \"grep -q a {v}\"",
             "S=sh; $S -c \"grep -q a {v}\"",
             "echo \"grep -q a {v}\" | sh",

@@ -59,9 +59,9 @@ impl ActiveCommand {
         self.reviewed.cancel();
     }
 
-    /// The protected paths that were absent at its start, apart from those that a person has made since.
+    /// The protected paths that were absent at its start, apart from those that have appeared since and may stay.
     pub fn suspect_paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.absent.iter().filter(|path| !self.arrivals.lock().is_a_persons(path, path))
+        self.absent.iter().filter(|path| !self.arrivals.lock().may_stay(path, path))
     }
 
     fn has_violated(&self) -> bool {

@@ -2,7 +2,7 @@
 //!
 //! The kernel does not tell an ordinary user who made a file. It does tell whether a process has run, and what
 //! changed while all of a command's processes slept is not the command's work. Beside a busy command, a path stays
-//! if it would be harmless whoever made it, and the command's text does not name it.
+//! if it would be harmless whoever made it, and neither the command nor its script names it.
 
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
@@ -12,7 +12,9 @@ use std::path::{Path, PathBuf};
 use super::harmless;
 
 /// A protected folder with more entries than this is never taken for a person's.
-const MAX_ENTRIES: usize = 1000;
+pub(super) const MAX_ENTRIES: usize = 1000;
+/// How many of a command's words are tried as the names of files.
+const MAX_WORDS: usize = 64;
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// What is at and below a path. It is the default if nothing is.
@@ -57,12 +59,26 @@ impl Arrivals {
         }
     }
 
-    /// Whether all that is at `path` is taken for a person's. It may since have been renamed to `found`.
+    /// Whether all that is at `path` is known to be a person's. It may since have been renamed to `found`.
     pub fn is_a_persons(&self, path: &Path, found: &Path) -> bool {
-        let Some(now) = state(found).filter(|now| now.top.is_some()) else { return false };
-        let is_named = path.file_name().is_some_and(|name| self.script.contains(&*name.to_string_lossy()));
-        self.paths.iter().any(|(own, known)| own == path && known.as_ref() == Some(&now))
-            || (!is_named && harmless::can_be(path) && now.is_harmless(path, found))
+        let known = self.paths.iter().find(|(own, _)| own == path).and_then(|(_, known)| known.as_ref());
+        known.is_some_and(|known| known.top.is_some() && state(found).as_ref() == Some(known))
+    }
+
+    /// Whether it is a person's, or may be and is harmless.
+    pub fn may_stay(&self, path: &Path, found: &Path) -> bool {
+        let is_harmless = |now: State| now.top.is_some() && now.is_harmless(path, found);
+        self.is_a_persons(path, found)
+            || (harmless::can_be(path) && state(found).is_some_and(is_harmless) && !self.names(path))
+    }
+
+    /// Whether the path's name is in the command's text, or in a file that the command names, such as its script.
+    fn names(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let words = self.script.split(|letter: char| letter.is_whitespace() || "'\"`;=<>|&()".contains(letter));
+        let files = words.take(MAX_WORDS).map(|word| path.with_file_name("").join(word));
+        let mut texts = files.filter(|file| file.is_file()).filter_map(|file| small_file(&file));
+        self.script.contains(&*name) || texts.any(|text| String::from_utf8_lossy(&text).contains(&*name))
     }
 }
 
@@ -102,7 +118,7 @@ impl Frozen {
 }
 
 /// A path and the entries below it, nearest first. There is one more than the limit if they are not all.
-fn entries(top: &Path) -> Vec<(PathBuf, io::Result<Metadata>)> {
+pub(super) fn entries(top: &Path) -> Vec<(PathBuf, io::Result<Metadata>)> {
     let mut entries = vec![(top.to_owned(), top.symlink_metadata())];
     let mut next = 0;
     while let Some((path, found)) = entries.get(next) {
@@ -149,7 +165,7 @@ fn state(top: &Path) -> Option<State> {
     (below.len() < MAX_ENTRIES).then_some(State { top: Some((inode, content)), below })
 }
 
-fn small_file(path: &Path) -> Option<Vec<u8>> {
+pub(super) fn small_file(path: &Path) -> Option<Vec<u8>> {
     // The command may have put a pipe there since, which must not block this.
     let file =
         File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path).ok()?;

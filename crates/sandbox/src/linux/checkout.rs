@@ -22,6 +22,9 @@ const MAX_TIPS: usize = 2000;
 const MAX_FILES: usize = 500;
 const ABSENT: &str = "000000";
 
+/// A file that a command has changed or removed in a copy, by its real path, with its new content.
+pub(super) type Change = (PathBuf, Option<Vec<u8>>);
+
 /// Tells the person's commits from those of a session's commands, by when they appear.
 #[derive(Debug, Default)]
 pub(super) struct History {
@@ -54,11 +57,6 @@ fn tips(git: &HostGit) -> Option<Vec<String>> {
 }
 
 impl History {
-    /// Notes that a command starts which could commit, and returns the tips as the last command left them.
-    pub(super) fn start_command(&mut self) -> Option<HashSet<String>> {
-        self.tips_when_idle.take()
-    }
-
     /// Notes that a command starts where there is no repository, so that all which is found later may be its work.
     pub(super) fn start_without_repository(&mut self) {
         *self = Self { persons_tips: Some(Vec::new()), tips_when_idle: None };
@@ -66,7 +64,7 @@ impl History {
 
     /// Notes that a command starts, and takes what has been committed since the last one for the person's.
     fn update(&mut self, git: &HostGit, tips: &[String]) {
-        let before = self.start_command();
+        let before = self.tips_when_idle.take();
         let Some(persons) = &mut self.persons_tips else {
             let count = format!("--count={MAX_TIPS}");
             let latest =
@@ -97,14 +95,23 @@ impl Checkout {
         history.lock().update(&git, &tips);
         let relative = protected.iter().filter_map(|path| path.strip_prefix(&git.folder).ok());
         let protected: Vec<_> = relative.map(Path::to_owned).collect();
-        let head = tips.into_iter().next().filter(|_| !protected.is_empty())?;
-        Some(Self { git, head, history, protected })
+        Some(Self { git, head: tips.into_iter().next()?, history, protected })
+    }
+
+    pub(super) fn protected_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.protected.iter().map(|path| self.git.folder.join(path))
     }
 
     /// Brings the protected files in line with `HEAD`, and returns those that it changed. `output` is the
-    /// command's. `moved` lists the protected paths that the command created, each with where it is now.
+    /// command's, and `changes` are what it did to copies of protected folders. `moved` lists the protected paths that
+    /// it created, each with where it is now.
     /// It must be called while the command still counts as running.
-    pub(super) fn finish(&self, output: &str, moved: &[(PathBuf, PathBuf)]) -> Vec<PathBuf> {
+    pub(super) fn finish(
+        &self,
+        output: &str,
+        changes: &[Change],
+        moved: &[(PathBuf, PathBuf)],
+    ) -> Vec<PathBuf> {
         let is_alone = || super::active::overlapping(&self.git.folder).len() == 1;
         let was_alone = is_alone();
         let tips = tips(&self.git).unwrap_or_default();
@@ -112,9 +119,11 @@ impl Checkout {
         history.tips_when_idle =
             (was_alone && is_alone() && !tips.is_empty()).then(|| tips.iter().cloned().collect());
         drop(history);
-        let Some(new_head) = tips.first().filter(|new| **new != self.head) else { return Vec::new() };
+        let has_work =
+            |new: &&String| !self.protected.is_empty() && (**new != self.head || !changes.is_empty());
+        let Some(new_head) = tips.first().filter(has_work) else { return Vec::new() };
         let mut finished = Vec::new();
-        for difference in self.differences(new_head, output).unwrap_or_default() {
+        for difference in self.differences(new_head, output, changes).unwrap_or_default() {
             let path = self.git.folder.join(&difference.path);
             match difference.apply(&path) {
                 Ok(true) => {
@@ -130,20 +139,20 @@ impl Checkout {
     }
 
     /// `None` if nothing may be checked out.
-    fn differences(&self, new_head: &str, output: &str) -> Option<Vec<Difference>> {
-        let listing = self.git.output(self.with_paths(&[
-            "diff-tree",
-            "-r",
-            "-z",
-            "--no-renames",
-            &self.head,
-            new_head,
-        ]))?;
-        let fields: Vec<_> = listing.split(|&byte| byte == 0).collect();
-        let entries = fields.as_chunks().0;
-        if entries.is_empty() || entries.len() > MAX_FILES || !self.is_the_persons(new_head) {
+    fn differences(&self, new_head: &str, output: &str, changes: &[Change]) -> Option<Vec<Difference>> {
+        let list = |command: &str, last: &str| {
+            self.git.output(self.with_paths(&[command, "-r", "-z", "--no-renames", &self.head, last]))
+        };
+        let committed = list("diff-tree", new_head)?;
+        // A merge that waits for a conflict to be solved has changed the index, and not yet `HEAD`.
+        let staged = if changes.is_empty() { Vec::new() } else { list("diff-index", "--cached")? };
+        let [committed, staged] =
+            [&committed, &staged].map(|it| it.split(|&byte| byte == 0).collect::<Vec<_>>());
+        let [committed, staged] = [&committed, &staged].map(|fields| fields.as_chunks::<2>().0);
+        if committed.len() + staged.len() > MAX_FILES || committed.is_empty() && staged.is_empty() {
             return None;
         }
+        let is_head_the_persons = self.is_the_persons(new_head);
         // Unless it is a hard one, which complains about each file, a reset is meant to leave the files alone.
         let is_reset =
             text(&self.git, ["reflog", "-1", "--format=%gs"]).is_some_and(|last| last.starts_with("reset"));
@@ -154,18 +163,38 @@ impl Checkout {
             }
             _ => None,
         };
-        let difference = |[header, path]: &[&[u8]; 2]| {
+        let difference = |[header, path]: &[&[u8]; 2], is_committed: bool| {
             let words: Vec<_> = str::from_utf8(header).ok()?.trim_start_matches(':').split(' ').collect();
             let [old_mode, new_mode, old_id, new_id, _] = words[..] else { return None };
-            let is_meant = !is_reset || output.contains(&*String::from_utf8_lossy(path));
-            is_meant.then_some(Difference {
-                path: OsStr::from_bytes(path).into(),
+            let name = Path::new(OsStr::from_bytes(path));
+            let in_copy = changes.iter().find(|(real, _)| *real == self.git.folder.join(name));
+            let new = content(new_mode, new_id)?;
+            let is_meant = match in_copy {
+                Some((_, left)) => *left == new || *left == new.as_deref().map(with_crlf),
+                None => is_committed && (!is_reset || output.contains(&*String::from_utf8_lossy(path))),
+            };
+            let is_allowed =
+                || is_committed && is_head_the_persons || new.is_some() && self.had_version(name, new_id);
+            (is_meant && is_allowed()).then_some(Difference {
+                path: name.into(),
                 old: content(old_mode, old_id)?,
-                new: content(new_mode, new_id)?,
+                new: in_copy.map_or(new, |(_, left)| left.clone()),
                 is_executable: new_mode == "100755",
             })
         };
-        Some(entries.iter().filter_map(difference).collect())
+        let all =
+            committed.iter().map(|entry| (entry, true)).chain(staged.iter().map(|entry| (entry, false)));
+        Some(all.filter_map(|(entry, is_committed)| difference(entry, is_committed)).collect())
+    }
+
+    /// Whether one of the person's commits has this content at this path. A rebase keeps it under a new commit.
+    fn had_version(&self, path: &Path, id: &str) -> bool {
+        let tips = self.history.lock().persons_tips.clone().unwrap_or_default();
+        let wanted = format!("--find-object={id}");
+        let options = ["log", "-1", "--format=%H", "--no-patch", "--full-history", &wanted];
+        let args = options.into_iter().chain(tips.iter().map(String::as_str)).chain(["--"]).map(OsStr::new);
+        !tips.is_empty()
+            && text(&self.git, args.chain([path.as_os_str()])).is_some_and(|commit| !commit.is_empty())
     }
 
     /// Whether the last commit that changed a protected path is the person's.

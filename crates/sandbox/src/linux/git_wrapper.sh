@@ -6,6 +6,9 @@
 #
 # Beside this script are `top`, a link to the work tree, `hidden`, its hidden paths, and `ignored`, the patterns that
 # `git clean` must spare. Each entry of the two lists ends in a NUL.
+#
+# A checkout succeeds even if it cannot replace a read-only file, and a commit would then put the old content on the new
+# branch. So git's complaints are kept in `left`, and nothing is committed after one.
 
 here=${0%/*}
 PATH=${PATH//"$here:"/}
@@ -22,6 +25,20 @@ done
 run_unchanged() {
   exec git "${arguments[@]}"
 }
+
+if [[ ${1-} =~ ^(checkout|switch)$ && -z ${BOWLINE_IN_CHECKOUT-} ]]; then
+  {
+    BOWLINE_IN_CHECKOUT=1 "$0" "${arguments[@]}" 2>&1 >&3 3>&- | while IFS= read -r line || [[ -n $line ]]; do
+      printf '%s\n' "$line" >&2
+      [[ $line != *': unable to unlink '* ]] || printf '%s\n' "$line" >> "$here/left"
+    done
+  } 3>&1
+  exit "${PIPESTATUS[0]}"
+fi
+if [[ ${1-} =~ ^(add|commit)$ && -s $here/left ]]; then
+  echo "git $1 was not run, because the checkout has left read-only files behind; run it in a new command" >&2
+  exit 1
+fi
 
 case ${1-} in
   describe | diff | status) writes_index=false ;;

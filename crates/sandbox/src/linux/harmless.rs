@@ -31,12 +31,15 @@ pub(super) fn is_file(name: &Path, content: &[u8]) -> bool {
     let text = text.trim_start_matches('\u{feff}').trim();
     match name.extension().and_then(|extension| extension.to_str()) {
         _ if text.is_empty() => true,
-        Some("json") => match serde_json::from_str(text) {
+        Some("json") => match jsonc_parser::parse_to_serde_value(text, &Default::default()) {
             Ok(value) => sets_nothing_else("", &value),
-            // Editors also read JSON with comments or faults, but find no setting outside braces.
+            // Editors also read JSON with faults, but find no setting outside braces.
             Err(_) => !text.contains('{'),
         },
-        Some("md" | "mdc") => is_plain_instruction(text),
+        Some("txt") => true,
+        Some("mdc") => has_plain_front_matter(text),
+        // Skills and commands run what follows a `!`.
+        Some("md") => has_plain_front_matter(text) && !["!`", "``!", "~!"].iter().any(|it| text.contains(it)),
         _ => false,
     }
 }
@@ -57,9 +60,8 @@ fn sets_nothing_else(key: &str, value: &Value) -> bool {
         }
 }
 
-/// Whether Markdown only instructs, as an `AGENTS.md` may. Skills and agents can also declare hooks in their front
-/// matter, and run commands that follow a `!`.
-fn is_plain_instruction(text: &str) -> bool {
+/// Skills and agents can declare hooks and rights in their front matter.
+fn has_plain_front_matter(text: &str) -> bool {
     let is_listed = |line: &str| {
         line.trim().is_empty()
             || (line.trim_start().starts_with("- ") && !line.contains(':'))
@@ -67,9 +69,7 @@ fn is_plain_instruction(text: &str) -> bool {
     };
     let lines = text.split(['\n', '\r']).skip(1);
     let mut front_matter = lines.take_while(|line| text.starts_with("---") && *line != "---");
-    (text.lines().next() == Some("---") || !text.starts_with("---"))
-        && front_matter.all(is_listed)
-        && !["!`", "`!", "~!"].iter().any(|start| text.contains(start))
+    (text.lines().next() == Some("---") || !text.starts_with("---")) && front_matter.all(is_listed)
 }
 
 #[cfg(test)]
@@ -87,6 +87,8 @@ mod tests {
                 "---\r\nglobs:\r\n  - a\r\nalwaysApply: true\r\n---\r\nNote: be brief!",
                 true,
             ),
+            ("settings.json", "{\n// mine\n\"editor.tabSize\": 2,\n}", true),
+            ("rules/css.md", "Never use `!important`", true),
             ("CLAUDE.md", "Title\nhooks: are in docs", true),
             ("settings.json", r#"{"permissions": {"allow": ["Bash"]}}"#, false),
             ("settings.json", r#"{"chat.tools.autoApprove": true}"#, false),

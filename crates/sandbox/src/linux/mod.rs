@@ -9,6 +9,7 @@ mod arrivals;
 mod caches;
 mod checkout;
 mod closed;
+mod folder_copies;
 mod git;
 mod git_config;
 mod git_outside;
@@ -34,6 +35,7 @@ use std::sync::{Arc, OnceLock};
 pub use active::{is_watched, note_own_write, stop_violating_commands, take_persons_paths};
 use bowline_core::ShellCommand;
 use checkout::{Checkout, History};
+use folder_copies::FolderCopy;
 use git_outside::OutsideRepository;
 use jail::Jail;
 use layout::{Layer, Layout};
@@ -86,7 +88,7 @@ impl Sandbox {
     }
 
     /// Notes the state of the workspace's repository, so that a checkout of its protected files can be finished.
-    fn checkout(&self, hook_paths: &[PathBuf]) -> Option<Checkout> {
+    fn checkout(&self, hook_paths: &[PathBuf], is_check: bool) -> Option<Checkout> {
         let profile = &self.profile;
         let Some(git) = HostGit::around(&profile.workspace, profile.home.as_deref()) else {
             self.history.lock().start_without_repository();
@@ -96,6 +98,7 @@ impl Sandbox {
         let is_open = |path: &&PathBuf| {
             let mut closed = closed.unwritable.iter().chain(&closed.unreadable).chain(&profile.private);
             profile.allow_write
+                && !is_check
                 && profile.roots.iter().any(|root| path.starts_with(root))
                 && !closed.any(|closed| closed.starts_with(path) || path.starts_with(closed))
         };
@@ -153,12 +156,18 @@ impl Sandbox {
         provide_git_settings(profile, &mut layout, command);
         caches::provide(profile, private_tmp.path(), &mut layout, command)?;
         command.env("TMPDIR", private_tmp.provide(profile, script, &mut layout));
-        let checkout = if request.check.is_none() { self.checkout(&scan.hook_paths) } else { None };
-        if request.check.as_ref().is_some_and(|check| check.view.is_none()) {
-            self.history.lock().start_command();
-        }
+        // A check in a private view cannot commit.
+        let checkout = if layout.view.is_none() {
+            self.checkout(&scan.hook_paths, request.check.is_some())
+        } else {
+            None
+        };
         let mut review =
             Review::new(&layout, scan, script, private_tmp, &profile.cache_dir).keeping(checks_tmp);
+        let copied = checkout.iter().filter(|_| folder_copies::changes_branch(script));
+        for folder in copied.flat_map(Checkout::protected_paths) {
+            review.copies.extend(FolderCopy::provide(&folder, profile, &mut layout)?);
+        }
         review.checkout = checkout;
         review.git_scratch = git_scratch;
         let jail = Jail::new(

@@ -1,7 +1,7 @@
 //! The review after a command, which moves away the protected paths that the command created.
 //!
 //! The supervisor first renames them to harmless names, which it does even when Bowline has been killed.
-//! Bowline then moves them out of the workspace. What is taken for a person's is put back.
+//! Bowline then moves them out of the workspace. What may stay is put back.
 //! Nothing is deleted, because they may have made the rest too.
 
 use std::ffi::CString;
@@ -14,12 +14,16 @@ use bowline_core::CancellationToken;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::active::{ActiveCommand, note_persons_path};
-use super::c_path;
+use super::arrivals::small_file;
 use super::checkout::Checkout;
+use super::folder_copies::FolderCopy;
 use super::git::RepositoryScan;
 use super::layout::Layout;
 use super::private_tmp::PrivateTmp;
 use super::quarantine::Quarantine;
+use super::{c_path, skipped_files};
+
+const MAX_DROPPED_NOTES: usize = 10;
 
 /// The review of one command. It runs when it is finished or dropped.
 pub(crate) struct Review {
@@ -29,6 +33,7 @@ pub(crate) struct Review {
     /// A `/tmp` that is for this command alone, and is removed with its review.
     own_tmp: Option<PrivateTmp>,
     pub(super) checkout: Option<Checkout>,
+    pub(super) copies: Vec<FolderCopy>,
     /// Folders that the command sees, and that are removed with its review.
     pub(super) git_scratch: Vec<tempfile::TempDir>,
 }
@@ -47,6 +52,7 @@ impl Review {
             renames: layout.absent.iter().map(|path| (path.clone(), harmless(path))).collect(),
             command: Some(ActiveCommand::register(layout, scan, script, tmp)),
             checkout: None,
+            copies: Vec::new(),
             quarantine: Quarantine::new(cache_dir.join("refused").join(&token)),
             own_tmp: None,
             git_scratch: Vec::new(),
@@ -71,13 +77,23 @@ impl Review {
         self.command.clone()
     }
 
-    /// Runs the review. Returns a note for each path that it moved away, and the protected files that it checked
+    /// What git has said of the files that it could not replace, wherever the command sent git's output.
+    pub(crate) fn git_complaints(&self) -> String {
+        self.git_scratch.iter().filter_map(|folder| skipped_files::complaints(folder.path())).collect()
+    }
+
+    /// Runs the review. Returns a note for each path that it moved away or left unchanged, and the protected files that it checked
     /// out. `output` is the command's.
     pub(crate) fn finish(mut self, output: &str) -> (Vec<String>, Vec<PathBuf>) {
         // Whatever is at a protected path now was not renamed, and must go before anything is checked out there.
         let is_clear = self.renames.iter().all(|(path, _)| path.symlink_metadata().is_err());
+        let changes: Vec<_> = self.copies.iter().flat_map(FolderCopy::changes).collect();
         let checkout = self.checkout.take().filter(|_| is_clear);
-        let checked_out = checkout.map(|checkout| checkout.finish(output, &self.renames)).unwrap_or_default();
+        let checked_out = checkout.map(|it| it.finish(output, &changes, &self.renames)).unwrap_or_default();
+        let dropped = changes.iter().filter(|(path, content)| small_file(path) != *content);
+        let notes =
+            dropped.take(MAX_DROPPED_NOTES).map(|(path, _)| format!("{} was left as it was", path.display()));
+        self.quarantine.notes.extend(notes);
         self.run(is_clear);
         (mem::take(&mut self.quarantine.notes), checked_out)
     }
@@ -85,10 +101,14 @@ impl Review {
     /// With `is_clear`, the supervisor is known to have renamed all that the command left at a protected path.
     fn run(&mut self, is_clear: bool) {
         for (path, renamed) in mem::take(&mut self.renames) {
-            let is_a_persons =
-                self.command.as_ref().is_some_and(|it| it.arrivals.lock().is_a_persons(&path, &renamed));
-            if is_a_persons && renameat_with(CWD, &renamed, CWD, &path, RenameFlags::NOREPLACE).is_ok() {
-                note_persons_path(path);
+            if let Some(arrivals) = self.command.as_ref().map(|command| command.arrivals.lock())
+                && arrivals.may_stay(&path, &renamed)
+                && renameat_with(CWD, &renamed, CWD, &path, RenameFlags::NOREPLACE).is_ok()
+            {
+                // What the command may have made counts among the turn's changes, like any other file.
+                if arrivals.is_a_persons(&path, &path) {
+                    note_persons_path(path);
+                }
                 continue;
             }
             for found in [&renamed]

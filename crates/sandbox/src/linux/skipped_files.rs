@@ -15,6 +15,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use super::folder_copies::changes_branch;
 use super::git::{git_folder, read_text};
 use super::layout::{Layer, Layout};
 use crate::paths::{create_folder, follow_links};
@@ -53,10 +54,25 @@ pub(super) fn skip(
         let files = files.or_insert(SkippedFiles { git, hidden: Vec::new(), absent: Vec::new() });
         if is_hidden { files.hidden.push(relative) } else { files.absent.push(relative) }
     }
+    // The wrapper also notices a checkout that leaves files behind.
+    if changes_branch(script)
+        && let Some(git) = HostGit::around(&profile.workspace, profile.home.as_deref())
+    {
+        by_top.entry(git.folder.clone()).or_insert(SkippedFiles {
+            git,
+            hidden: Vec::new(),
+            absent: Vec::new(),
+        });
+    }
     let prepared = by_top.values().map(|files| files.prepare(profile, layout, command));
     prepared
         .filter_map(|it| it.inspect_err(|error| tracing::warn!(%error, "could not make git skip files")).ok())
         .collect()
+}
+
+/// What the wrapper in this folder has noted of the files that a checkout could not replace.
+pub(super) fn complaints(folder: &Path) -> Option<String> {
+    read_text(&folder.join("left"))
 }
 
 impl SkippedFiles {
@@ -81,6 +97,9 @@ impl SkippedFiles {
         fs::write(folder.join("ignored"), each_ended_by(0, self.patterns()))?;
         layout.readable.push(folder.to_owned());
         layout.add(folder, Layer::ReadOnly(folder.to_owned()));
+        let left = folder.join("left");
+        File::create(&left)?;
+        layout.add(&left, Layer::Writable(left.clone()));
         let mut path = OsString::from(folder);
         path.push(":");
         path.extend(command.get_envs().find(|(name, _)| *name == "PATH").and_then(|(_, value)| value));
@@ -92,7 +111,9 @@ impl SkippedFiles {
     fn ignore(&self, scratch: &Path, profile: &Profile, layout: &mut Layout) -> io::Result<()> {
         let options = ["ls-files", "--others", "--exclude-standard", "--directory", "--"].map(PathBuf::from);
         let untracked = || self.git.output(options.iter().chain(&self.hidden));
-        if self.absent.is_empty() && untracked().is_some_and(|names| names.is_empty()) {
+        if self.absent.is_empty()
+            && (self.hidden.is_empty() || untracked().is_some_and(|names| names.is_empty()))
+        {
             return Ok(());
         }
         let git_folder = git_folder(&self.git.folder.join(".git"));

@@ -37,6 +37,7 @@ impl Read for Cancellable<'_> {
 /// The file as text, or `None` if it is binary. Documents are not unpacked.
 pub(super) fn open_plain<'a>(call: &'a Call, path: &Path) -> io::Result<Option<impl BufRead + use<'a>>> {
     call.policy.learn_secrets_in(path);
+    call.policy.learn_private_keys_in(path);
     TextReader::new(Cancellable(disk::open(path)?, call))
 }
 
@@ -65,6 +66,7 @@ pub(super) fn named_format(path: &Path) -> Option<Format> {
 /// Opens a file of any kind. A document is converted to text, and of a PDF only `pages` if they are given.
 pub(super) fn open<'a>(call: &'a Call, path: &Path, pages: Option<&[usize]>) -> io::Result<Source<'a>> {
     call.policy.learn_secrets_in(path);
+    call.policy.learn_private_keys_in(path);
     let file = disk::open(path)?;
     let size = file.metadata()?.len();
     let mut rest = Cancellable(file, call);

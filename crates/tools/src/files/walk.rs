@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use bowline_core::ToolError;
-use bowline_formats::text_of;
+use bowline_formats::{appearance, text_of};
 use bowline_sandbox::paths::follow_links;
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
@@ -24,12 +24,24 @@ const IGNORE_FILES: [&str; 3] = [".git/info/exclude", ".gitignore", ".ignore"];
 const MAX_IGNORE_FILE_BYTES: u64 = 1 << 20;
 
 /// Compiles a glob. Unless `is_anchored`, a pattern without a slash matches a name at any depth.
-pub(super) fn matcher(pattern: &str, is_anchored: bool) -> Result<GlobMatcher, ToolError> {
+pub(super) fn matcher(pattern: &str, is_anchored: bool) -> Result<NameMatcher, ToolError> {
+    let pattern = &appearance(pattern);
     let depth = if is_anchored || pattern.contains('/') { "" } else { "**/" };
     let glob = GlobBuilder::new(&format!("{depth}{}", pattern.trim_start_matches("./")))
         .literal_separator(true)
         .build();
-    Ok(glob.map_err(|error| failed(format!("invalid glob `{pattern}`: {}", error.kind())))?.compile_matcher())
+    let glob = glob.map_err(|error| failed(format!("invalid glob `{pattern}`: {}", error.kind())))?;
+    Ok(NameMatcher(glob.compile_matcher()))
+}
+
+/// Matches names as they look, so that an accent or a space may be stored in any form.
+pub(super) struct NameMatcher(GlobMatcher);
+
+impl NameMatcher {
+    pub fn is_match(&self, path: &Path) -> bool {
+        self.0.is_match(path)
+            || path.to_str().is_some_and(|name| !name.is_ascii() && self.0.is_match(appearance(name)))
+    }
 }
 
 /// Where a search starts: the `path` field, or else the workspace.

@@ -80,6 +80,20 @@ pub fn holds_secrets(path: &Path) -> bool {
         && !name.split(['.', '-', '_']).any(|word| TEMPLATE_WORDS.contains(&word))
 }
 
+/// Whether the file is named like a key, as `deploy_key` and `AuthKey.p8` are.
+fn may_be_key(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase();
+    name.ends_with(".p8")
+        || !name.contains('.') && ["key", "rsa", "ecdsa", "ed25519"].iter().any(|it| name.contains(it))
+}
+
+/// A file that cannot be read here cannot be shown by a tool either.
+fn small_text(path: &Path) -> Option<String> {
+    // Files in /proc give their size as 0, and reading some of them blocks.
+    path.metadata().ok().filter(|file| file.is_file() && (1..=MAX_FILE_BYTES).contains(&file.len()))?;
+    text_of(&std::fs::read(path).ok()?)
+}
+
 impl Policy {
     /// Learns the secrets of the files in the workspace, and of those above it in its repository.
     pub(crate) fn learn_project_secrets(&self) {
@@ -102,6 +116,9 @@ impl Policy {
                 if configuration_files <= MAX_CONFIGURATION_FILES || holds_secrets(path) {
                     self.learn_secrets_in(path);
                 }
+                if may_be_key(path) {
+                    self.learn_private_keys_in(path);
+                }
                 depth < max_depth && !SKIPPED.iter().any(|name| path.ends_with(name))
             });
         }
@@ -118,14 +135,22 @@ impl Policy {
         }
     }
 
+    /// Learns the private keys in the files that a command names, which may print a key without its heading.
+    pub(crate) fn learn_private_keys_named_by(&self, command: &str) {
+        let words = command.split(|letter: char| letter.is_whitespace() || "'\"`;=<>|&()".contains(letter));
+        for word in words.filter(|word| !word.is_empty()).take(MAX_NAMED_PATHS) {
+            self.learn_private_keys_in(&self.absolute(Path::new(word)));
+        }
+    }
+
+    pub(crate) fn learn_private_keys_in(&self, path: &Path) {
+        small_text(path).inspect(|text| self.secrets.learn_private_keys(text));
+    }
+
     /// Learns the file's secrets, if its name says that it holds some or that it is configuration.
     pub(crate) fn learn_secrets_in(&self, path: &Path) {
-        let is_small_file =
-            || path.metadata().is_ok_and(|file| file.is_file() && file.len() <= MAX_FILE_BYTES);
-        // A file that cannot be read here cannot be shown by a tool either.
         if (holds_secrets(path) || is_configuration(path))
-            && is_small_file()
-            && let Some(text) = std::fs::read(path).ok().and_then(|bytes| text_of(&bytes))
+            && let Some(text) = small_text(path)
         {
             if holds_secrets(path) {
                 self.secrets.learn_file(&text);

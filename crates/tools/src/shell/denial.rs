@@ -49,7 +49,7 @@ pub(super) fn explain(policy: &Policy, command: &str, finished: &Finished) -> Op
     }
     if !notes.is_empty() {
         return Some(format!(
-            "A command may not create a protected file: {PROTECTED}. {}.",
+            "A command may not create or change a protected file: {PROTECTED}. {}.",
             notes.join("; ")
         ));
     }

@@ -57,6 +57,7 @@ pub fn sandbox_status() -> SandboxStatus {
 fn start(policy: &Policy, request: &ShellCommand, sandboxed: bool) -> io::Result<Running> {
     policy.learn_project_secrets();
     policy.learn_secrets_named_by(&request.command);
+    policy.learn_private_keys_named_by(&request.command);
     if sandboxed {
         let closed = policy.closed_paths().map_err(io::Error::other)?;
         policy.learn_closed_history(&closed.unreadable);

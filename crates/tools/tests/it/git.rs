@@ -135,6 +135,42 @@ async fn a_checkout_brings_what_a_person_has_committed_between_two_commands() {
 }
 
 #[tokio::test]
+async fn merges_and_commits_get_past_a_protected_folder_that_differs_between_branches() {
+    let work = "echo b > sub/b; git add -A; git commit -qm b";
+    for command in [
+        format!("git checkout -q two; {work}"),
+        format!("{work}; git merge -q --no-edit two"),
+        format!("{work}; git cherry-pick two"),
+        format!("{work}; git rebase -q two"),
+        "git merge -q --no-ff --no-commit two".into(),
+    ] {
+        let session = with_branches();
+        session.ok(&format!("set -e; {command}")).await;
+        assert_eq!(
+            as_person(&session.path(""), "git diff; cat .vscode/*; git show :.vscode/a"),
+            "2\n2\n2\n",
+            "{command}"
+        );
+    }
+    let session = with_branches();
+    session.denied("git checkout -q two; echo planted > .vscode/b", "b was left as it was").await;
+    assert!(!session.path(".vscode/b").exists());
+}
+
+#[tokio::test]
+async fn nothing_is_committed_after_a_checkout_that_left_a_file_behind() {
+    let branches = "echo 1 > .mcp.json; git add -A; git commit -qm 1; git checkout -qb two; \
+                    echo 2 > .mcp.json; git commit -qam 2; git checkout -q main";
+    let session =
+        Session::with(|_, root| drop(as_person(&root.join("work"), &format!("{REPOSITORY}; {branches}"))));
+    assert!(session.run("git checkout -q two 2> /dev/null && git commit -qam work").await.is_err());
+    assert_eq!(
+        as_person(&session.path(""), "git log -1 --format=%s; git status --short; cat .mcp.json"),
+        "2\n2\n"
+    );
+}
+
+#[tokio::test]
 async fn a_checkout_keeps_the_line_ends_that_git_gives_a_protected_file() {
     let session = with_branches();
     as_person(&session.path(""), "git config core.autocrlf true; rm -r .vscode; git checkout -q .");

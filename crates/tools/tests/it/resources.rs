@@ -142,3 +142,16 @@ async fn output_in_a_legacy_encoding_is_read_as_its_file_would_be() {
     assert_eq!(session.ok("cat a.txt").await, "こんにちは\n");
     assert_eq!(session.ok("printf Größe | head -c 5").await, "Grö\u{fffd}");
 }
+
+#[tokio::test]
+async fn a_private_key_is_known_without_its_heading() {
+    let line = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj";
+    for (name, command) in [("deploy_key", "grep -r MII ."), ("notes.txt", "sed -n 2p notes.txt")] {
+        let session = Session::new();
+        let label = "PRIVATE KEY";
+        put(&session.path(name), &format!("-----BEGIN {label}-----\n{line}\n-----END {label}-----\n"));
+        let mut output = session.ok(command).await;
+        session.policy.secrets().redact(&mut output);
+        assert!(output.contains(bowline_core::MASK) && !output.contains(line), "{output}");
+    }
+}

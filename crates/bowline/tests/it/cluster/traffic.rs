@@ -66,8 +66,9 @@ impl Balancer {
                         self.send(&mut dice, ("Idempotency-Key", ""), "POST", &undo, "");
                     }
                 }
-                // A process that a killed server had just forked holds its session's lock for a moment, which gives 409.
-                Some((409 | 429 | 503, _)) | None => {}
+                Some((429 | 503, _)) | None => {}
+                // A process that a killed server had just forked holds its session's lock for a moment.
+                Some((409, _)) => crate::support::assert_has(&answer.unwrap().text(409), "session_busy"),
                 Some(_) => panic!("{}", answer.unwrap().text(202)),
             }
             std::thread::sleep(Duration::from_millis(dice.u64(100..1500)));

@@ -7,6 +7,7 @@ use numbering::Numbering;
 use styles::{Styles, paragraph_style};
 
 use super::package::{Package, Relationship};
+use super::runs::{in_font, raised_mark};
 use super::xml::Element;
 use super::{Content, DocumentError, Heading, math};
 
@@ -41,6 +42,12 @@ pub(super) fn read(package: &mut Package, content: &mut Content) -> Result<(), D
             if reader.content.text[start..].trim().is_empty() {
                 reader.content.text.truncate(before);
             } else {
+                // Sections may share one or repeat it, so only its presence counts.
+                reader.content.counts.extend(match kind {
+                    "header" => Some(("page headers", 1)),
+                    "footer" => Some(("page footers", 1)),
+                    _ => None,
+                });
                 reader.content.headings.push(Heading { level: 1, title: kind.into(), offset: before });
             }
         }
@@ -75,6 +82,8 @@ enum Mark {
 struct Context<'a> {
     mark: Option<Mark>,
     paragraph_style: Option<&'a str>,
+    /// Whether the font is Symbol, which draws Greek letters for Latin ones.
+    is_greek: bool,
 }
 
 impl Reader<'_, '_> {
@@ -99,11 +108,13 @@ impl Reader<'_, '_> {
             "pPr" | "rPr" | "trPr" | "tcPr" | "tblPr" | "sdtPr" | "sectPr" | "Fallback" => Ok(()),
             "p" => self.paragraph(element, context),
             "r" => self.run(element, context),
-            "t" | "delText" => self.words(&element.text(), context),
+            "t" | "delText" => {
+                self.words(&in_font(&element.text(), context.is_greek.then_some("Symbol")), context)
+            }
             "tab" | "ptab" => self.words("\t", context),
             "br" | "cr" => self.words("\n", context),
             "noBreakHyphen" => self.words("-", context),
-            "sym" => self.words(symbol(element), context),
+            "sym" => self.words(&symbol(element), context),
             "oMath" => self.words(&math::text(element), context),
             "checkBox" => self.words(if is_checked(element) { "☒" } else { "☐" }, context),
             "ins" | "moveTo" => self.children(element, marked(Mark::Inserted)),
@@ -163,13 +174,9 @@ impl Reader<'_, '_> {
         let property = |name| self.styles.run_property(run, context.paragraph_style, name);
         let is_on =
             |name| property(name).is_some_and(|it| !matches!(it.get("val"), Some("0" | "false" | "off")));
-        let script = match property("vertAlign").and_then(|it| it.get("val")) {
-            // Without the sign, 10 to the power of 6 would read as 106.
-            Some("superscript") if run.words().starts_with(|it: char| it.is_ascii_digit() || it == '-') => {
-                "^"
-            }
-            _ => "",
-        };
+        let is_raised = property("vertAlign").and_then(|it| it.get("val")) == Some("superscript");
+        let script = if is_raised { raised_mark(&run.words()) } else { "" };
+        context.is_greek = property("rFonts").and_then(|it| it.get("ascii")) == Some("Symbol");
         if context.mark != Some(Mark::Deleted) {
             let is_struck = is_on("strike") || is_on("dstrike");
             context.mark = is_on("vanish")
@@ -272,15 +279,11 @@ fn is_checked(check_box: &Element) -> bool {
     state.is_some_and(|it| !matches!(it.get("val"), Some("0" | "false" | "off")))
 }
 
-/// A character of a symbol font. Only the ticks and boxes of Wingdings are known.
-fn symbol(element: &Element) -> &'static str {
-    let code = element.get("char").and_then(|code| u32::from_str_radix(code, 16).ok()).unwrap_or(0);
-    match (element.get("font"), code & 0xFF) {
-        (Some("Wingdings"), 0xFC) => "✓",
-        (Some("Wingdings"), 0xFB) => "✗",
-        (Some("Wingdings"), 0xFE) => "☑",
-        (Some("Wingdings"), 0xFD | 0x78) => "☒",
-        (Some("Wingdings"), 0xA8 | 0x6F) => "☐",
-        _ => "\u{FFFD}",
-    }
+/// A character of a symbol font.
+fn symbol(element: &Element) -> String {
+    let code = element.get("char").and_then(|code| u32::from_str_radix(code, 16).ok());
+    let font = element.get("font");
+    let is_unknown = |letter: &char| !matches!(font, Some("Symbol" | "Wingdings")) && *letter >= '\u{E000}';
+    let letter = code.and_then(char::from_u32).filter(|letter| !is_unknown(letter));
+    in_font(&letter.unwrap_or(char::REPLACEMENT_CHARACTER).to_string(), font)
 }

@@ -6,12 +6,15 @@ use unicode_bidi::{BidiClass, Level, ParagraphBidiInfo, bidi_class};
 use unicode_normalization::UnicodeNormalization;
 
 use super::glyphs::Glyph;
+use crate::document::runs::raised_mark;
 
 const WORD_GAP: f64 = 0.15;
 /// A wider gap in a line separates two cells of a table.
 const CELL_GAP: f64 = 1.0;
 /// Letters whose baselines differ by more than this are on different lines.
 const LINE_GAP: f64 = 0.5;
+/// An exponent or a footnote's number is at least this far above its neighbour.
+const RAISED_BY: f64 = 0.2;
 /// The rows of one table are no further apart than this.
 const ROW_GAP: f64 = 4.0;
 /// A table may be drawn column by column. Text of up to this many words is put in the row that it is level with.
@@ -116,9 +119,13 @@ impl Cell {
     /// Each glyph comes with whether a space precedes it.
     fn new(glyphs: &[(&Glyph, bool)]) -> Self {
         let mut letters = Vec::new();
-        for (glyph, follows_space) in glyphs {
-            if *follows_space && !letters.is_empty() {
-                letters.push(" ");
+        for (index, (glyph, follows_space)) in glyphs.iter().enumerate() {
+            match glyphs[..index].last() {
+                Some(_) if *follows_space => letters.push(" "),
+                Some((before, _)) if before.text.ends_with(char::is_numeric) && is_raised(glyph, before) => {
+                    letters.push(raised_mark(&glyph.text));
+                }
+                _ => {}
             }
             letters.push(&glyph.text);
         }
@@ -142,6 +149,10 @@ impl Cell {
     fn overlap(&self, left: f64, right: f64) -> f64 {
         self.right.min(right) - self.left.max(left)
     }
+}
+
+fn is_raised(glyph: &Glyph, before: &Glyph) -> bool {
+    before.baseline - glyph.baseline > RAISED_BY * before.size
 }
 
 /// Puts letters that are given from left to right into the order in which they are read. Reordering for display

@@ -68,12 +68,12 @@ fn errors(workbook: &Workbook, calculation: &Calculation, had_result: HadResult)
     faults.into_iter().map(|(_, fault)| fault).collect()
 }
 
-fn quoted_formula(cell: &Cell) -> String {
+pub(super) fn quoted_formula(cell: &Cell) -> String {
     cell.formula_text().map_or(String::new(), |text| format!(" ({})", excerpt(&formula::display(text), 120)))
 }
 
 /// Identifies a cell's fault even after rows have been inserted above it.
-fn key(workbook: &Workbook, sheet: usize, cell: &Cell) -> String {
+pub(super) fn key(workbook: &Workbook, sheet: usize, cell: &Cell) -> String {
     let formula = formula::without_areas(cell.formula_text().unwrap_or_default());
     format!("{}\n{formula}\n", workbook.sheets[sheet].name)
 }

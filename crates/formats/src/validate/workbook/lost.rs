@@ -45,6 +45,12 @@ pub(super) fn find(alignment: &Alignment, options: &Options) -> Vec<Issue> {
         issues.extend(lost(kind, total(old), total(new)));
     }
     issues.extend(lost("macros", old.has_macros.into(), new.has_macros.into()));
+    // A link goes with its row, so only those of rows that have stayed count.
+    let links =
+        |moved: &SheetMove| moved.old.linked_rows.iter().filter(|row| moved.rows.contains_key(row)).count();
+    if new.sheets.iter().all(|sheet| sheet.linked_rows.is_empty()) {
+        issues.extend(lost("hyperlinks", sheets.iter().flatten().map(links).sum(), 0));
+    }
     let names =
         old.names.iter().filter(|it| !it.is_internal && !it.formula.contains("#REF!")).map(|it| &it.name);
     let names: Vec<_> =
@@ -114,8 +120,9 @@ fn lost_formulas(moved: &SheetMove) -> Option<String> {
     let in_kept_rows =
         moved.old.cells.iter().filter(|it| it.formula.is_some() && moved.rows.contains_key(&it.at.row));
     let has_fewer = formulas(moved.new) < in_kept_rows.count();
+    let is_literal = |cell: &Cell| cell.formula_text().is_some_and(|text| text.parse::<f64>().is_ok());
     let is_lost = |cell: &&Cell| match moved.position(cell.at).and_then(|at| moved.new.cell(at)) {
-        Some(now) => now.is_constant(),
+        Some(now) => now.is_constant() || is_literal(now) && !is_literal(cell),
         None => {
             has_none_left
                 || (has_fewer

@@ -1,9 +1,11 @@
 //! Validates workbooks: their tables, their formulas, and what an edit has done to them.
 
+mod additions;
 mod alignment;
 mod expected;
 mod formulas;
 mod lost;
+mod mistakes;
 mod outside_edit;
 mod stale_range;
 
@@ -57,6 +59,11 @@ pub(super) fn check(
         issues.extend(lost::find(&alignment, options));
         issues.extend(stale_range::find(&alignment));
         issues.extend(outside_edit::find(original, &workbook, options));
+        if format != Format::Xlsx && file.original != Some(file.bytes) {
+            let message =
+                "in this format, only sheets, cells and names are compared with the earlier version";
+            issues.push(Issue::warning("not_checked", message));
+        }
     }
 
     let calculation = workbook.calculate_if(file.calculates);
@@ -67,13 +74,13 @@ pub(super) fn check(
         let cell = old.and_then(|((sheet, at), original)| original.sheets[*sheet].cell(*at));
         cell.is_some_and(|cell| !matches!(cell.value, Value::Error(_) | Value::Empty))
     };
-    let found = faults(&workbook, &calculation, file.path, options, &had_result);
+    let found = faults(&workbook, &calculation, file, options, &had_result);
     let fields_left = placeholders::count_fields(&found);
     issues.add_new(found, || {
         let original = original.as_mut()?;
         let calculation = earlier.unwrap_or_else(|| original.calculate_if(file.calculates));
         Some(placeholders::excusable(
-            faults(original, &calculation, file.path, options, &|_, _| false),
+            faults(original, &calculation, file, options, &|_, _| false),
             fields_left,
             options,
         ))
@@ -99,12 +106,13 @@ fn read(format: Format, bytes: &[u8]) -> Result<Workbook, DocumentError> {
 fn faults(
     workbook: &Workbook,
     calculation: &Calculation,
-    path: &str,
+    file: &Delivery,
     options: &Options,
     had_result: formulas::HadResult,
 ) -> Vec<Fault> {
     let mut faults = formulas::faults(workbook, calculation, had_result);
-    if placeholders::is_template(path) {
+    faults.extend(mistakes::find(workbook, calculation, file.original.is_some()));
+    if placeholders::is_template(file.path) {
         return faults;
     }
     for (sheet, cell) in workbook.cells().filter(|(_, cell)| cell.is_constant()) {

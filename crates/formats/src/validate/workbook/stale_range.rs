@@ -1,22 +1,23 @@
 //! Finds the references that an edit has left behind: they no longer cover what they did, or stop just short of
 //! new rows.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bowline_core::Issue;
 
+use super::additions::{added_columns, added_rows, is_after_gap, missed_term, summed_cells};
 use super::alignment::{Alignment, SheetMove};
 use crate::workbook::address::{Position, Range};
-use crate::workbook::formula::{Area, Kind, Token, tokens, without_areas};
-use crate::workbook::{Cell, Sheet, Value, Workbook};
+use crate::workbook::formula::{Area, Kind, Token, tokens};
+use crate::workbook::{Sheet, Workbook};
 
-/// How many rows after a range are followed, to say how far it should reach.
-const MAX_ADDED_ROWS: usize = 100_000;
-/// A sum of fewer cells, such as net and tax, is no list.
-const MIN_TERMS: usize = 3;
+/// How many ranges of new formulas are searched for one that sums the added rows.
+const MAX_NEW_RANGES: usize = 2000;
 
 pub(super) fn find(alignment: &Alignment) -> Vec<Issue> {
-    let mut finder = Finder { alignment, issues: Vec::new(), is_covered: HashMap::new() };
+    let mut finder =
+        Finder { alignment, issues: Vec::new(), is_covered: HashMap::new(), new_ranges: OnceCell::new() };
     for (index, moved) in alignment.sheets.iter().enumerate() {
         let Some(moved) = moved else { continue };
         let sheets = Some([index, moved.index]);
@@ -28,12 +29,8 @@ pub(super) fn find(alignment: &Alignment) -> Vec<Issue> {
                 let name = || format!("{} (={new})", alignment.new.cell_name(moved.index, now.at));
                 let found = finder.issues.len();
                 finder.compare([old, new], sheets, Some(cell.at), name);
-                if finder.issues.len() == found
-                    && let Some(missed) = missed_term(moved, cell.at, [old, new])
-                {
-                    let message =
-                        format!("{} leaves out {missed}, which was added to the list that it sums", name());
-                    finder.issues.push(Issue::error("stale_range", message));
+                if finder.issues.len() == found {
+                    finder.compare_terms([old, new], [index, moved.index], cell.at, name);
                 }
             }
         }
@@ -41,6 +38,12 @@ pub(super) fn find(alignment: &Alignment) -> Vec<Issue> {
             for (old, new) in moved.old.charts.iter().zip(&moved.new.charts) {
                 let name = || format!("the {} on sheet {:?}", new.name, moved.new.name);
                 finder.compare([&old.references.join(","), &new.references.join(",")], None, None, name);
+            }
+        }
+        if moved.old.list_sources.len() == moved.new.list_sources.len() {
+            for (old, new) in moved.old.list_sources.iter().zip(&moved.new.list_sources) {
+                let name = || format!("a drop-down list on sheet {:?}", moved.new.name);
+                finder.compare([old, new], sheets, None, name);
             }
         }
         finder.issues.extend(hiding_merge(moved));
@@ -65,6 +68,8 @@ struct Finder<'a> {
     issues: Vec<Issue>,
     /// The answers of [`covers_the_same`], because many formulas name one long range.
     is_covered: HashMap<(usize, Position, Position), bool>,
+    /// The ranges that the edit's new formulas name, with their sheets.
+    new_ranges: OnceCell<Vec<(usize, Range)>>,
 }
 
 /// The references of a formula, each with its sheet.
@@ -111,31 +116,93 @@ impl Finder<'_> {
             };
             // A reference that was changed was changed on purpose, so it is not asked what it covers now.
             let is_left_behind = before == after && moved.has_moved && !is_covered();
-            let reach =
-                if is_running || area.rows.is_none() { None } else { added_rows(moved, before, after) };
-            let problem = match (is_left_behind, reach) {
-                (true, _) => match moved_range(moved, before).filter(|range| *range != after) {
-                    Some(range) => format!("but those cells are now {range}"),
-                    None => "but the cells that were there have moved or gone".to_owned(),
-                },
-                (false, Some(range)) => {
-                    format!("which stops short of the added rows; the list is now {range}")
-                }
-                (false, None) => match own_cell.and_then(|at| added_columns(moved, at, before, after)) {
-                    Some(range) => format!("which stops short of the added columns; the list is now {range}"),
-                    None => continue,
-                },
+            let problem = if is_left_behind {
+                Some(match moved_range(moved, before).filter(|range| *range != after) {
+                    Some(range) => (format!("but those cells are now {range}"), true),
+                    None => ("but the cells that were there have moved or gone".to_owned(), true),
+                })
+            } else if area.rows.is_none() || !area.is_range {
+                None
+            } else {
+                self.shortfall(moved, own_cell, is_running, [before, after])
             };
-            let message = format!("{} refers to {}!{after}, {problem}", name(), moved.new.name);
-            // Rows between a gap and the total may be new entries, or something else, such as a target.
-            let next = moved.new.after_spacer(after.last.row + 1);
-            let is_unsure = !is_left_behind
-                && next > after.last.row + 1
-                && reach.is_some_and(|range| range.first == after.first)
-                && !moved.new.continues_series(next, after.last.row);
-            let issue = if is_unsure { Issue::warning } else { Issue::error };
-            self.issues.push(issue("stale_range", message));
-            return;
+            if let Some((problem, is_sure)) = problem {
+                self.report(format!("{} refers to {}!{after}, {problem}", name(), moved.new.name), is_sure);
+                return;
+            }
+        }
+    }
+
+    fn report(&mut self, message: String, is_sure: bool) {
+        let issue = if is_sure { Issue::error } else { Issue::warning };
+        self.issues.push(issue("stale_range", message));
+    }
+
+    /// What a range leaves out of its list, and whether that is surely a fault. `own_cell` is the formula's old place,
+    /// if it is on the range's sheet. A running total's range ends at its own row.
+    fn shortfall(
+        &self,
+        moved: &SheetMove,
+        own_cell: Option<Position>, is_running: bool, [before, after]: [Range; 2]) -> Option<(String, bool)> {
+        let (what, list) = if let Some(list) = added_rows(moved, before, after).filter(|_| !is_running) {
+            ("stops short of the added rows", list)
+        } else if let Some(list) = added_columns(moved, own_cell, before, after) {
+            ("stops short of the added columns", list)
+        } else {
+            let is_total = own_cell.is_some_and(|at| at.row == before.last.row + 1);
+            let was = moved_range(moved, before).filter(|_| is_total && moved.old.is_whole_list(before))?;
+            let has_slid = after.height() == before.height()
+                && after.columns() == was.columns()
+                && (was.first.row + 1..=was.last.row).contains(&after.first.row)
+                && after.last.row > was.last.row
+                && moved.new.has_total_label(moved.position(own_cell?)?.row);
+            has_slid.then_some(("no longer covers the first rows", Range { first: was.first, ..after }))?
+        };
+        let is_sure = !is_after_gap(moved, after, list) && !self.has_own_total(moved.index, after, list);
+        Some((format!("which {what}; the list is now {list}"), is_sure))
+    }
+
+    /// Whether a new formula sums what was added to the list apart from the rest, as one for the next quarter does.
+    fn has_own_total(&self, sheet: usize, covered: Range, list: Range) -> bool {
+        let new_ranges = self.new_ranges.get_or_init(|| {
+            let Alignment { new, .. } = self.alignment;
+            let old_places = self.alignment.old_places_of_formulas();
+            let added = new.cells().filter(|(sheet, cell)| !old_places.contains_key(&(*sheet, cell.at)));
+            let named = added
+                .flat_map(|(sheet, cell)| areas(new, cell.formula_text().unwrap_or_default(), Some(sheet)));
+            let ranges = named.filter(|(_, area)| area.is_range).map(|(sheet, area)| (sheet, area.range()));
+            ranges.take(MAX_NEW_RANGES).collect()
+        });
+        let follows = |range: &Range| {
+            range.columns() == covered.columns() && range.first.row == covered.last.row + 1
+                || range.rows() == covered.rows() && range.first.column == covered.last.column + 1
+        };
+        new_ranges.iter().any(|(own, range)| *own == sheet && follows(range) && range.contains(list.last))
+    }
+
+    /// Like [`Self::compare`], for a formula that adds the cells of a list one by one.
+    fn compare_terms(
+        &mut self,
+        [old, new]: [&str; 2],
+        sheets: [usize; 2],
+        at: Position,
+        name: impl Fn() -> String,
+    ) {
+        let Some((sheet, before)) = summed_cells(self.alignment.old, old, sheets[0]) else { return };
+        let Some(moved) = &self.alignment.sheets[sheet] else { return };
+        let named = areas(self.alignment.new, new, Some(sheets[1]));
+        let is_named =
+            |at: Position| named.iter().any(|(own, area)| *own == moved.index && area.range().contains(at));
+        let own_cell = Some(at).filter(|_| sheet == sheets[0]);
+        if let Some(after) = moved_range(moved, before)
+            && let Some((missed, is_sure)) = missed_term(moved, own_cell, [before, after], is_named)
+        {
+            let cell = self.alignment.new.cell_name(moved.index, missed);
+            let is_sure = is_sure && !self.has_own_total(moved.index, after, Range::cell(missed));
+            self.report(
+                format!("{} leaves out {cell}, which was added to the list that it sums", name()),
+                is_sure,
+            );
         }
     }
 }
@@ -170,98 +237,6 @@ fn moved_range(moved: &SheetMove, range: Range) -> Option<Range> {
         first: Position { row: top.min(bottom), column: left.min(right) },
         last: Position { row: top.max(bottom), column: left.max(right) },
     })
-}
-
-/// If a range covered a whole list, and entries have been added just outside it, the range with those entries.
-fn added_rows(moved: &SheetMove, before: Range, after: Range) -> Option<Range> {
-    let is_added = |sheet: &Sheet, row: u32, entry: u32| {
-        let cells = Range { first: Position { row, ..after.first }, last: Position { row, ..after.last } };
-        !moved.kept_rows.contains(&row)
-            && sheet.cells_in(cells).next().is_some()
-            && sheet.continues_list(row, entry)
-    };
-    if before.height() < 2 {
-        return None;
-    }
-    let (first, last) = (after.first.row, after.last.row);
-    let start = moved.new.after_spacer(last + 1);
-    let below = (start..).take(MAX_ADDED_ROWS).take_while(|row| is_added(moved.new, *row, last)).last();
-    // After a gap they are another list, unless the total follows them.
-    let is_above_total = |end: &u32| {
-        let next = moved.new.after_spacer(end + 1);
-        moved.kept_rows.contains(&next) && moved.new.sums_rows_above(next)
-    };
-    let below = below.filter(|end| start == last + 1 || is_above_total(end));
-    // Above the first entry there is the heading, so a new row there that has nothing above it is a heading too.
-    let above =
-        (2..first).rev().take(MAX_ADDED_ROWS).take_while(|row| is_added(moved.new, *row, first)).last();
-    let range = Range {
-        first: Position { row: above.unwrap_or(first), ..after.first },
-        last: Position { row: below.unwrap_or(last), ..after.last },
-    };
-    (range != after && moved.old.is_whole_list(before)).then_some(range)
-}
-
-/// If the formula at `total` stood right after the part of its row that it covers, and numbers have been put between the
-/// two, the range with those numbers.
-fn added_columns(moved: &SheetMove, total: Position, before: Range, after: Range) -> Option<Range> {
-    let was_next = before.height() == 1
-        && before.width() > 1
-        && total == Position { column: before.last.column + 1, ..before.last };
-    let now = moved.position(total).filter(|now| was_next && now.row == after.last.row)?;
-    let is_number = |column| {
-        let cell = moved.new.cell(Position { column, ..now });
-        cell.is_some_and(|cell| cell.is_constant() && matches!(cell.value, Value::Number(_)))
-    };
-    let last = (after.last.column + 1..now.column).take_while(|column| is_number(*column)).last()?;
-    Some(Range { last: Position { column: last, ..after.last }, ..after })
-}
-
-/// The cells, in order, of a formula that only adds them one by one, as `B2+B3+B4` and `SUM(B2,B3,B4)` do.
-fn terms(formula: &str) -> Option<Vec<Position>> {
-    if formula.matches(['+', ',']).count() + 1 < MIN_TERMS {
-        return None;
-    }
-    let rest = without_areas(formula).to_ascii_uppercase().replace("SUM(", "");
-    if !rest.chars().all(|it| "+,() ".contains(it)) {
-        return None;
-    }
-    let cell = |token: &Token| match token.kind {
-        Kind::Area(area) => Some((!area.is_range).then(|| area.range().first)),
-        _ => None,
-    };
-    let mut terms: Vec<_> = tokens(formula).iter().filter_map(cell).collect::<Option<_>>()?;
-    terms.sort();
-    (terms.len() >= MIN_TERMS).then_some(terms)
-}
-
-/// If the formula at `total` added all cells of a list one by one, the first new entry that it leaves out.
-fn missed_term(moved: &SheetMove, total: Position, formulas: [&str; 2]) -> Option<Position> {
-    let (old, new) = (terms(formulas[0])?, terms(formulas[1])?);
-    let span = |terms: &[Position]| Range { first: terms[0], last: terms[terms.len() - 1] };
-    let (before, after) = (span(&old), span(&new));
-    let is_line =
-        |range: Range| range.first.column <= range.last.column && (range.width() == 1 || range.height() == 1);
-    if !is_line(before) || !is_line(after) || !before.positions().take(old.len() + 1).eq(old.iter().copied())
-    {
-        return None;
-    }
-    let is_missed = |at: &Position| {
-        let is_number = |cell: &Cell| cell.formula.is_some() || matches!(cell.value, Value::Number(_));
-        new.binary_search(at).is_err() && moved.new.cell(*at).is_some_and(is_number)
-    };
-    if before.height() == 1 {
-        let list = added_columns(moved, total, before, after)?;
-        return list.positions().skip(after.width() as usize).find(is_missed);
-    }
-    let list = added_rows(moved, before, after).or(moved.old.is_whole_list(before).then_some(after))?;
-    let is_entry = |at: &Position| {
-        let is_after_gap = at.row > after.last.row && moved.new.row(after.last.row + 1).is_empty();
-        !moved.kept_rows.contains(&at.row)
-            && moved.new.continues_list(at.row, after.last.row)
-            && (!is_after_gap || moved.new.continues_series(at.row, after.last.row))
-    };
-    moved.new.cells_in(list).map(|cell| cell.at).filter(is_missed).find(is_entry)
 }
 
 /// Merged cells show only their first value. Left behind when rows move, they hide what has moved into them.

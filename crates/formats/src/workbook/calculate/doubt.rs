@@ -13,6 +13,7 @@ use super::risks::{self, Condition};
 use super::{CIRCULAR, CellSet, Dependencies, agree};
 use crate::fixed_regex;
 use crate::workbook::address::{Position, Range};
+use crate::workbook::display::number_text;
 use crate::workbook::formula::calls;
 use crate::workbook::{Cell, Value, Workbook};
 
@@ -31,6 +32,7 @@ static DATE_CRITERION: LazyLock<Regex> =
 /// Such as `7,270` or `3/1/2018`.
 static REGIONAL_TEXT: LazyLock<Regex> =
     LazyLock::new(|| fixed_regex(r"^\s*-?([\d.]+,[\d.,]+|\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4})\s*$"));
+static BOUND: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r#""[<>]=?" *&"#));
 static MANY_DIGITS: LazyLock<Regex> = LazyLock::new(|| fixed_regex(r"[0-9.]{16}"));
 
 /// Marks as not computed the volatile formulas that have no stored result, and their dependants. Their values are
@@ -176,6 +178,7 @@ pub(super) fn skip_doubtful(
             let is_suspect = is_unfilled
                 || is_odd
                 || cell.value != Value::Empty && inputs.have_regional_text(shape, dependencies.ranges(index))
+                || inputs.have_long_bound(shape, dependencies.ranges(index))
                 || inputs.have_little_spread(shape, dependencies.ranges(index))
                 || is_day_in_doubt && !is_error
                 || risks.intersects && cell.value != Value::Empty
@@ -274,6 +277,17 @@ impl Inputs<'_> {
             || values.any(|value| matches!(value, Value::Text(text) if REGIONAL_TEXT.is_match(&text)))
     }
 
+    /// Whether a criterion such as `"<="&A1` may get a number of over 15 digits, which only Excel rounds.
+    fn have_long_bound(&self, shape: &Shape, ranges: &[(usize, Range)]) -> bool {
+        let cells = ranges.iter().filter(|(_, range)| range.cell_count() == 1);
+        let mut values = cells.flat_map(|(sheet, range)| self.values(*sheet, *range));
+        let is_long = |number: f64| number_text(number).parse() != Ok(number);
+        // Most such numbers are far from any that they are compared with.
+        let is_nearly_round = |number: f64| number_text(number).len() < 12;
+        BOUND.is_match(&shape.text)
+            && values.any(|value| matches!(value, Value::Number(it) if is_long(it) && is_nearly_round(it)))
+    }
+
     /// Whether the formula measures the spread of numbers that are nearly equal. The engine subtracts their squares,
     /// and so loses most digits.
     fn have_little_spread(&self, shape: &Shape, ranges: &[(usize, Range)]) -> bool {
@@ -320,6 +334,7 @@ fn reason(
         (_, Value::Error(error)) => match &**error {
             "#ERROR!" | "#N/IMPL!" | "#N/IMPL" => return Some("has syntax that the engine lacks"),
             CIRCULAR if workbook.iterates => return Some(ITERATED),
+            "#SPILL!" if *stored != Value::Empty => true,
             "#REF!" if shape.has_broken_reference => false,
             "#REF!" | "#VALUE!" if shape.has_rare_function => true,
             // The day of saving is not known for sure, and these errors come and go with the day.

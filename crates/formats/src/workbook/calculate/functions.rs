@@ -6,7 +6,7 @@ use ironcalc_base::expressions::types::CellReferenceRC;
 /// Their results depend on chance or on the computer, and nothing can stand in for them.
 pub(super) const VOLATILE: &str = "RANDARRAY INFO CELL";
 
-/// Excel has these, and writes them with no prefix. Any other name that the engine lacks is a mistake.
+/// Excel has these too. Any other name that the engine lacks is a mistake.
 pub(super) const KNOWN_TO_EXCEL: &str = "AGGREGATE ASC BAHTTEXT CALL COPILOT CUBEKPIMEMBER CUBEMEMBER \
     CUBEMEMBERPROPERTY CUBERANKEDMEMBER CUBESET CUBESETCOUNT CUBEVALUE DBCS DETECTLANGUAGE ECMA.CEILING \
     ENCODEURL EUROCONVERT FIELDVALUE FILTERXML FINDB GETPIVOTDATA GROUPBY HYPERLINK IMAGE ISTHAIDIGIT JIS LEFTB \
@@ -14,6 +14,22 @@ pub(super) const KNOWN_TO_EXCEL: &str = "AGGREGATE ASC BAHTTEXT CALL COPILOT CUB
     REGISTER.ID REPLACEB RIGHTB ROUNDBAHTDOWN ROUNDBAHTUP RTD SEARCHB STOCKHISTORY THAIDAYOFWEEK THAIDIGIT \
     THAIMONTHOFYEAR THAINUMSOUND THAINUMSTRING THAISTRINGLENGTH THAIYEAR TRANSLATE TRIMRANGE USDOLLAR WEBSERVICE \
     FORECAST.ETS FORECAST.ETS.CONFINT FORECAST.ETS.SEASONALITY FORECAST.ETS.STAT AREAS";
+
+/// A file must write these with `_xlfn.`, since they came after Excel 2007.
+pub(super) const PREFIXED: &str = "ACOT ACOTH ANCHORARRAY ARABIC ARRAYTOTEXT BASE BETA.DIST BETA.INV BINOM.DIST \
+    BINOM.DIST.RANGE BINOM.INV BITAND BITLSHIFT BITOR BITRSHIFT BITXOR BYCOL BYROW CEILING.MATH CEILING.PRECISE \
+    CHISQ.DIST CHISQ.DIST.RT CHISQ.INV CHISQ.INV.RT CHISQ.TEST CHOOSECOLS CHOOSEROWS COMBINA CONCAT CONFIDENCE.NORM \
+    CONFIDENCE.T COT COTH COVARIANCE.P COVARIANCE.S CSC CSCH DAYS DECIMAL DROP ENCODEURL ERF.PRECISE ERFC.PRECISE \
+    EXPAND EXPON.DIST F.DIST F.DIST.RT F.INV F.INV.RT F.TEST FILTER FILTERXML FLOOR.MATH FLOOR.PRECISE FORECAST.ETS \
+    FORECAST.ETS.CONFINT FORECAST.ETS.SEASONALITY FORECAST.ETS.STAT FORECAST.LINEAR FORMULATEXT GAMMA GAMMA.DIST \
+    GAMMA.INV GAMMALN.PRECISE GAUSS GROUPBY HSTACK HYPGEOM.DIST IFNA IFS IMAGE IMCOSH IMCOT IMCSC IMCSCH IMSEC IMSECH \
+    IMSINH IMTAN ISFORMULA ISOMITTED ISOWEEKNUM LAMBDA LET LOGNORM.DIST LOGNORM.INV MAKEARRAY MAP MAXIFS MINIFS \
+    MODE.MULT MODE.SNGL MUNIT NEGBINOM.DIST NORM.DIST NORM.INV NORM.S.DIST NORM.S.INV NUMBERVALUE PDURATION \
+    PERCENTILE.EXC PERCENTILE.INC PERCENTOF PERCENTRANK.EXC PERCENTRANK.INC PERMUTATIONA PHI PIVOTBY POISSON.DIST \
+    QUARTILE.EXC QUARTILE.INC RANDARRAY RANK.AVG RANK.EQ REDUCE REGEXEXTRACT REGEXREPLACE REGEXTEST RRI SCAN SEC SECH \
+    SEQUENCE SHEET SHEETS SINGLE SKEW.P SORT SORTBY STDEV.P STDEV.S SWITCH T.DIST T.DIST.2T T.DIST.RT T.INV T.INV.2T \
+    T.TEST TAKE TEXTAFTER TEXTBEFORE TEXTJOIN TEXTSPLIT TOCOL TOROW TRIMRANGE UNICHAR UNICODE UNIQUE VALUETOTEXT VAR.P \
+    VAR.S VSTACK WEBSERVICE WEIBULL.DIST WRAPCOLS WRAPROWS XLOOKUP XMATCH XOR Z.TEST";
 
 /// The everyday functions. If a formula has only these, even an error from the engine is believed.
 pub(super) const EVERYDAY: &str = "SUM AVERAGE MIN MAX COUNT COUNTA IF AND OR NOT ABS ROUND ROUNDUP ROUNDDOWN \
@@ -33,7 +49,9 @@ pub(super) const READS_DATE: &str = "DAY MONTH YEAR WEEKDAY WEEKNUM ISOWEEKNUM E
 
 /// They give the same result for a whole column as for its used rows. The engine would read all million rows.
 pub(super) const IGNORES_UNUSED_ROWS: &str = "VLOOKUP XLOOKUP MATCH INDEX SUM SUMIF SUMIFS AVERAGE MIN MAX COUNT COUNTA \
-    IF IFERROR IFNA ISNA ISERROR ISNUMBER AND OR NOT ROUND ABS TRIM LEFT RIGHT MID TEXT VALUE ROW";
+    IF IFERROR IFNA ISNA ISERROR ISNUMBER AND OR NOT ROUND ABS TRIM LEFT RIGHT MID TEXT VALUE ROW SQRT MEDIAN MODE MODE.SNGL LARGE \
+    SMALL RANK RANK.EQ STDEV STDEV.S STDEV.P STDEVP VAR VAR.S VAR.P VARP KURT SKEW PERCENTILE PERCENTILE.INC PERCENTILE.EXC \
+    QUARTILE QUARTILE.INC QUARTILE.EXC CORREL SUBTOTAL AVERAGEIF AVERAGEIFS MAXIFS MINIFS";
 
 /// They take single values. Given an array, the engine works on each of its values, as Excel does.
 pub(super) const ENGINE_APPLIES_TO_EACH: &str = "IF IFERROR LEN LEFT RIGHT MID TRIM UPPER LOWER EXACT SUBSTITUTE TEXT ABS INT POWER SQRT YEAR MONTH WEEKDAY";
@@ -76,16 +94,21 @@ pub(super) fn is_in(list: &str, function: &str) -> bool {
     list.split(' ').any(|listed| listed == function)
 }
 
-/// The function's name as a file must spell it, such as `_xlfn.XLOOKUP`. `None` if the engine lacks it.
+/// The function's name as a file must spell it, such as `_xlfn.XLOOKUP`. `None` if there is no such function.
 pub(crate) fn name_in_file(function: &str) -> Option<String> {
+    let prefix = match function {
+        "FILTER" | "SORT" => "_xlfn._xlws.",
+        _ if is_in(PREFIXED, function) => "_xlfn.",
+        _ if is_in(KNOWN_TO_EXCEL, function) || engine_has(function) => "",
+        _ => return None,
+    };
+    Some(format!("{prefix}{function}"))
+}
+
+pub(super) fn engine_has(function: &str) -> bool {
     // The engine's parser treats these as syntax, and not as functions.
-    if matches!(function, "LAMBDA" | "SINGLE" | "ANCHORARRAY") {
-        return Some(format!("_xlfn.{function}"));
-    }
-    match parse_alone(&format!("{function}(A1)")) {
-        Node::FunctionKind { kind, .. } => Some(kind.to_xlsx_string()),
-        _ => None,
-    }
+    matches!(function, "LAMBDA" | "SINGLE" | "ANCHORARRAY")
+        || matches!(parse_alone(&format!("{function}(A1)")), Node::FunctionKind { .. })
 }
 
 /// Parses a formula without its workbook's sheets, names and tables.

@@ -40,6 +40,8 @@ pub(crate) struct Calculation {
     pub stale: BTreeMap<(usize, Position), Value>,
     /// The formulas whose `#N/A` comes from a search of their own.
     pub failed_lookups: BTreeSet<(usize, Position)>,
+    /// The formulas with a mistake that need not show in their result, each with the end of a sentence about it.
+    pub mistakes: Vec<(usize, Position, String)>,
     /// How many formulas had no stored result.
     pub unstored: usize,
 }
@@ -134,6 +136,10 @@ impl Workbook {
             first_reason: plan.first_reason.take(),
             ..Calculation::default()
         };
+        for formula in &plan.formulas {
+            let mistake = plan.shape(formula).mistake.clone();
+            calculation.mistakes.extend(mistake.map(|it| (formula.sheet, formula.cell(self).at, it)));
+        }
         let mut added = Vec::new();
         for formula in plan.formulas.iter().filter(|formula| formula.is_evaluated()) {
             let is_approximate = plan.shape(formula).has_uncommon_function;

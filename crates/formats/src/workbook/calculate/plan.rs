@@ -11,6 +11,8 @@ use crate::workbook::formula::{self, Area, Kind, Line, Token, function_name, tok
 use crate::workbook::{Cell, FormulaKind, Sheet, Value, Workbook};
 
 const MAX_ARRAY_CELLS: u64 = 2_000_000;
+/// A result that spills is taken to grow by no more than this and the rows that are in use.
+const SPILL_ROWS: u32 = 1000;
 const MAX_NAME_DEPTH: usize = 8;
 /// The limit on a formula once its names have been replaced by their definitions.
 const MAX_EXPANDED_BYTES: usize = 64 << 10;
@@ -53,6 +55,8 @@ pub(super) struct Shape {
     pub is_array: bool,
     /// The error that it gives whatever its inputs are.
     pub fault: Option<&'static str>,
+    /// A mistake that need not show in its result, as when IFERROR hides it. It follows the cell's name in a sentence.
+    pub mistake: Option<String>,
     skip_reason: Option<String>,
     /// Its volatile function, such as TODAY. The text has one of that function's possible results in its place.
     pub volatile: Option<&'static str>,
@@ -100,7 +104,8 @@ impl Plan {
         let spills = |(_, cell): (_, &Cell)| {
             cell.formula.as_ref().is_some_and(|it| matches!(it.kind, FormulaKind::Spill(_)))
         };
-        let last_row = (last_used < LAST_ROW && !workbook.cells().any(spills)).then_some(last_used + 1);
+        let last_row = if workbook.cells().any(spills) { last_used * 2 + SPILL_ROWS } else { last_used + 1 };
+        let last_row = (last_row <= LAST_ROW).then_some(last_row);
         let mut analyser =
             Analyser { workbook, engine_has: HashMap::new(), last_row, day: day(workbook) + days };
         for (sheet, cells) in workbook.sheets.iter().map(|sheet| &sheet.cells).enumerate() {
@@ -200,7 +205,7 @@ impl Plan {
 struct Analyser<'a> {
     workbook: &'a Workbook,
     engine_has: HashMap<String, bool>,
-    /// A row below all that are used, unless a formula may spill further.
+    /// A row below all that are used, or that a formula may spill into.
     last_row: Option<u32>,
     day: f64,
 }
@@ -238,7 +243,15 @@ impl Analyser<'_> {
             match token.kind {
                 _ if token.spans_sheets() => {}
                 Kind::Malformed => shape.fault = Some(MALFORMED),
-                Kind::Error("#REF!") => shape.has_broken_reference = true,
+                Kind::Error("#REF!") => {
+                    shape.has_broken_reference = true;
+                    // The engine cannot parse it after a sheet's name.
+                    if !token.is_external()
+                        && self.workbook.sheet_index(&token.sheet().unwrap_or_default()).is_some()
+                    {
+                        replace(token.full_span(), "#REF!");
+                    }
+                }
                 Kind::Function(name) => match self.stand_in(name) {
                     Some((function, text)) => {
                         shape.volatile = shape
@@ -255,12 +268,15 @@ impl Analyser<'_> {
                         replace(token.full_span(), &definition);
                     } else if let Some(cells) = self.table_cells(name, "", sheet, shape) {
                         replace(token.full_span(), &cells);
+                    } else if depth == 0 && !has_variables && self.is_undefined(&token, name, sheet) {
+                        shape.mistake =
+                            Some(format!("uses {name}, which is neither a cell nor a defined name"));
                     }
                 }
                 // The ranges of a SUMIFS must stay of one size, however their rows are written.
                 Kind::Area(area)
                     if area.rows.is_none()
-                        || (area.range().height() == LAST_ROW && formula::calls(formula, &["SUMIFS"])) =>
+                        || (area.range().height() == LAST_ROW && formula::calls(formula, &["SUMIFS", "AVERAGEIFS", "MAXIFS", "MINIFS"])) =>
                 {
                     if let Some(number) = last_row {
                         let rows = Some([1, number].map(|number| Line { number, is_absolute: true }));
@@ -281,6 +297,13 @@ impl Analyser<'_> {
             }
         }
         expanded + &formula[copied..]
+    }
+
+    fn is_undefined(&self, token: &Token, name: &str, sheet: usize) -> bool {
+        !(token.is_external()
+            || name.starts_with("_xl")
+            || ["TRUE", "FALSE"].iter().any(|it| name.eq_ignore_ascii_case(it))
+            || self.workbook.defined_name(name, self.workbook.sheet_of(token, Some(sheet))).is_some())
     }
 
     /// For a volatile function, its name and what replaces it up to its first argument. With one possible result in
@@ -365,10 +388,16 @@ impl Analyser<'_> {
         let is_filtered =
             |sheet: &Sheet| !sheet.hidden_rows.is_empty() && (sheet.has_filter || !sheet.tables.is_empty());
         shape.is_inexact |= name == "SUBTOTAL" && self.workbook.sheets.iter().any(is_filtered);
+        let is_own = has_variables && name != "LET" || self.workbook.has_macros;
+        if !written.starts_with('_') && !is_own && is_in(functions::PREFIXED, &name) {
+            let spelling = functions::name_in_file(&name).unwrap_or_default();
+            shape.mistake =
+                Some(format!("gives #NAME? in Excel, unless the file spells {name} as {spelling}"));
+        }
         let engine_has = self.engine_has.entry(name.clone());
         if is_in(functions::VOLATILE, &name) {
             shape.skip_reason = Some(format!("uses {name}, which is volatile"));
-        } else if *engine_has.or_insert_with(|| functions::name_in_file(&name).is_some()) {
+        } else if *engine_has.or_insert_with(|| functions::engine_has(&name)) {
         } else if let Some(defined) = self.workbook.defined_name(written, Some(sheet))
             && formula::calls(&defined.formula, &["LAMBDA"])
         {
@@ -384,6 +413,7 @@ impl Analyser<'_> {
             shape.skip_reason = Some(format!("uses {name}, which the engine lacks"));
         } else {
             shape.has_unknown_function = true;
+            shape.mistake = Some(format!("calls {name}, which is no function of Excel"));
         }
     }
 }

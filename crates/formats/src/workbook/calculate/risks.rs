@@ -94,6 +94,8 @@ fn has_form_that_engine_lacks(function: &str, arguments: &mut [Node], at: Positi
         }
         // It reads only the ranges of these.
         ("COUNT" | "NPV" | "XLOOKUP", arguments) => arguments.iter_mut().any(is_computed_array),
+        // It takes the first choice, where Excel puts the columns side by side.
+        ("CHOOSE", [choice, ..]) => is_array(choice),
         // Excel counts the days that are left over in a way of its own.
         ("DATEDIF", [_, _, Node::StringKind(unit)]) => {
             ["MD", "YD"].iter().any(|it| unit.eq_ignore_ascii_case(it))
