@@ -104,8 +104,9 @@ pub(super) fn window_start(bytes: &[u8]) -> usize {
 pub(super) fn declared(bytes: &[u8]) -> Option<&'static Encoding> {
     let start = &bytes[..bytes.len().min(WINDOW_BYTES)];
     let lines = &start[..memchr::memrchr(b'\n', start).unwrap_or(start.len())];
-    let is_iso_2022_jp =
-        || start.is_ascii() && ISO_2022_JP.decode_without_bom_handling_and_without_replacement(lines).is_some();
+    let is_iso_2022_jp = || {
+        start.is_ascii() && ISO_2022_JP.decode_without_bom_handling_and_without_replacement(lines).is_some()
+    };
     // This encoding has only ASCII bytes, and announces each run of Japanese.
     if memchr::memmem::find(start, b"\x1b$B").is_some() && is_iso_2022_jp() {
         return Some(ISO_2022_JP);

@@ -1,7 +1,7 @@
 //! Tells the rows of a list from its heading and its total, to know which ranges should grow with the list.
 
 use super::address::{Position, Range};
-use super::formula::{Kind, tokens};
+use super::formula::{Kind, Token, tokens};
 use super::{Cell, Sheet, Value};
 
 /// How the label of a total's row begins, in lower case.
@@ -21,6 +21,8 @@ const TOTAL_LABELS: [&str; 13] = [
     "合計",
 ];
 const MONTHS: &str = "january february march april may june july august september october november december";
+/// A sum of fewer cells, such as net and tax, is no list.
+pub(crate) const MIN_TERMS: usize = 3;
 /// How many empty rows may set a total off from its list.
 const MAX_SPACER_ROWS: u32 = 2;
 
@@ -66,16 +68,18 @@ impl Sheet {
         (row..=row + MAX_SPACER_ROWS).find(is_used).unwrap_or(row)
     }
 
-    /// Whether a formula in the row works on a range above it.
+    /// Whether a formula in the row works on a range or a list of cells above it.
     pub fn sums_rows_above(&self, row: u32) -> bool {
         let sums_rows_above = |cell: &Cell| {
-            tokens(cell.formula_text().unwrap_or_default()).iter().any(|token| {
-                let Kind::Area(area) = token.kind else { return false };
+            let height = |token: &Token| {
+                let Kind::Area(area) = token.kind else { return None };
                 let range = area.range();
-                let is_above =
-                    range.height() > 1 && range.last.row < row && range.columns().contains(&cell.at.column);
-                is_above && token.sheet().is_none_or(|name| name == self.name)
-            })
+                let is_above = range.last.row < row && range.columns().contains(&cell.at.column);
+                (is_above && token.sheet().is_none_or(|name| name == self.name)).then(|| range.height())
+            };
+            let heights: Vec<_> =
+                tokens(cell.formula_text().unwrap_or_default()).iter().filter_map(height).collect();
+            heights.len() >= MIN_TERMS || heights.iter().any(|height| *height > 1)
         };
         self.row(row).iter().any(sums_rows_above)
     }

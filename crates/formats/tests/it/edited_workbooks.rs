@@ -114,6 +114,8 @@ async fn a_sum_of_single_cells_must_take_in_new_entries_too() {
     let across = "Item|Jan|Feb|Mar|Total\nInk|1|2|3|=SUM(B2,C2,D2)";
     let wider = "Item|Jan|Feb|Mar|Apr|Total\nInk|1|2|3|4|=SUM(B2,C2,D2)";
     assert_has(&errors(&data(across), &data(wider)).await, "leaves out Data!E2");
+    let inside = "Item|Jan|Dec|Feb|Mar|Total\nInk|1|4|2|3|=SUM(B2,D2,E2)";
+    assert_has(&errors(&data(across), &data(inside)).await, "leaves out Data!C2");
 }
 
 #[tokio::test]

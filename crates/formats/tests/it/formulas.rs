@@ -7,7 +7,9 @@ use crate::{assert_has, fails, issues, listed, passes};
 
 /// A workbook in which the newer functions of these tests have their prefix.
 fn book(cells: &str) -> Vec<u8> {
-    let newer = regex::Regex::new(r"\b(XLOOKUP|XMATCH|TEXTJOIN|IFNA|IFS|SORT|SEQUENCE|UNIQUE|FILTER|M..IFS|STDEV\.S|LET)\(");
+    let newer = regex::Regex::new(
+        r"\b(XLOOKUP|XMATCH|TEXTJOIN|IFNA|IFS|SORT|SEQUENCE|UNIQUE|FILTER|M..IFS|STDEV\.S|LET)\(",
+    );
     Book::new("S", &newer.unwrap().replace_all(cells, "_xlfn.$0")).bytes()
 }
 
@@ -41,6 +43,7 @@ async fn errors_fail_whether_they_are_stored_or_not() {
         ("1|=SUM(A1:A)", "nor a defined name"),
         ("1|=CONCAT(A1:A1)", "spells CONCAT as _xlfn.CONCAT"),
         ("1|=IF(A1==1,1,2)", "== or !="),
+        ("1|=ROUND(A1)", "too few"),
         ("1|=SUM(A1", "do not match"),
         ("1|=SUM(A1;A1)", "in place of a comma"),
         ("1|=A1+*2", "without a value"),

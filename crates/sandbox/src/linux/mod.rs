@@ -162,8 +162,13 @@ impl Sandbox {
         } else {
             None
         };
+        // A plugin's command names its script through a variable.
+        let expand = |text: String, (name, value): &(String, String)| {
+            text.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value)
+        };
+        let expanded = request.env.iter().fold(script.clone(), expand);
         let mut review =
-            Review::new(&layout, scan, script, private_tmp, &profile.cache_dir).keeping(checks_tmp);
+            Review::new(&layout, scan, &expanded, private_tmp, &profile.cache_dir).keeping(checks_tmp);
         let copied = checkout.iter().filter(|_| folder_copies::changes_branch(script));
         for folder in copied.flat_map(Checkout::protected_paths) {
             review.copies.extend(FolderCopy::provide(&folder, profile, &mut layout)?);

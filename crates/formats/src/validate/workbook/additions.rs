@@ -3,7 +3,7 @@
 
 use super::alignment::SheetMove;
 use crate::workbook::address::{Position, Range};
-use crate::workbook::blocks::is_series;
+use crate::workbook::blocks::{MIN_TERMS, is_series};
 use crate::workbook::formula::{Kind, Token, calls, tokens};
 use crate::workbook::{Cell, Sheet, Value, Workbook};
 
@@ -11,8 +11,6 @@ use crate::workbook::{Cell, Sheet, Value, Workbook};
 const MAX_ADDED_ROWS: usize = 100_000;
 /// How far down a sheet a column's heading is looked for.
 const MAX_HEADING_ROW: u32 = 30;
-/// A sum of fewer cells, such as net and tax, is no list.
-const MIN_TERMS: usize = 3;
 /// How far from a sum's term the cells may be that it is made up of.
 const MAX_PART_ROWS: u32 = 50;
 
@@ -148,8 +146,14 @@ pub(super) fn missed_term(
         return None;
     }
     if before.height() == 1 {
-        let list = added_columns(moved, total, before, after)?;
-        return list.positions().skip(after.width() as usize).find(|at| !is_named(*at)).map(|at| (at, true));
+        let list = added_columns(moved, total, before, after).unwrap_or(after);
+        let headings = series_row(moved.old, before).and_then(|row| moved.rows.get(&row));
+        let heading = |column| moved.new.cell(Position { row: *headings?, column }).map(|cell| &cell.value);
+        let is_entry = |at: &Position| {
+            !after.contains(*at)
+                || heading(at.column).zip(heading(after.last.column)).is_some_and(|(a, b)| is_series(a, b))
+        };
+        return list.positions().filter(is_entry).find(|at| !is_named(*at)).map(|at| (at, true));
     }
     let list = added_rows(moved, before, after).or(moved.old.is_whole_list(before).then_some(after))?;
     let reads = |cell: &Cell, cells: Range| {

@@ -143,7 +143,10 @@ impl Finder<'_> {
     fn shortfall(
         &self,
         moved: &SheetMove,
-        own_cell: Option<Position>, is_running: bool, [before, after]: [Range; 2]) -> Option<(String, bool)> {
+        own_cell: Option<Position>,
+        is_running: bool,
+        [before, after]: [Range; 2],
+    ) -> Option<(String, bool)> {
         let (what, list) = if let Some(list) = added_rows(moved, before, after).filter(|_| !is_running) {
             ("stops short of the added rows", list)
         } else if let Some(list) = added_columns(moved, own_cell, before, after) {

@@ -10,7 +10,7 @@ use regex::Regex;
 use super::engine::Engine;
 use super::plan::{Plan, Planned, Shape};
 use super::risks::{self, Condition};
-use super::{CIRCULAR, CellSet, Dependencies, agree};
+use super::{CIRCULAR, CellSet, Dependencies, MALFORMED, agree};
 use crate::fixed_regex;
 use crate::workbook::address::{Position, Range};
 use crate::workbook::display::number_text;
@@ -18,6 +18,7 @@ use crate::workbook::formula::calls;
 use crate::workbook::{Cell, Value, Workbook};
 
 const DISAGREES: &str = "uses something that the engine may compute differently from Excel";
+const LACKS_SYNTAX: &str = "has syntax that the engine lacks";
 const ITERATED: &str = "may be solved by iteration";
 /// With rare and iterative functions, a smaller relative difference can come from another numerical method.
 const METHOD_DIFFERENCE: f64 = 1e-3;
@@ -332,7 +333,8 @@ fn reason(
     let is_doubted = match (stored, computed) {
         _ if shape.fault.is_some() => false,
         (_, Value::Error(error)) => match &**error {
-            "#ERROR!" | "#N/IMPL!" | "#N/IMPL" => return Some("has syntax that the engine lacks"),
+            "#ERROR!" | "#N/IMPL!" | "#N/IMPL" => return Some(LACKS_SYNTAX),
+            MALFORMED if shape.has_uncommon_function || *stored != Value::Empty => return Some(LACKS_SYNTAX),
             CIRCULAR if workbook.iterates => return Some(ITERATED),
             "#SPILL!" if *stored != Value::Empty => true,
             "#REF!" if shape.has_broken_reference => false,

@@ -92,6 +92,9 @@ impl Engine {
                 FormulaValue::Boolean(value) => Value::Boolean(*value),
                 FormulaValue::Number(number) => Value::Number(*number),
                 FormulaValue::Text(text) => Value::Text(text.as_str().into()),
+                FormulaValue::Error { ei: Error::ERROR, d } if d.m == "Wrong number of arguments" => {
+                    Value::Error(super::MALFORMED.into())
+                }
                 FormulaValue::Error { ei, .. } => error(ei),
             },
             Some(iron::Cell::SpillCell { v, .. }) => match v {

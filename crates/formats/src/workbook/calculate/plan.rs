@@ -276,7 +276,8 @@ impl Analyser<'_> {
                 // The ranges of a SUMIFS must stay of one size, however their rows are written.
                 Kind::Area(area)
                     if area.rows.is_none()
-                        || (area.range().height() == LAST_ROW && formula::calls(formula, &["SUMIFS", "AVERAGEIFS", "MAXIFS", "MINIFS"])) =>
+                        || (area.range().height() == LAST_ROW
+                            && formula::calls(formula, &["SUMIFS", "AVERAGEIFS", "MAXIFS", "MINIFS"])) =>
                 {
                     if let Some(number) = last_row {
                         let rows = Some([1, number].map(|number| Line { number, is_absolute: true }));
