@@ -133,6 +133,7 @@ async fn ordinary_formulas_over_ranges_give_what_excel_gives() {
         ("SUMPRODUCT(--ISNUMBER(SEARCH(\"a\",A1:A3)))", 2),
         ("SUMPRODUCT(1/COUNTIF(A1:A3,A1:A3))", 3),
         ("SUMPRODUCT(MOD(B1:B3,3))", 5),
+        ("LEN(TEXTJOIN(\"-\",TRUE,A1:A3))", 11),
         ("SUM(SUMIFS(B1:B3,A1:A3,{\"Jan\",\"Mar\"}))", 45),
         ("SUM(SUMIFS(B$1:B3,$A$1:$A$3,{\"Jan\",\"Mar\"}))", 45),
         ("SUMPRODUCT(SUMIFS(B$1:B3,$A$1:$A$3,LEFT(A1:A2,3)))", 30),
@@ -350,4 +351,17 @@ async fn a_stored_result_is_believed_where_regions_or_programs_differ() {
     }
     let near = book("6000000|=IFERROR(SUM(A1:A1),0)→6005000");
     fails("a.xlsx", near, json!({}), "stale_value", "6005000").await;
+}
+
+#[tokio::test]
+async fn what_the_engine_reads_in_another_way_raises_no_alarm() {
+    for cells in [
+        r#"0.5|=COUNTIF(A1:A1,">=5:00")→1|=COUNTIF(A1:A1,"<=0,6")→1"#,
+        r#"a|=""→|b|=TEXTJOIN(",",TRUE,A1:C1)→a,b"#,
+        "1|2|=_xlfn.BYROW(A1:B1,_xleta.SUM)",
+    ] {
+        passes("a.xlsx", book(cells), json!({})).await;
+    }
+    let what_if = xlsx(r#"<row><c><f t="dataTable" ref="A1:A2" r1="B1"/></c></row>"#);
+    passes("a.xlsx", what_if, json!({})).await;
 }

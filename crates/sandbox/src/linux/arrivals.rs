@@ -75,8 +75,8 @@ impl Arrivals {
     /// Whether the path's name is in the command's text, or in a file that the command names, such as its script.
     fn names(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let words =
-            self.script.split(|letter: char| letter.is_whitespace() || "'\"`;=<>|&()".contains(letter));
+        let unquoted = self.script.replace(['\'', '"'], "");
+        let words = unquoted.split(|letter: char| letter.is_whitespace() || "`;=<>|&()".contains(letter));
         let files = words.take(MAX_WORDS).map(|word| path.with_file_name("").join(word));
         let mut texts = files.filter(|file| file.is_file()).filter_map(|file| small_file(&file));
         self.script.contains(&*name) || texts.any(|text| String::from_utf8_lossy(&text).contains(&*name))

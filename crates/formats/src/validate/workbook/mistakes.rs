@@ -39,7 +39,9 @@ pub(super) fn find(workbook: &Workbook, calculation: &Calculation, is_edit: bool
     }
     for (sheet, chart) in workbook.sheets.iter().flat_map(|it| it.charts.iter().map(move |chart| (it, chart)))
     {
-        if let Some(broken) = chart.references.iter().find(|it| is_broken(workbook, it)) {
+        if let Some(broken) =
+            chart.references.iter().find(|it| is_broken(workbook, it) && (is_edit || !it.contains("#REF!")))
+        {
             let message =
                 format!("the {} on sheet {:?} shows {broken}, which is not there", chart.name, sheet.name);
             faults.push(Fault::new("formula_error", without_areas(broken), message));

@@ -178,6 +178,7 @@ pub(super) fn skip_doubtful(
                 && inputs.have_other_than_numbers(dependencies.ranges(index));
             let is_suspect = is_unfilled
                 || is_odd
+                || shape.has_rare_function && shape.is_array && !is_error
                 || cell.value != Value::Empty && inputs.have_regional_text(shape, dependencies.ranges(index))
                 || inputs.have_long_bound(shape, dependencies.ranges(index))
                 || inputs.have_little_spread(shape, dependencies.ranges(index))
@@ -363,6 +364,8 @@ fn reason(
         // A number that is joined to a text gets the region's decimal mark, and fewer digits than the engine gives it.
         (Value::Text(one), Value::Text(other)) => {
             one.replace(',', ".") == other.replace(',', ".") || MANY_DIGITS.is_match(other)
+                // The engine does not take "" for an empty cell there.
+                || calls(&shape.text, &["TEXTJOIN"])
         }
         _ => false,
     };

@@ -136,7 +136,10 @@ impl Workbook {
             first_reason: plan.first_reason.take(),
             ..Calculation::default()
         };
-        for formula in &plan.formulas {
+        let is_what_if = |cell: &Cell| {
+            cell.formula.as_ref().is_some_and(|it| matches!(it.kind, FormulaKind::DataTable(_)))
+        };
+        for formula in plan.formulas.iter().filter(|formula| !is_what_if(formula.cell(self))) {
             let mistake = plan.shape(formula).mistake.clone();
             calculation.mistakes.extend(mistake.map(|it| (formula.sheet, formula.cell(self).at, it)));
         }

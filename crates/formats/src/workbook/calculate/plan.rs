@@ -262,6 +262,9 @@ impl Analyser<'_> {
                     }
                     None => self.analyse_call(name, sheet, depth, has_variables, shape),
                 },
+                Kind::Name(name) if name.starts_with("_xleta.") => {
+                    shape.skip_reason = Some("passes a function by its name, which the engine cannot".into());
+                }
                 Kind::Name(name) => {
                     if let Some(definition) = self.definition(&token, name, sheet, depth, shape) {
                         added_bytes += definition.len();

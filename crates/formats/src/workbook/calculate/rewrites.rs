@@ -2,7 +2,7 @@
 
 use ironcalc_base::expressions::parser::Node;
 
-use super::arrays::{is_array, is_computed_array, name, operands, takes_criterion};
+use super::arrays::{MAX_MAPPED_ROWS, is_array, is_computed_array, name, operands, takes_criterion};
 use super::functions::{self, is_in, parse_alone};
 use crate::workbook::display;
 
@@ -88,7 +88,7 @@ pub(super) fn rewrite(node: &mut Node) {
     match (function.as_str(), &args[..]) {
         ("COUNT", [array]) if has_computed_array => *node = fill("SUMPRODUCT(ISNUMBER(first)*1)", &[array]),
         ("TEXTJOIN", [separator @ Node::StringKind(_), Node::BooleanKind(true), array])
-            if has_computed_array =>
+            if has_computed_array || is_short_range(array) =>
         {
             let joined = r#"REDUCE("",second,LAMBDA(done,each,IF(each="",done,done&first&each)))"#;
             *node = fill(&format!("MID({joined},LEN(first)+1,32767)"), &[separator, array]);
@@ -188,6 +188,10 @@ fn is_spaced_comparison(criterion: &str) -> bool {
     operand.len() < criterion.len()
         && operand.starts_with(' ')
         && operand.trim().parse().is_ok_and(f64::is_finite)
+}
+
+fn is_short_range(node: &Node) -> bool {
+    matches!(node, Node::RangeKind { row1, row2, .. } if row1.abs_diff(*row2) <= MAX_MAPPED_ROWS)
 }
 
 fn is_one_column(node: &Node) -> bool {

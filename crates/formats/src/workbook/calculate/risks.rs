@@ -65,6 +65,7 @@ impl Risks {
             arguments.iter().enumerate().filter(|(index, _)| takes_criterion(function, *index))
         {
             match criterion {
+                Node::StringKind(text) if is_time_or_regional(text) => self.is_unsure = true,
                 Node::StringKind(text) if is_bound(text) => self.is_unsure |= is_word(&text[2..]),
                 Node::OpConcatenateKind { left, right } if matches!(&**left, Node::StringKind(it) if is_bound(it)) =>
                 {
@@ -111,6 +112,14 @@ fn has_form_that_engine_lacks(function: &str, arguments: &mut [Node], at: Positi
         }
         _ => false,
     }
+}
+
+/// Whether a criterion is like `>=5:00` or `<=0,6`, which the engine takes for one about a text.
+fn is_time_or_regional(criterion: &str) -> bool {
+    let operand = criterion.trim_start_matches(['<', '>', '=', ' ', '-']);
+    criterion.starts_with(['<', '>'])
+        && operand.starts_with(|first: char| first.is_ascii_digit())
+        && operand.contains([':', ','])
 }
 
 pub(super) fn is_word(text: &str) -> bool {
