@@ -162,11 +162,7 @@ impl Sandbox {
         } else {
             None
         };
-        // A plugin's command names its script through a variable.
-        let expand = |text: String, (name, value): &(String, String)| {
-            text.replace(&format!("${{{name}}}"), value).replace(&format!("${name}"), value)
-        };
-        let expanded = request.env.iter().fold(script.clone(), expand);
+        let expanded = with_values(script, &request.env);
         let mut review =
             Review::new(&layout, scan, &expanded, private_tmp, &profile.cache_dir).keeping(checks_tmp);
         let copied = checkout.iter().filter(|_| folder_copies::changes_branch(script));
@@ -194,6 +190,14 @@ impl Sandbox {
     pub fn host_path(&self, path: &Path) -> Option<PathBuf> {
         self.private_tmp.get()?.host_path(path)
     }
+}
+
+/// The command with these variables written out, since a plugin's command names its script through one.
+fn with_values(script: &str, variables: &[(String, String)]) -> String {
+    variables.iter().fold(script.to_owned(), |text, (name, value)| {
+        let plain = format!("${{{name}}}");
+        text.replace(&format!("${{{name}+\"{plain}\"}}"), value).replace(&plain, value)
+    })
 }
 
 /// Shows git the fallback identity, and keeps it from the person's settings if it may not read them, which it
