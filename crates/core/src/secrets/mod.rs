@@ -99,9 +99,11 @@ impl Secrets {
 
     /// Masks from now on the lines of the private keys in any file, so that they are known without their heading.
     pub fn learn_private_keys(&self, text: &str) {
-        let lines = shapes::private_key_lines(text);
-        if !lines.is_empty() {
-            self.learn_values(lines.into_iter().map(|line| text[line].to_owned()).collect());
+        // Prose and code may mention such a heading too.
+        let lines = shapes::private_key_lines(text).into_iter().map(|line| &text[line]);
+        let lines: Vec<_> = lines.filter(|line| names::looks_generated(line)).map(str::to_owned).collect();
+        if !lines.is_empty() && text.contains("-----END") {
+            self.learn_values(lines);
         }
     }
 

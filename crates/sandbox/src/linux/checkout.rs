@@ -14,6 +14,7 @@ use std::{fs, iter};
 
 use parking_lot::Mutex;
 
+use super::arrivals::small_file;
 use crate::host_git::HostGit;
 use crate::paths::follow_links;
 
@@ -21,6 +22,10 @@ use crate::paths::follow_links;
 const MAX_TIPS: usize = 2000;
 const MAX_FILES: usize = 500;
 const ABSENT: &str = "000000";
+const EXECUTABLE: &str = "100755";
+/// Lists the latest versions of a file.
+const VERSIONS: &str = "-c log.follow=false log --max-count=500 --full-history --root --diff-merges=first-parent \
+     --no-patch --raw --no-renames --no-abbrev --no-color --no-notes --format=";
 
 /// A file that a command has changed or removed in a copy, by its real path, with its new content.
 pub(super) type Change = (PathBuf, Option<Vec<u8>>);
@@ -43,7 +48,7 @@ pub(super) struct Checkout {
     protected: Vec<PathBuf>,
 }
 
-/// A protected file that differs between the old `HEAD` and the new one.
+/// A protected file that git has meant to change.
 struct Difference {
     path: PathBuf,
     old: Option<Vec<u8>>,
@@ -119,11 +124,16 @@ impl Checkout {
         history.tips_when_idle =
             (was_alone && is_alone() && !tips.is_empty()).then(|| tips.iter().cloned().collect());
         drop(history);
-        let has_work =
-            |new: &&String| !self.protected.is_empty() && (**new != self.head || !changes.is_empty());
-        let Some(new_head) = tips.first().filter(has_work) else { return Vec::new() };
+        let Some(new_head) =
+            tips.first().filter(|_| !self.protected.is_empty() && changes.len() <= MAX_FILES)
+        else {
+            return Vec::new();
+        };
+        let mut differences = self.differences(new_head, output).unwrap_or_default();
+        differences.retain(|it| changes.iter().all(|(path, _)| *path != self.git.folder.join(&it.path)));
+        differences.extend(changes.iter().filter_map(|change| self.difference_in_copy(change)));
         let mut finished = Vec::new();
-        for difference in self.differences(new_head, output, changes).unwrap_or_default() {
+        for difference in differences {
             let path = self.git.folder.join(&difference.path);
             match difference.apply(&path) {
                 Ok(true) => {
@@ -138,63 +148,87 @@ impl Checkout {
         finished
     }
 
-    /// `None` if nothing may be checked out.
-    fn differences(&self, new_head: &str, output: &str, changes: &[Change]) -> Option<Vec<Difference>> {
-        let list = |command: &str, last: &str| {
-            self.git.output(self.with_paths(&[command, "-r", "-z", "--no-renames", &self.head, last]))
-        };
-        let committed = list("diff-tree", new_head)?;
-        // A merge that waits for a conflict to be solved has changed the index, and not yet `HEAD`.
-        let staged = if changes.is_empty() { Vec::new() } else { list("diff-index", "--cached")? };
-        let [committed, staged] =
-            [&committed, &staged].map(|it| it.split(|&byte| byte == 0).collect::<Vec<_>>());
-        let [committed, staged] = [&committed, &staged].map(|fields| fields.as_chunks::<2>().0);
-        if committed.len() + staged.len() > MAX_FILES || committed.is_empty() && staged.is_empty() {
+    /// The protected files that differ between the old `HEAD` and the new one. `None` if nothing may be checked out.
+    fn differences(&self, new_head: &str, output: &str) -> Option<Vec<Difference>> {
+        if new_head == self.head {
             return None;
         }
-        let is_head_the_persons = self.is_the_persons(new_head);
+        let listing = self.git.output(self.with_paths(&[
+            "diff-tree",
+            "-r",
+            "-z",
+            "--no-renames",
+            &self.head,
+            new_head,
+        ]))?;
+        let fields: Vec<_> = listing.split(|&byte| byte == 0).collect();
+        let entries = fields.as_chunks().0;
+        if entries.is_empty() || entries.len() > MAX_FILES || !self.is_the_persons(new_head) {
+            return None;
+        }
         // Unless it is a hard one, which complains about each file, a reset is meant to leave the files alone.
         let is_reset =
             text(&self.git, ["reflog", "-1", "--format=%gs"]).is_some_and(|last| last.starts_with("reset"));
-        let content = |mode: &str, id: &str| match mode {
-            ABSENT => Some(None),
-            "100644" | "100755" => {
-                self.git.output(["cat-file", "blob", id]).filter(|bytes| self.is_named(bytes, id)).map(Some)
-            }
-            _ => None,
-        };
-        let difference = |[header, path]: &[&[u8]; 2], is_committed: bool| {
+        let difference = |[header, path]: &[&[u8]; 2]| {
             let words: Vec<_> = str::from_utf8(header).ok()?.trim_start_matches(':').split(' ').collect();
             let [old_mode, new_mode, old_id, new_id, _] = words[..] else { return None };
-            let name = Path::new(OsStr::from_bytes(path));
-            let in_copy = changes.iter().find(|(real, _)| *real == self.git.folder.join(name));
-            let new = content(new_mode, new_id)?;
-            let is_meant = match in_copy {
-                Some((_, left)) => *left == new || *left == new.as_deref().map(with_crlf),
-                None => is_committed && (!is_reset || output.contains(&*String::from_utf8_lossy(path))),
-            };
-            let is_allowed =
-                || is_committed && is_head_the_persons || new.is_some() && self.had_version(name, new_id);
-            (is_meant && is_allowed()).then_some(Difference {
-                path: name.into(),
-                old: content(old_mode, old_id)?,
-                new: in_copy.map_or(new, |(_, left)| left.clone()),
-                is_executable: new_mode == "100755",
+            let is_meant = !is_reset || output.contains(&*String::from_utf8_lossy(path));
+            is_meant.then_some(Difference {
+                path: OsStr::from_bytes(path).into(),
+                old: self.content(old_mode, old_id)?,
+                new: self.content(new_mode, new_id)?,
+                is_executable: new_mode == EXECUTABLE,
             })
         };
-        let all =
-            committed.iter().map(|entry| (entry, true)).chain(staged.iter().map(|entry| (entry, false)));
-        Some(all.filter_map(|(entry, is_committed)| difference(entry, is_committed)).collect())
+        Some(entries.iter().filter_map(difference).collect())
     }
 
-    /// Whether one of the person's commits has this content at this path. A rebase keeps it under a new commit.
-    fn had_version(&self, path: &Path, id: &str) -> bool {
-        let tips = self.history.lock().persons_tips.clone().unwrap_or_default();
-        let wanted = format!("--find-object={id}");
-        let options = ["log", "-1", "--format=%H", "--no-patch", "--full-history", &wanted];
-        let args = options.into_iter().chain(tips.iter().map(String::as_str)).chain(["--"]).map(OsStr::new);
-        !tips.is_empty()
-            && text(&self.git, args.chain([path.as_os_str()])).is_some_and(|commit| !commit.is_empty())
+    /// A change in a copy counts if git has staged it, and it leads from one of the person's versions to another. That
+    /// covers a rebase, whose commits are new, and a merge that is not yet committed or has been aborted.
+    fn difference_in_copy(&self, (real, left): &Change) -> Option<Difference> {
+        let path = real.strip_prefix(&self.git.folder).ok()?;
+        let ask = |args: &[&str]| {
+            text(&self.git, args.iter().map(OsStr::new).chain(["--".as_ref(), path.as_os_str()]))
+        };
+        let tips = self.history.lock().persons_tips.clone().filter(|tips| !tips.is_empty())?;
+        let log = ask(&VERSIONS.split(' ').chain(tips.iter().map(String::as_str)).collect::<Vec<_>>())?;
+        // A line holds the old and the new mode, and then the old and the new id.
+        let versions: Vec<Vec<_>> =
+            log.lines().map(|line| line.split(' ').skip(1).step_by(2).take(2).collect()).collect();
+        let staged = ask(&["ls-files", "--stage"])?;
+        let (mode, new) = match staged.split([' ', '\t']).collect::<Vec<_>>()[..] {
+            [mode, id, "0", ..] if versions.contains(&vec![mode, id]) => (mode, self.content(mode, id)?),
+            [""] => {
+                let lacks_it =
+                    |name: &&str| ask(&["ls-tree", name]).as_deref() == Some("") && self.is_the_persons(name);
+                ["HEAD", "MERGE_HEAD", "CHERRY_PICK_HEAD"].iter().any(lacks_it).then_some((ABSENT, None))?
+            }
+            _ => return None,
+        };
+        let is_committed = |bytes: &Vec<u8>| {
+            self.id_of(bytes).is_some_and(|id| versions.iter().any(|version| version.get(1) == Some(&&*id)))
+        };
+        let old = match small_file(real) {
+            Some(present) => Some([with_lf(&present), present].into_iter().rev().find(is_committed)?),
+            None => None,
+        };
+        is_same_text(left, &new).then(|| Difference {
+            path: path.into(),
+            old,
+            new,
+            is_executable: mode == EXECUTABLE,
+        })
+    }
+
+    /// The content of an entry, which is `None` for an absent one. The outer `None` is for what is not a plain file.
+    fn content(&self, mode: &str, id: &str) -> Option<Option<Vec<u8>>> {
+        // Commands can write the object store, and `cat-file` does not check that a blob hashes to its id.
+        let is_genuine = |bytes: &Vec<u8>| self.id_of(bytes).as_deref() == Some(id);
+        match mode {
+            ABSENT => Some(None),
+            "100644" | EXECUTABLE => self.git.output(["cat-file", "blob", id]).filter(is_genuine).map(Some),
+            _ => None,
+        }
     }
 
     /// Whether the last commit that changed a protected path is the person's.
@@ -212,13 +246,9 @@ impl Checkout {
         }
     }
 
-    /// Whether the bytes hash to this id. Commands can write the object store, and `cat-file` does not check.
-    fn is_named(&self, bytes: &[u8], id: &str) -> bool {
-        let hashed = tempfile::NamedTempFile::new().and_then(|mut file| file.write_all(bytes).map(|()| file));
-        let args = ["hash-object", "--no-filters"].map(OsStr::new);
-        hashed.is_ok_and(|file| {
-            text(&self.git, args.into_iter().chain([file.path().as_os_str()])).as_deref() == Some(id)
-        })
+    fn id_of(&self, bytes: &[u8]) -> Option<String> {
+        let id = self.git.output_with(["hash-object", "--no-filters", "--stdin"], bytes)?;
+        Some(String::from_utf8(id).ok()?.trim().to_owned())
     }
 
     fn with_paths<'a>(&'a self, args: &'a [&'a str]) -> impl Iterator<Item = &'a OsStr> {
@@ -272,6 +302,18 @@ impl Difference {
             }
         }
     }
+}
+
+/// Whether two contents are the same, but for the line ends that git may have converted.
+pub(super) fn is_same_text(one: &Option<Vec<u8>>, other: &Option<Vec<u8>>) -> bool {
+    one.as_deref().map(with_lf) == other.as_deref().map(with_lf)
+}
+
+fn with_lf(bytes: &[u8]) -> Vec<u8> {
+    let lines = bytes.split_inclusive(|&byte| byte == b'\n');
+    lines
+        .flat_map(|line| line.strip_suffix(b"\r\n").map_or(line.to_vec(), |text| [text, b"\n"].concat()))
+        .collect()
 }
 
 fn with_crlf(bytes: &[u8]) -> Vec<u8> {

@@ -4,8 +4,8 @@
 # Git runs on a copy of the index in which those files have the skip-worktree mark. The copy then replaces the index,
 # without the marks and under git's own lock, so the real index is never marked.
 #
-# Beside this script are `top`, a link to the work tree, `hidden`, its hidden paths, and `ignored`, the patterns that
-# `git clean` must spare. Each entry of the two lists ends in a NUL.
+# Beside this script are `top`, a link to the work tree, `hidden` and `protected`, its paths of those kinds, and
+# `ignored`, the patterns that `git clean` must spare. Each entry of the lists ends in a NUL.
 #
 # A checkout succeeds even if it cannot replace a read-only file, and a commit would then put the old content on the new
 # branch. So git's complaints are kept in `left`, and nothing is committed after one.
@@ -26,15 +26,16 @@ run_unchanged() {
   exec git "${arguments[@]}"
 }
 
-if [[ ${1-} =~ ^(checkout|switch)$ && -z ${BOWLINE_IN_CHECKOUT-} ]]; then
-  {
-    BOWLINE_IN_CHECKOUT=1 "$0" "${arguments[@]}" 2>&1 >&3 3>&- | while IFS= read -r line || [[ -n $line ]]; do
-      printf '%s\n' "$line" >&2
-      [[ $line != *': unable to unlink '* ]] || printf '%s\n' "$line" >> "$here/left"
-    done
-  } 3>&1
-  exit "${PIPESTATUS[0]}"
+if [[ ${1-} =~ ^(checkout|switch)$ && -z ${BOWLINE_IN_CHECKOUT-} ]] && messages=$(mktemp); then
+  BOWLINE_IN_CHECKOUT=1 "$0" "${arguments[@]}" 2> "$messages"
+  status=$?
+  cat "$messages" >&2
+  grep -aF ': unable to unlink ' "$messages" >> "$here/left"
+  rm -f "$messages"
+  exit "$status"
 fi
+# The files in the copy of a protected folder are new to the index, and these would take them for changed.
+[[ " $* " =~ \ --(abort|keep|merge)\  ]] && git "${options[@]}" update-index -q --refresh > /dev/null 2>&1
 if [[ ${1-} =~ ^(add|commit)$ && -s $here/left ]]; then
   echo "git $1 was not run, because the checkout has left read-only files behind; run it in a new command" >&2
   exit 1
@@ -89,6 +90,8 @@ restore_entries() {
 
 index=$git_folder/index
 mapfile -d '' hidden < "$here/hidden"
+# A stash could not take back what a person has changed in a protected file.
+[[ $1 == stash ]] && mapfile -d '' -O "${#hidden[@]}" hidden < "$here/protected"
 [[ ${#hidden[@]} -gt 0 && -f $index && -n $(plumbing ls-files -- "${hidden[@]}") ]] || run_unchanged
 scratch=$(mktemp -d) || run_unchanged
 # With a handler, the shell waits for git to end, and then finishes its own work.

@@ -96,7 +96,9 @@ impl Sandbox {
         };
         let closed = self.closed.lock();
         let is_open = |path: &&PathBuf| {
-            let mut closed = closed.unwritable.iter().chain(&closed.unreadable).chain(&profile.private);
+            // A private copy of the workspace lies among Bowline's own files.
+            let private = profile.private.iter().filter(|folder| !profile.workspace.starts_with(folder));
+            let mut closed = closed.unwritable.iter().chain(&closed.unreadable).chain(private);
             profile.allow_write
                 && !is_check
                 && profile.roots.iter().any(|root| path.starts_with(root))

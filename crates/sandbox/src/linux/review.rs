@@ -15,7 +15,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::active::{ActiveCommand, note_persons_path};
 use super::arrivals::small_file;
-use super::checkout::Checkout;
+use super::checkout::{Checkout, is_same_text};
 use super::folder_copies::FolderCopy;
 use super::git::RepositoryScan;
 use super::layout::Layout;
@@ -90,7 +90,7 @@ impl Review {
         let changes: Vec<_> = self.copies.iter().flat_map(FolderCopy::changes).collect();
         let checkout = self.checkout.take().filter(|_| is_clear);
         let checked_out = checkout.map(|it| it.finish(output, &changes, &self.renames)).unwrap_or_default();
-        let dropped = changes.iter().filter(|(path, content)| small_file(path) != *content);
+        let dropped = changes.iter().filter(|(path, content)| !is_same_text(&small_file(path), content));
         let notes =
             dropped.take(MAX_DROPPED_NOTES).map(|(path, _)| format!("{} was left as it was", path.display()));
         self.quarantine.notes.extend(notes);

@@ -94,6 +94,12 @@ impl SkippedFiles {
         symlink(&self.git.folder, folder.join("top"))?;
         let hidden = self.hidden.iter().map(|path| path.as_os_str().as_bytes().to_vec());
         fs::write(folder.join("hidden"), each_ended_by(0, hidden))?;
+        let protected = layout.frozen.iter().filter_map(|path| path.strip_prefix(&self.git.folder).ok());
+        let protected = protected.filter(|path| !path.starts_with(".git") && *path != Path::new(""));
+        fs::write(
+            folder.join("protected"),
+            each_ended_by(0, protected.map(|path| path.as_os_str().as_bytes().to_vec())),
+        )?;
         fs::write(folder.join("ignored"), each_ended_by(0, self.patterns()))?;
         layout.readable.push(folder.to_owned());
         layout.add(folder, Layer::ReadOnly(folder.to_owned()));

@@ -66,7 +66,7 @@ impl DomainProxy {
     pub fn variables(&self) -> Vec<(String, String)> {
         let url = format!("http://{}", self.address);
         // Commands find their own servers on their loopback, and the allowed ports of the machine too.
-        let direct = "localhost,127.0.0.1,::1,0.0.0.0,[::1]".to_owned();
+        let direct = "localhost,127.0.0.1,::1,0.0.0.0".to_owned();
         let both_cases =
             [("http_proxy", &url), ("https_proxy", &url), ("all_proxy", &url), ("no_proxy", &direct)]
                 .into_iter()

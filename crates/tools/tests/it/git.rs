@@ -158,6 +158,28 @@ async fn merges_and_commits_get_past_a_protected_folder_that_differs_between_bra
 }
 
 #[tokio::test]
+async fn an_aborted_merge_and_a_stash_leave_a_protected_folder_as_the_person_had_it() {
+    let session = with_branches();
+    let files = || as_person(&session.path(""), "git status --short; cat .vscode/*");
+    session.ok("git merge -q --no-ff --no-commit two").await;
+    session.ok("git merge --abort").await;
+    assert_eq!(files(), "1\n");
+    put(&session.path(".vscode/a"), "mine\n");
+    session.ok("echo b > sub/a; git stash -q && git checkout -qb other && git stash pop -q").await;
+    assert_eq!(files(), " M .vscode/a\n M sub/a\nmine\n");
+}
+
+#[tokio::test]
+async fn a_command_cannot_change_the_mode_or_the_line_ends_of_a_protected_file() {
+    let session = with_branches();
+    session.ok("git update-index --chmod=+x .vscode/a; git commit -qm mode; git checkout -q .").await;
+    assert_eq!(as_person(&session.path(""), "find .vscode/a -perm -100"), "");
+    let session = with_branches();
+    session.ok(r"git checkout -q two; sed -i 's/$/\r/' .vscode/*").await;
+    assert_eq!(as_person(&session.path(""), "cat .vscode/*"), "2\n2\n");
+}
+
+#[tokio::test]
 async fn nothing_is_committed_after_a_checkout_that_left_a_file_behind() {
     let branches = "echo 1 > .mcp.json; git add -A; git commit -qm 1; git checkout -qb two; \
                     echo 2 > .mcp.json; git commit -qam 2; git checkout -q main";
