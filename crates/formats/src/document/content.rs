@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::DocumentError;
 use super::chart::Chart;
+use super::runs::raised_mark;
 
 /// The limit on the text that is extracted from one document.
 const MAX_TEXT_BYTES: usize = 128 << 20;
@@ -26,6 +27,8 @@ pub(crate) struct Content {
     pub counts: BTreeMap<&'static str, usize>,
     pub slides: usize,
     pub unreadable_pages: Vec<usize>,
+    /// Where the last raised text ended.
+    raised_end: Option<usize>,
     layout: Layout,
 }
 
@@ -47,6 +50,7 @@ impl Content {
             counts: BTreeMap::new(),
             slides: 0,
             unreadable_pages: Vec::new(),
+            raised_end: None,
             layout,
         }
     }
@@ -60,6 +64,16 @@ impl Content {
             return Err(DocumentError::TooLarge(format!("it has over {} MiB of text", MAX_TEXT_BYTES >> 20)));
         }
         self.text.push_str(text);
+        Ok(())
+    }
+
+    /// Appends raised text, with a mark unless it continues other raised text.
+    pub fn push_raised(&mut self, text: &str) -> Result<(), DocumentError> {
+        if self.raised_end != Some(self.text.len()) {
+            self.push(raised_mark(text))?;
+        }
+        self.push(text)?;
+        self.raised_end = Some(self.text.len());
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::chart::Chart;
 use super::docx::numbering::format_number;
 use super::package::{Package, Relationship};
-use super::runs::{in_font, raised_mark};
+use super::runs::in_font;
 use super::xml::Element;
 use super::{Content, DocumentError, Heading, math};
 
@@ -160,7 +160,7 @@ impl Reader<'_, '_> {
             return self.content.push_label(&format!("[struck: {text}]"));
         }
         if get("baseline").is_some_and(|it| !it.starts_with(['-', '0'])) {
-            self.content.push(raised_mark(&text))?;
+            return self.content.push_raised(&text);
         }
         self.content.push(&text)
     }

@@ -35,6 +35,7 @@ fn symbol(code: u8) -> Option<char> {
         b' ' | b'!' | b'#' | b'%' | b'&' | b'('..=b'?' | b'[' | b']' | b'_' | b'{'..=b'~' | 0xB0 | 0xB1 => {
             code.into()
         }
+        0xA0 => ' ',
         0xA2 => '′',
         0xA3 => '≤',
         0xA5 => '∞',

@@ -30,7 +30,7 @@ pub(super) struct Issues {
 /// An error that the file may have had before the turn.
 pub(super) struct Fault {
     /// What identifies it among those of its code, even after it has moved in the file.
-    key: String,
+    pub key: String,
     issue: Issue,
 }
 

@@ -25,13 +25,13 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
         | \[[^\[\]]{1,60}\ (goes\ )?here\]
         | \[((company|client|customer|recipient|sender|author|project|full|first|last)('s)?[\ _])?name\]
         | \[(date|author|address|company|recipient|amount|total|price|title|phone|email|city|signature)\]
-        | \[[●•]\]
-        | <(your|insert)\ [\pL\ ]{1,40}\ ?(name|date|address|here)> | <your\ name>
+        | \[●\]
+        | (?-i:<(Your|Insert)(\ \p{Lu}\pL+){1,4}>)
         | (?-i:«\p{Lu}\p{Ll}+(_\pL+|\p{Lu}\p{Ll}+)*_?(Name|Address|Date|Amount|Line|Block)»)
-        | \b(dear|hello)\ \$?\{[\pL_]{1,40}\}
+        | \bdear\ \$?\{[\pL_]{1,40}\}
         | (?-i:[$€£]\ ?X[X,.]*X\b|\bXX(\.X+)?\ ?%)
         | (?-i:Error!\ (Reference\ source\ not\ found|Bookmark\ not\ defined))
-        | (\[|\(|\.\.\.|…)\ ?(the\ )?(rest|remainder)\ of\ (the\ )?[\pL\ ]{3,30}\ (unchanged|omitted)\b
+        | ^[\[(.…][\[(.…\ ]*(the\ )?(rest|remainder)\ of\ [\pL\ ]{3,34}\ (unchanged|omitted)[\]).…\ ]*$
         | lorem\ ipsum\ dolor
         | click\ (or\ tap\ )?(here\ )?to\ (add|enter|edit)\ (a\ date|text|title|subtitle|master)",
     )
@@ -70,7 +70,7 @@ static MENTION: LazyLock<Regex> = LazyLock::new(|| {
 
 /// These words are common in any prose, so they excuse only the fields of a template language, such as `{{name}}`.
 static FIELD_MENTION: LazyLock<Regex> = LazyLock::new(|| {
-    fixed_regex(r"(?i)\b(variables?|tokens?|such as|e\.g|substitut\w+|replaced (by|with))\b")
+    fixed_regex(r"(?i)\b(variables?|tokens?|format\w*|such as|e\.g|substitut\w+|replaced (by|with))\b")
 });
 
 /// The faults in a document's text. The fields of a file that is called a template are meant.
@@ -132,7 +132,7 @@ pub(super) fn may_be_filled_in(old: &str, new: &str) -> bool {
 
 fn is_field(fault: &Fault) -> bool {
     static NOTE: LazyLock<Regex> =
-        LazyLock::new(|| fixed_regex(r"(?i)^\[\s*(TODO|TBD|TBC|FIXME|(the )?(rest|remainder) )"));
+        LazyLock::new(|| fixed_regex(r"(?i)^\[\s*(TODO|TBD|TBC|FIXME|[.… ]*(the )?(rest|remainder) )"));
     fault.placeholder().is_some_and(|found| found.starts_with(['{', '<', '[', '«']) && !NOTE.is_match(found))
 }
 
@@ -192,7 +192,8 @@ fn is_mentioned(before: &str, found: &str, after: &str) -> bool {
         MENTION.is_match(&text) || !found.starts_with('[') && FIELD_MENTION.is_match(&text)
     };
     let is_example = before.ends_with("e.g. ") || before.ends_with("such as ");
-    is_code || is_quoted || is_link || speaks_of_it(start) || speaks_of_it(end) || is_example
+    let is_choice = found == "[●]" && [before, after].iter().any(|text| text.contains("[ ]"));
+    is_code || is_choice || is_quoted || is_link || speaks_of_it(start) || speaks_of_it(end) || is_example
 }
 
 /// Fails if the whole text only says that it is yet to be written, even if it did so before the turn.
@@ -253,6 +254,10 @@ mod tests {
             "Il a dit «Bonjour» au XXe siècle, chez «McDonald»",
             "The rest of the budget is unchanged.",
             "Set $XDG_HOME",
+            "Travel rises by 5% (the rest of the budget is unchanged).",
+            "Amounts are formatted as $X,XXX.XX",
+            "Plan: [●] Monthly [ ] Yearly",
+            "Run git config user.name <your name> first.",
             "FACT_SALES[Amount]",
             "Sum([Amount])",
             "SELECT [Name], [Date]",

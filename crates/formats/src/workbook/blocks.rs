@@ -34,7 +34,8 @@ pub(crate) fn is_series(one: &Value, other: &Value) -> bool {
         words.map(|word| if is_month(word) { "may" } else { word }).collect::<Vec<_>>().join(" ")
     };
     let [one, other] = [one, other].map(|label| label.text().trim().to_lowercase());
-    !one.is_empty() && !other.is_empty() && one != other && pattern(&one) == pattern(&other)
+    let is_label = |text: &str| text.contains(char::is_alphanumeric);
+    is_label(&one) && is_label(&other) && one != other && pattern(&one) == pattern(&other)
 }
 
 impl Sheet {
@@ -100,6 +101,14 @@ impl Sheet {
             TOTAL_LABELS.iter().any(|start| label.starts_with(start))
         };
         self.row(row).iter().take(2).any(is_label)
+    }
+
+    /// Whether the range is one cell of a list that has no other entry.
+    pub fn is_only_entry(&self, range: Range) -> bool {
+        let row = range.first.row;
+        range.first == range.last
+            && !self.row(row).is_empty()
+            && [row - 1, row + 1].iter().all(|other| !self.continues_list(*other, row))
     }
 
     /// Whether the range runs from the first entry of a list to its last, with or without the heading.

@@ -90,12 +90,15 @@ impl TextCollector {
     pub fn take(&mut self) -> (Rc<str>, Option<Rc<str>>) {
         let mut marked = String::new();
         let mut copied = 0;
+        let mut was_raised = false;
         for (run, end) in self.marked_runs.drain(..) {
             let Some((before, words)) = self.text.get(copied..run.start).zip(self.text.get(run.start..end))
             else {
                 continue;
             };
-            let [open, close] = if run.is_struck { ["[struck: ", "]"] } else { [raised_mark(words), ""] };
+            let continues = std::mem::replace(&mut was_raised, run.is_raised) && before.is_empty();
+            let mark = if continues { "" } else { raised_mark(words) };
+            let [open, close] = if run.is_struck { ["[struck: ", "]"] } else { [mark, ""] };
             marked.extend([before, open, words, close]);
             copied = end;
         }

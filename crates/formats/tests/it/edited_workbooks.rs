@@ -248,8 +248,10 @@ async fn a_month_that_is_added_across_belongs_to_the_ranges_over_the_others() {
     let months = "Item|Jan|Feb|Mar\nInk|1|2|3";
     let with = |cells: &str| data(cells).sheet("Sum", "Ink|=SUM(Data!B2:D2)").chart("Data!$B$2:$D$2");
     let found = errors(&with(months), &with("Item|Jan|Feb|Mar|Apr\nInk|1|2|3|=D2*2")).await;
-    assert_eq!(found.matches("the list is now B2:E2").count(), 2, "{found}");
+    assert!(found.lines().count() == 1 && found.contains("chart") && found.contains("now B2:E2"), "{found}");
     assert_eq!(errors(&with(months), &with("Item|Jan|Feb|Mar|Budget\nInk|1|2|3|9")).await, "");
+    let years = "Item|2022|2023|2024\nInk|1|2|3";
+    assert_eq!(errors(&with(years), &with("Item|2022|2023|2024|%\nInk|1|2|3|9")).await, "");
 }
 
 #[tokio::test]
@@ -263,8 +265,10 @@ async fn a_total_covers_its_whole_list_unless_the_new_rows_have_one_of_their_own
     assert_has(&errors(&total(list, "SUM(B2:B4)"), &total(&longer, "SUM(B3:B5)")).await, "the first rows");
     assert_has(&errors(&total("M|S\nJan|1", "SUM(B2:B2)"), &total(list, "SUM(B2:B2)")).await, "now B2:B4");
     assert_has(&errors(&total(list, "SUM(B2:B4)"), &total(list, "6")).await, "become constants");
-    let elsewhere = |cells: &str| data(cells).sheet("Sum", "=ROUND(Data!B2+Data!B3+Data!B4,2)");
-    assert_has(&errors(&elsewhere(list), &elsewhere(&longer)).await, "leaves out Data!B5");
+    let average = "(B2+B3+B4)/3";
+    assert_has(&errors(&total(list, average), &total(&longer, average)).await, "leaves out Data!B5");
+    let moving = format!("{list}|={average}");
+    assert_eq!(errors(&data(&moving), &data(&format!("{moving}\nApr|4|=(B3+B4+B5)/3"))).await, "");
 }
 
 #[tokio::test]
@@ -282,5 +286,6 @@ async fn an_edit_may_break_no_chart_name_list_or_link() {
     ] {
         assert_has(&errors(&before, &after).await, words);
     }
-    assert_eq!(errors(&hidden, &data(&format!("{list}|=IFERROR(#REF!,0)"))).await, "");
+    let cells = format!("{list}|=IFERROR(#REF!,0)");
+    assert_eq!(errors(&hidden, &Book::new("Renamed", &cells).sheet("Copy", &cells)).await, "");
 }

@@ -240,6 +240,11 @@ fn a_half_is_shown_rounded_away_from_zero() {
 fn a_raised_digit_a_struck_part_and_a_symbol_are_not_read_as_other_figures() {
     let micro = run(r#"<w:rFonts w:ascii="Symbol"/>"#, "m") + &run("", "g ");
     assert_eq!(word_text(&format!(r#"<w:p>{micro}<w:sym w:font="Symbol" w:char="F0B1"/></w:p>"#)), "μg ±\n");
+    let raised = |text| run(r#"<w:vertAlign w:val="superscript"/>"#, text);
+    assert_eq!(
+        word_text(&format!("<w:p>{}{}{}</w:p>", run("", "10"), raised("-"), raised("12"))),
+        "10^-12\n"
+    );
     let slide = crate::samples::pptx(r#"10</a:t></a:r><a:r><a:rPr baseline="30000"/><a:t>6"#, "");
     assert_has(&Format::Pptx.text(&slide).unwrap(), "10^6");
     assert_has(

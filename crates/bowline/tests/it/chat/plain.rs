@@ -25,7 +25,13 @@ fn a_dumb_terminal_gets_no_escape_and_every_feature_but_editing() {
     let mut chat = Terminal::start(command.env("TERM", "dumb"), 100, "");
     chat.shows("\n>").press("one\\\rtwo\r");
     assert!(provider.wait_for_requests(1));
-    chat.press("\x03").shows("Aborted").press("start\r").shows("[y/N]").press("y\r").after_turns(2);
+    chat.press("\x03")
+        .shows("Aborted")
+        .shows_times("\n>", 2)
+        .press("start\r")
+        .shows("[y/N]")
+        .press("y\r")
+        .after_turns(2);
     chat.shows_times("\n>", 3).press("y").shows("> y");
     world.write("go", "");
     chat.shows("◆ Wake-up from job").shows_times("[y/N]", 2).press("\r").shows("Noted.").after_turns(3);

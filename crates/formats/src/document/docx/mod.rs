@@ -7,7 +7,7 @@ use numbering::Numbering;
 use styles::{Styles, paragraph_style};
 
 use super::package::{Package, Relationship};
-use super::runs::{in_font, raised_mark};
+use super::runs::in_font;
 use super::xml::Element;
 use super::{Content, DocumentError, Heading, math};
 
@@ -84,6 +84,7 @@ struct Context<'a> {
     paragraph_style: Option<&'a str>,
     /// Whether the font is Symbol, which draws Greek letters for Latin ones.
     is_greek: bool,
+    is_raised: bool,
 }
 
 impl Reader<'_, '_> {
@@ -174,8 +175,7 @@ impl Reader<'_, '_> {
         let property = |name| self.styles.run_property(run, context.paragraph_style, name);
         let is_on =
             |name| property(name).is_some_and(|it| !matches!(it.get("val"), Some("0" | "false" | "off")));
-        let is_raised = property("vertAlign").and_then(|it| it.get("val")) == Some("superscript");
-        let script = if is_raised { raised_mark(&run.words()) } else { "" };
+        context.is_raised = property("vertAlign").and_then(|it| it.get("val")) == Some("superscript");
         context.is_greek = property("rFonts").and_then(|it| it.get("ascii")) == Some("Symbol");
         if context.mark != Some(Mark::Deleted) {
             let is_struck = is_on("strike") || is_on("dstrike");
@@ -184,7 +184,6 @@ impl Reader<'_, '_> {
                 .or(is_struck.then_some(Mark::Struck))
                 .or(context.mark);
         }
-        self.words(script, context)?;
         self.children(run, context)
     }
 
@@ -194,7 +193,7 @@ impl Reader<'_, '_> {
             return Ok(());
         }
         self.set_mark(context.mark)?;
-        self.content.push(text)
+        if context.is_raised { self.content.push_raised(text) } else { self.content.push(text) }
     }
 
     fn set_mark(&mut self, mark: Option<Mark>) -> Result<(), DocumentError> {

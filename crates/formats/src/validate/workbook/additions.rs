@@ -41,11 +41,7 @@ pub(super) fn added_rows(moved: &SheetMove, before: Range, after: Range) -> Opti
         first: Position { row: above.unwrap_or(first), ..after.first },
         last: Position { row: below.unwrap_or(last), ..after.last },
     };
-    let row = before.first.row;
-    let is_only_entry = || {
-        before.height() == 1 && [row - 1, row + 1].iter().all(|other| !moved.old.continues_list(*other, row))
-    };
-    (range != after && (moved.old.is_whole_list(before) || is_only_entry())).then_some(range)
+    (range != after && (moved.old.is_whole_list(before) || moved.old.is_only_entry(before))).then_some(range)
 }
 
 /// Whether an empty row sets off what was added below the range, which may then be something else, such as a target.

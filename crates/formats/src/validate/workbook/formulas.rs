@@ -73,7 +73,7 @@ pub(super) fn quoted_formula(cell: &Cell) -> String {
 }
 
 /// Identifies a cell's fault even after rows have been inserted above it.
-pub(super) fn key(workbook: &Workbook, sheet: usize, cell: &Cell) -> String {
+fn key(workbook: &Workbook, sheet: usize, cell: &Cell) -> String {
     let formula = formula::without_areas(cell.formula_text().unwrap_or_default());
     format!("{}\n{formula}\n", workbook.sheets[sheet].name)
 }

@@ -48,7 +48,10 @@ pub(super) fn find(alignment: &Alignment, options: &Options) -> Vec<Issue> {
     // A link goes with its row, so only those of rows that have stayed count.
     let links =
         |moved: &SheetMove| moved.old.linked_rows.iter().filter(|row| moved.rows.contains_key(row)).count();
-    if new.sheets.iter().all(|sheet| sheet.linked_rows.is_empty()) {
+    let is_link =
+        |(_, cell): (_, &Cell)| cell.formula_text().is_some_and(|it| formula::calls(it, &["HYPERLINK"]));
+    let has_links = |workbook: &Workbook| workbook.sheets.iter().any(|sheet| !sheet.linked_rows.is_empty());
+    if has_links(old) && !has_links(new) && !new.cells().any(is_link) {
         issues.extend(lost("hyperlinks", sheets.iter().flatten().map(links).sum(), 0));
     }
     let names =

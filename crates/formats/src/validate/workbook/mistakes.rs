@@ -3,7 +3,9 @@
 //! Workbooks that people have used for years are full of them. So they count only if the turn made them, which shows
 //! from the earlier version, or from the file's having been written by a library.
 
-use super::formulas::{key, quoted_formula};
+use std::collections::HashSet;
+
+use super::formulas::quoted_formula;
 use crate::validate::issues::Fault;
 use crate::workbook::calculate::Calculation;
 use crate::workbook::formula::{Kind, Token, tokens, without_areas};
@@ -19,7 +21,11 @@ pub(super) fn find(workbook: &Workbook, calculation: &Calculation, is_edit: bool
         if let Some(cell) = workbook.sheets[sheet].cell(at).filter(|it| !matches!(it.value, Value::Error(_)))
         {
             let message = format!("{}{} {problem}", workbook.cell_name(sheet, at), quoted_formula(cell));
-            faults.push(Fault::new("formula_error", key(workbook, sheet, cell), message));
+            faults.push(Fault::new(
+                "formula_error",
+                without_areas(cell.formula_text().unwrap_or_default()),
+                message,
+            ));
         }
     };
     for (sheet, at, problem) in &calculation.mistakes {
@@ -47,6 +53,9 @@ pub(super) fn find(workbook: &Workbook, calculation: &Calculation, is_edit: bool
             faults.push(Fault::new("formula_error", without_areas(broken), message));
         }
     }
+    // Each counts once, so that copying an old one, or its whole sheet, makes no new one.
+    let mut seen = HashSet::new();
+    faults.retain(|fault| seen.insert(fault.key.clone()));
     faults
 }
 

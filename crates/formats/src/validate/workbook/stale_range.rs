@@ -10,14 +10,19 @@ use super::additions::{added_columns, added_rows, is_after_gap, missed_term, sum
 use super::alignment::{Alignment, SheetMove};
 use crate::workbook::address::{Position, Range};
 use crate::workbook::formula::{Area, Kind, Token, tokens};
-use crate::workbook::{Sheet, Workbook};
+use crate::workbook::{Cell, Sheet, Workbook};
 
 /// How many ranges of new formulas are searched for one that sums the added rows.
 const MAX_NEW_RANGES: usize = 2000;
 
 pub(super) fn find(alignment: &Alignment) -> Vec<Issue> {
-    let mut finder =
-        Finder { alignment, issues: Vec::new(), is_covered: HashMap::new(), new_ranges: OnceCell::new() };
+    let mut finder = Finder {
+        alignment,
+        issues: Vec::new(),
+        is_covered: HashMap::new(),
+        with_added_rows: HashMap::new(),
+        new_ranges: OnceCell::new(),
+    };
     for (index, moved) in alignment.sheets.iter().enumerate() {
         let Some(moved) = moved else { continue };
         let sheets = Some([index, moved.index]);
@@ -68,8 +73,21 @@ struct Finder<'a> {
     issues: Vec<Issue>,
     /// The answers of [`covers_the_same`], because many formulas name one long range.
     is_covered: HashMap<(usize, Position, Position), bool>,
+    /// The same for [`added_rows`].
+    with_added_rows: HashMap<(usize, [Position; 4]), Option<Range>>,
     /// The ranges that the edit's new formulas name, with their sheets.
     new_ranges: OnceCell<Vec<(usize, Range)>>,
+}
+
+/// What names a range.
+#[derive(Clone, Copy)]
+struct RangeUser {
+    /// It is a cell's formula, and not a chart, a table or a name.
+    is_formula: bool,
+    /// The formula's old place, if that is on the range's sheet.
+    own_cell: Option<Position>,
+    /// The range ends at the formula's own row, as a running total's does.
+    is_running: bool,
 }
 
 /// The references of a formula, each with its sheet.
@@ -124,7 +142,8 @@ impl Finder<'_> {
             } else if area.rows.is_none() || !area.is_range {
                 None
             } else {
-                self.shortfall(moved, own_cell, is_running, [before, after])
+                let user = RangeUser { is_formula: at.is_some(), own_cell, is_running };
+                self.shortfall(moved, user, [before, after])
             };
             if let Some((problem, is_sure)) = problem {
                 self.report(format!("{} refers to {}!{after}, {problem}", name(), moved.new.name), is_sure);
@@ -138,18 +157,25 @@ impl Finder<'_> {
         self.issues.push(issue("stale_range", message));
     }
 
-    /// What a range leaves out of its list, and whether that is surely a fault. `own_cell` is the formula's old place,
-    /// if it is on the range's sheet. A running total's range ends at its own row.
+    /// What a range leaves out of its list, and whether that is surely a fault.
     fn shortfall(
-        &self,
+        &mut self,
         moved: &SheetMove,
-        own_cell: Option<Position>,
-        is_running: bool,
+        user: RangeUser,
         [before, after]: [Range; 2],
     ) -> Option<(String, bool)> {
-        let (what, list) = if let Some(list) = added_rows(moved, before, after).filter(|_| !is_running) {
+        let RangeUser { is_formula, own_cell, is_running } = user;
+        let key = (moved.index, [before.first, before.last, after.first, after.last]);
+        let mut with_added_rows =
+            || *self.with_added_rows.entry(key).or_insert_with(|| added_rows(moved, before, after));
+        let mut is_sure = true;
+        let (what, list) = if let Some(list) = (!is_running).then(&mut with_added_rows).flatten() {
             ("stops short of the added rows", list)
         } else if let Some(list) = added_columns(moved, own_cell, before, after) {
+            // A formula elsewhere may be meant for one period, and a computed column may be a forecast from it.
+            let is_typed = moved.new.cell(list.last).is_some_and(Cell::is_constant);
+            is_sure =
+                !is_formula || is_typed && own_cell.is_some_and(|at| before.rows() == (at.row..=at.row));
             ("stops short of the added columns", list)
         } else {
             let is_total = own_cell.is_some_and(|at| at.row == before.last.row + 1);
@@ -161,7 +187,7 @@ impl Finder<'_> {
                 && moved.new.has_total_label(moved.position(own_cell?)?.row);
             has_slid.then_some(("no longer covers the first rows", Range { first: was.first, ..after }))?
         };
-        let is_sure = !is_after_gap(moved, after, list) && !self.has_own_total(moved.index, after, list);
+        is_sure &= !is_after_gap(moved, after, list) && !self.has_own_total(moved.index, after, list);
         Some((format!("which {what}; the list is now {list}"), is_sure))
     }
 
@@ -197,11 +223,16 @@ impl Finder<'_> {
         let is_named =
             |at: Position| named.iter().any(|(own, area)| *own == moved.index && area.range().contains(at));
         let own_cell = Some(at).filter(|_| sheet == sheets[0]);
-        if let Some(after) = moved_range(moved, before)
+        let is_running = before.height() > 1 && own_cell.is_some_and(|at| before.rows().contains(&at.row));
+        if let Some(after) = moved_range(moved, before).filter(|_| !is_running)
             && let Some((missed, is_sure)) = missed_term(moved, own_cell, [before, after], is_named)
         {
             let cell = self.alignment.new.cell_name(moved.index, missed);
-            let is_sure = is_sure && !self.has_own_total(moved.index, after, Range::cell(missed));
+            // Only a total that stands after its list is plainly meant to cover all of it.
+            let is_before_total =
+                own_cell.and_then(|at| moved.position(at)).is_some_and(|total| missed < total);
+            let is_sure =
+                is_sure && is_before_total && !self.has_own_total(moved.index, after, Range::cell(missed));
             self.report(
                 format!("{} leaves out {cell}, which was added to the list that it sums", name()),
                 is_sure,

@@ -9,7 +9,7 @@ use super::functions::{self, is_in, parse_alone};
 use crate::workbook::formula::{Kind, function_name, rewrite};
 
 /// A function such as COUNTIF reads its whole list for each value, so a longer array would take too long.
-pub(super) const MAX_MAPPED_ROWS: u32 = 5000;
+const MAX_MAPPED_ROWS: u32 = 5000;
 
 /// How a formula must be written to a file to mean what it means when it is typed into Excel.
 pub(crate) enum ArrayUse {

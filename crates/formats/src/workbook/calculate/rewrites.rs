@@ -2,12 +2,14 @@
 
 use ironcalc_base::expressions::parser::Node;
 
-use super::arrays::{MAX_MAPPED_ROWS, is_array, is_computed_array, name, operands, takes_criterion};
+use super::arrays::{is_array, is_computed_array, name, operands, takes_criterion};
 use super::functions::{self, is_in, parse_alone};
 use crate::workbook::display;
 
 /// Each criterion that is rewritten doubles the call.
 pub(super) const MAX_UNEQUAL_CRITERIA: usize = 4;
+/// The rewritten TEXTJOIN is slow, so a larger or a growing range is left to the engine's own.
+const MAX_JOINED_CELLS: u64 = 100;
 
 /// Excel makes a text of a number's first 15 digits, and the engine of all. Its ROUND drops the others first, and
 /// adding 0 drops the sign of a zero.
@@ -191,7 +193,9 @@ fn is_spaced_comparison(criterion: &str) -> bool {
 }
 
 fn is_short_range(node: &Node) -> bool {
-    matches!(node, Node::RangeKind { row1, row2, .. } if row1.abs_diff(*row2) <= MAX_MAPPED_ROWS)
+    matches!(node, Node::RangeKind { row1, row2, column1, column2, absolute_row1, absolute_row2, .. }
+        if absolute_row1 == absolute_row2
+            && u64::from(row1.abs_diff(*row2) + 1) * u64::from(column1.abs_diff(*column2) + 1) <= MAX_JOINED_CELLS)
 }
 
 fn is_one_column(node: &Node) -> bool {

@@ -109,8 +109,9 @@ impl Shift<'_> {
         let mut last = self.row(range.last.row);
         let is_at_end = range.last.row + 1 == self.before;
         let is_at_start = range.first.row == self.before;
-        if may_grow && self.extends_ranges && (is_at_start || is_at_end) && self.target().is_whole_list(range)
-        {
+        let is_list =
+            || self.target().is_whole_list(range) || area.is_range && self.target().is_only_entry(range);
+        if may_grow && self.extends_ranges && (is_at_start || is_at_end) && is_list() {
             if is_at_end {
                 last = (last + self.count).min(LAST_ROW);
             } else if self.before > 1 && self.target().continues_list(range.first.row, range.last.row) {
