@@ -185,8 +185,7 @@ pub async fn uncommitted_files(
     shell: &dyn Shell,
     cancel: &CancellationToken,
 ) -> Result<HashSet<String>, String> {
-    let script =
-        "git diff --relative --name-only --no-renames HEAD; git ls-files --others --exclude-standard";
+    let script = "git -c core.safecrlf=false diff --relative --name-only --no-renames HEAD; git ls-files --others --exclude-standard";
     Ok(run(script, &[], Vec::new(), shell, cancel).await?.lines().map(str::to_owned).collect())
 }
 

@@ -365,3 +365,8 @@ async fn what_the_engine_reads_in_another_way_raises_no_alarm() {
     let what_if = xlsx(r#"<row><c><f t="dataTable" ref="A1:A2" r1="B1"/></c></row>"#);
     passes("a.xlsx", what_if, json!({})).await;
 }
+
+#[tokio::test]
+async fn a_textjoin_that_the_engine_would_pad_with_separators_is_not_computed() {
+    assert_has(&warning(&book(r#"a|=""|=TEXTJOIN(",",TRUE,A1,B1)"#), "not_computed").await, "S!C1");
+}

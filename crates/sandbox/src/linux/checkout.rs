@@ -46,6 +46,8 @@ pub(super) struct Checkout {
     history: Arc<Mutex<History>>,
     /// The protected paths in the work tree, relative to its top.
     protected: Vec<PathBuf>,
+    /// The index's entries for those paths, if the command gets copies of them.
+    staged_at_start: String,
 }
 
 /// A protected file that git has meant to change.
@@ -100,11 +102,16 @@ impl Checkout {
         history.lock().update(&git, &tips);
         let relative = protected.iter().filter_map(|path| path.strip_prefix(&git.folder).ok());
         let protected: Vec<_> = relative.map(Path::to_owned).collect();
-        Some(Self { git, head: tips.into_iter().next()?, history, protected })
+        Some(Self { git, head: tips.into_iter().next()?, history, protected, staged_at_start: String::new() })
     }
 
-    pub(super) fn protected_paths(&self) -> impl Iterator<Item = PathBuf> {
-        self.protected.iter().map(|path| self.git.folder.join(path))
+    /// Notes what git has staged of the protected paths, and returns them so that they can be copied.
+    pub(super) fn paths_to_copy(&mut self) -> Vec<PathBuf> {
+        if !self.protected.is_empty() {
+            self.staged_at_start =
+                text(&self.git, self.with_paths(&["ls-files", "--stage", "-z"])).unwrap_or_default();
+        }
+        self.protected.iter().map(|path| self.git.folder.join(path)).collect()
     }
 
     /// Brings the protected files in line with `HEAD`, and returns those that it changed. `output` is the
@@ -172,7 +179,10 @@ impl Checkout {
         let difference = |[header, path]: &[&[u8]; 2]| {
             let words: Vec<_> = str::from_utf8(header).ok()?.trim_start_matches(':').split(' ').collect();
             let [old_mode, new_mode, old_id, new_id, _] = words[..] else { return None };
-            let is_meant = !is_reset || output.contains(&*String::from_utf8_lossy(path));
+            let complaint = format!("unable to unlink old '{}'", String::from_utf8_lossy(path));
+            let is_meant = !is_reset
+                || output.contains(&complaint)
+                || output.contains(&complaint.replace(" old '", " '"));
             is_meant.then_some(Difference {
                 path: OsStr::from_bytes(path).into(),
                 old: self.content(old_mode, old_id)?,
@@ -205,18 +215,22 @@ impl Checkout {
             }
             _ => return None,
         };
+        // It is as git had it when the command started, so no change of the person's is lost.
         let is_committed = |bytes: &Vec<u8>| {
-            self.id_of(bytes).is_some_and(|id| versions.iter().any(|version| version.get(1) == Some(&&*id)))
+            self.id_of(bytes).is_some_and(|id| {
+                let entry = format!(" {id} 0\t{}\0", path.display());
+                self.staged_at_start.contains(&entry)
+                    && versions.iter().any(|version| version.get(1) == Some(&&*id))
+            })
         };
         let old = match small_file(real) {
             Some(present) => Some([with_lf(&present), present].into_iter().rev().find(is_committed)?),
             None => None,
         };
-        is_same_text(left, &new).then(|| Difference {
-            path: path.into(),
-            old,
-            new,
-            is_executable: mode == EXECUTABLE,
+        is_same_text(left, &new).then(|| {
+            // A new file has only git's copy to tell which line ends it is to have.
+            let new = if old.is_none() { left.clone() } else { new };
+            Difference { path: path.into(), old, new, is_executable: mode == EXECUTABLE }
         })
     }
 

@@ -4,7 +4,7 @@
 # Git runs on a copy of the index in which those files have the skip-worktree mark. The copy then replaces the index,
 # without the marks and under git's own lock, so the real index is never marked.
 #
-# Beside this script are `top`, a link to the work tree, `hidden` and `protected`, its paths of those kinds, and
+# Beside this script are `top`, a link to the work tree, `hidden`, its hidden paths, `protected`, those that a stash must not touch, and
 # `ignored`, the patterns that `git clean` must spare. Each entry of the lists ends in a NUL.
 #
 # A checkout succeeds even if it cannot replace a read-only file, and a commit would then put the old content on the new
@@ -36,8 +36,8 @@ if [[ ${1-} =~ ^(checkout|switch)$ && -z ${BOWLINE_IN_CHECKOUT-} ]] && messages=
 fi
 # The files in the copy of a protected folder are new to the index, and these would take them for changed.
 [[ " $* " =~ \ --(abort|keep|merge)\  ]] && git "${options[@]}" update-index -q --refresh > /dev/null 2>&1
-if [[ ${1-} =~ ^(add|commit)$ && -s $here/left ]]; then
-  echo "git $1 was not run, because the checkout has left read-only files behind; run it in a new command" >&2
+if [[ "${1-} ${2-}" =~ ^(add\ |commit\ |stash\ (pop|apply)) && -s $here/left ]]; then
+  echo "git $1 was not run, because git could not change a read-only file before; run it in a new command" >&2
   exit 1
 fi
 
@@ -63,6 +63,17 @@ fi
 plumbing() {
   git -C "$top" --literal-pathspecs -c core.hooksPath=/dev/null "$@"
 }
+
+# A stash cannot take back what a person has changed in a protected file, and would leave it half done.
+mapfile -d '' protected < "$here/protected"
+if [[ $1 == stash && ${2-} =~ ^(|push|save|-.*)$ && " $* " != *" -- "* && ${#protected[@]} -gt 0 ]]; then
+  changed=$(plumbing diff --name-only HEAD -- "${protected[@]}" 2> /dev/null)
+  if [[ -n $changed ]]; then
+    echo "git stash was not run, because the user has changed ${changed%%$'\n'*}, which is protected;" \
+      "name the other files, as in git stash push -- FILE…" | tee -a "$here/left" >&2
+    exit 1
+  fi
+fi
 
 # Prints the hidden files that have this tag in `git ls-files -t`: S with the mark, and H without.
 tagged() {
@@ -90,8 +101,6 @@ restore_entries() {
 
 index=$git_folder/index
 mapfile -d '' hidden < "$here/hidden"
-# A stash could not take back what a person has changed in a protected file.
-[[ $1 == stash ]] && mapfile -d '' -O "${#hidden[@]}" hidden < "$here/protected"
 [[ ${#hidden[@]} -gt 0 && -f $index && -n $(plumbing ls-files -- "${hidden[@]}") ]] || run_unchanged
 scratch=$(mktemp -d) || run_unchanged
 # With a handler, the shell waits for git to end, and then finishes its own work.

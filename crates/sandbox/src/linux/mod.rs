@@ -159,7 +159,7 @@ impl Sandbox {
         caches::provide(profile, private_tmp.path(), &mut layout, command)?;
         command.env("TMPDIR", private_tmp.provide(profile, script, &mut layout));
         // A check in a private view cannot commit.
-        let checkout = if layout.view.is_none() {
+        let mut checkout = if layout.view.is_none() {
             self.checkout(&scan.hook_paths, request.check.is_some())
         } else {
             None
@@ -167,8 +167,8 @@ impl Sandbox {
         let expanded = with_values(script, &request.env);
         let mut review =
             Review::new(&layout, scan, &expanded, private_tmp, &profile.cache_dir).keeping(checks_tmp);
-        let copied = checkout.iter().filter(|_| folder_copies::changes_branch(script));
-        for folder in copied.flat_map(Checkout::protected_paths) {
+        let copied = checkout.iter_mut().filter(|_| folder_copies::changes_branch(script));
+        for folder in copied.flat_map(Checkout::paths_to_copy) {
             review.copies.extend(FolderCopy::provide(&folder, profile, &mut layout)?);
         }
         review.checkout = checkout;

@@ -64,7 +64,7 @@ pub(super) fn skip(
             absent: Vec::new(),
         });
     }
-    let prepared = by_top.values().map(|files| files.prepare(profile, layout, command));
+    let prepared = by_top.values().map(|files| files.prepare(script, profile, layout, command));
     prepared
         .filter_map(|it| it.inspect_err(|error| tracing::warn!(%error, "could not make git skip files")).ok())
         .collect()
@@ -76,26 +76,45 @@ pub(super) fn complaints(folder: &Path) -> Option<String> {
 }
 
 impl SkippedFiles {
-    fn prepare(&self, profile: &Profile, layout: &mut Layout, command: &mut Command) -> io::Result<TempDir> {
+    fn prepare(
+        &self,
+        script: &str,
+        profile: &Profile,
+        layout: &mut Layout,
+        command: &mut Command,
+    ) -> io::Result<TempDir> {
         let parent = profile.cache_dir.join("tmp");
         create_folder(&parent)?;
         let scratch = tempfile::tempdir_in(parent)?;
-        self.provide_wrapper(scratch.path(), layout, command)?;
+        self.provide_wrapper(scratch.path(), script, layout, command)?;
         if let Err(error) = self.ignore(scratch.path(), profile, layout) {
             tracing::warn!(%error, "could not make git ignore files");
         }
         Ok(scratch)
     }
 
-    fn provide_wrapper(&self, folder: &Path, layout: &mut Layout, command: &mut Command) -> io::Result<()> {
+    fn provide_wrapper(
+        &self,
+        folder: &Path,
+        script: &str,
+        layout: &mut Layout,
+        command: &mut Command,
+    ) -> io::Result<()> {
         let wrapper = folder.join("git");
         fs::write(&wrapper, WRAPPER.replacen("/bin/bash", crate::running::interpreter(), 1))?;
         fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
         symlink(&self.git.folder, folder.join("top"))?;
         let hidden = self.hidden.iter().map(|path| path.as_os_str().as_bytes().to_vec());
         fs::write(folder.join("hidden"), each_ended_by(0, hidden))?;
-        let protected = layout.frozen.iter().filter_map(|path| path.strip_prefix(&self.git.folder).ok());
-        let protected = protected.filter(|path| !path.starts_with(".git") && *path != Path::new(""));
+        // The copy of a folder can be stashed, if the same command puts it back.
+        let puts_back = script.contains("stash pop") || script.contains("stash apply");
+        let protected = layout.frozen.iter().filter(|path| !(puts_back && path.is_dir()));
+        let protected =
+            protected.filter_map(|path| path.strip_prefix(&self.git.folder).ok()).filter(|path| {
+                !path.starts_with(".git")
+                    && *path != Path::new("")
+                    && !self.hidden.iter().any(|it| it == path)
+            });
         fs::write(
             folder.join("protected"),
             each_ended_by(0, protected.map(|path| path.as_os_str().as_bytes().to_vec())),

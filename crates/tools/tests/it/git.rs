@@ -167,6 +167,24 @@ async fn an_aborted_merge_and_a_stash_leave_a_protected_folder_as_the_person_had
     put(&session.path(".vscode/a"), "mine\n");
     session.ok("echo b > sub/a; git stash -q && git checkout -qb other && git stash pop -q").await;
     assert_eq!(files(), " M .vscode/a\n M sub/a\nmine\n");
+    assert!(session.run("git stash -q").await.is_err());
+    assert_eq!(files() + &as_person(&session.path(""), "git stash list"), " M .vscode/a\n M sub/a\nmine\n");
+}
+
+#[tokio::test]
+async fn git_takes_nothing_from_a_protected_folder_that_a_person_has_not_committed() {
+    for (person, command) in [
+        ("echo 1 > .vscode/a", "git restore ."),
+        ("git rm -q --cached .vscode/b; git commit -qm out", "git reset -q --hard; git clean -fdx"),
+        ("", "git reset HEAD~1"),
+    ] {
+        let session = with_branches();
+        let files = || as_person(&session.path(""), "cat .vscode/*");
+        as_person(&session.path(""), &format!("git checkout -q two; {person}"));
+        let before = files();
+        assert_eq!(session.run(command).await.is_ok(), person.is_empty(), "{command}");
+        assert_eq!(files(), before, "{command}");
+    }
 }
 
 #[tokio::test]
@@ -175,7 +193,7 @@ async fn a_command_cannot_change_the_mode_or_the_line_ends_of_a_protected_file()
     session.ok("git update-index --chmod=+x .vscode/a; git commit -qm mode; git checkout -q .").await;
     assert_eq!(as_person(&session.path(""), "find .vscode/a -perm -100"), "");
     let session = with_branches();
-    session.ok(r"git checkout -q two; sed -i 's/$/\r/' .vscode/*").await;
+    session.ok(r"git checkout -q two; sed -i 's/$/\r/' .vscode/a").await;
     assert_eq!(as_person(&session.path(""), "cat .vscode/*"), "2\n2\n");
 }
 

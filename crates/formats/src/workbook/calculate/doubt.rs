@@ -240,7 +240,7 @@ impl Inputs<'_> {
         match condition {
             Condition::OneTypeInFirstColumn => range.last.column = range.first.column,
             Condition::OneTypeInFirstRow => range.last.row = range.first.row,
-            Condition::NoWords | Condition::OnlyText => {}
+            Condition::NoWords | Condition::OnlyText | Condition::NoEmptyText => {}
         }
         let key = (condition, sheet, range.first, range.last);
         if let Some(is_met) = self.known.get(&key) {
@@ -251,6 +251,9 @@ impl Inputs<'_> {
         let is_met = match condition {
             Condition::NoWords => {
                 !values.iter().any(|it| matches!(it, Value::Text(text) if risks::is_word(text)))
+            }
+            Condition::NoEmptyText => {
+                !values.iter().any(|it| matches!(it, Value::Text(text) if text.is_empty()))
             }
             Condition::OnlyText => is_full && values.iter().all(|it| matches!(it, Value::Text(_))),
             _ => {

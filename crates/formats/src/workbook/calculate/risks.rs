@@ -25,6 +25,8 @@ pub(super) enum Condition {
     NoWords,
     /// The criterion is `<>` and a text, which in the engine only other texts meet.
     OnlyText,
+    /// TEXTJOIN is to skip what is empty, and the engine skips only blank cells.
+    NoEmptyText,
 }
 
 impl Risks {
@@ -36,6 +38,9 @@ impl Risks {
         {
             self.add_lookup(&function, args);
             self.add_criteria(&function, args);
+            if function == "TEXTJOIN" && args.get(1) != Some(&Node::BooleanKind(false)) {
+                self.conditions.extend(args.iter().skip(2).map(|it| (Condition::NoEmptyText, it.clone())));
+            }
             self.is_unsure |= has_form_that_engine_lacks(&function, args, at);
         }
         operands(node).into_iter().for_each(|operand| self.add(operand, at));
