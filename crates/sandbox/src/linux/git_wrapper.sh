@@ -4,8 +4,9 @@
 # Git runs on a copy of the index in which those files have the skip-worktree mark. The copy then replaces the index,
 # without the marks and under git's own lock, so the real index is never marked.
 #
-# Beside this script are `top`, a link to the work tree, `hidden`, its hidden paths, `protected`, those that a stash must not touch, and
-# `ignored`, the patterns that `git clean` must spare. Each entry of the lists ends in a NUL.
+# Beside this script are `top`, a link to the work tree, and lists whose entries end in a NUL: its `hidden`, `protected`
+# and `unstashable` paths, and `ignored`, the patterns that `git clean` must spare. `stashes` has a line for each stash
+# from before the command.
 #
 # A checkout succeeds even if it cannot replace a read-only file, and a commit would then put the old content on the new
 # branch. So git's complaints are kept in `left`, and nothing is committed after one.
@@ -64,14 +65,28 @@ plumbing() {
   git -C "$top" --literal-pathspecs -c core.hooksPath=/dev/null "$@"
 }
 
-# A stash cannot take back what a person has changed in a protected file, and would leave it half done.
+# Ends the script if git has named a file.
+refuse_stash() {
+  [[ -n $1 ]] || return 0
+  echo "git stash was not run, because the user has changed ${1%%$'\n'*}, which is protected; $2" | tee -a "$here/left" >&2
+  exit 1
+}
+
 mapfile -d '' protected < "$here/protected"
-if [[ $1 == stash && ${2-} =~ ^(|push|save|-.*)$ && " $* " != *" -- "* && ${#protected[@]} -gt 0 ]]; then
-  changed=$(plumbing diff --name-only HEAD -- "${protected[@]}" 2> /dev/null)
-  if [[ -n $changed ]]; then
-    echo "git stash was not run, because the user has changed ${changed%%$'\n'*}, which is protected;" \
-      "name the other files, as in git stash push -- FILE…" | tee -a "$here/left" >&2
-    exit 1
+mapfile -d '' unstashable < "$here/unstashable"
+if [[ $1 == stash && ${2-} =~ ^(|push|save|-.*)$ && " $* " != *" -- "* && ${#unstashable[@]} -gt 0 ]]; then
+  # It could not take the change back, and would stop half way.
+  refuse_stash "$(plumbing diff --name-only HEAD -- "${unstashable[@]}" 2> /dev/null)" \
+    'name the other files, as in git stash push -- FILE…'
+elif [[ $1 == stash && ${2-} =~ ^(pop|branch)$ && ${#protected[@]} -gt 0 ]]; then
+  # An earlier stash would be dropped, though its change had reached only the folder's copy.
+  entry=0
+  [[ ${!#} =~ ^(stash@\{)?([0-9]+)\}?$ ]] && entry=${BASH_REMATCH[2]}
+  if stash=$(plumbing rev-parse -q --verify "stash@{$entry}") && grep -qxF "$stash" "$here/stashes"; then
+    refuse_stash "$(
+      plumbing diff --name-only "$stash^" "$stash" -- "${protected[@]}"
+      plumbing ls-tree -r --name-only "$stash^3" -- "${protected[@]}" 2> /dev/null
+    )" 'leave that stash to them'
   fi
 fi
 

@@ -106,19 +106,20 @@ impl SkippedFiles {
         symlink(&self.git.folder, folder.join("top"))?;
         let hidden = self.hidden.iter().map(|path| path.as_os_str().as_bytes().to_vec());
         fs::write(folder.join("hidden"), each_ended_by(0, hidden))?;
+        let protected = layout.frozen.iter().filter_map(|path| path.strip_prefix(&self.git.folder).ok());
+        let protected = protected.filter(|path| {
+            !path.starts_with(".git") && *path != Path::new("") && !self.hidden.iter().any(|it| it == path)
+        });
         // The copy of a folder can be stashed, if the same command puts it back.
         let puts_back = script.contains("stash pop") || script.contains("stash apply");
-        let protected = layout.frozen.iter().filter(|path| !(puts_back && path.is_dir()));
-        let protected =
-            protected.filter_map(|path| path.strip_prefix(&self.git.folder).ok()).filter(|path| {
-                !path.starts_with(".git")
-                    && *path != Path::new("")
-                    && !self.hidden.iter().any(|it| it == path)
-            });
-        fs::write(
-            folder.join("protected"),
-            each_ended_by(0, protected.map(|path| path.as_os_str().as_bytes().to_vec())),
-        )?;
+        let unstashable =
+            protected.clone().filter(|path| !(puts_back && self.git.folder.join(path).is_dir()));
+        let bytes = |path: &Path| path.as_os_str().as_bytes().to_vec();
+        fs::write(folder.join("protected"), each_ended_by(0, protected.map(bytes)))?;
+        fs::write(folder.join("unstashable"), each_ended_by(0, unstashable.map(bytes)))?;
+        let stashes =
+            script.contains("stash").then(|| self.git.output(["rev-list", "--walk-reflogs", "refs/stash"]));
+        fs::write(folder.join("stashes"), stashes.flatten().unwrap_or_default())?;
         fs::write(folder.join("ignored"), each_ended_by(0, self.patterns()))?;
         layout.readable.push(folder.to_owned());
         layout.add(folder, Layer::ReadOnly(folder.to_owned()));

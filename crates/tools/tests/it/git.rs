@@ -169,6 +169,9 @@ async fn an_aborted_merge_and_a_stash_leave_a_protected_folder_as_the_person_had
     assert_eq!(files(), " M .vscode/a\n M sub/a\nmine\n");
     assert!(session.run("git stash -q").await.is_err());
     assert_eq!(files() + &as_person(&session.path(""), "git stash list"), " M .vscode/a\n M sub/a\nmine\n");
+    as_person(&session.path(""), "git stash -q");
+    assert!(session.run("git stash pop").await.is_err());
+    assert_eq!(as_person(&session.path(""), "git show stash:.vscode/a"), "mine\n");
 }
 
 #[tokio::test]
