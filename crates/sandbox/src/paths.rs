@@ -46,8 +46,11 @@ pub fn is_same_name(left: &OsStr, right: &OsStr) -> bool {
 
 /// Whether `path` is `folder` or lies below it.
 pub fn is_within(path: &Path, folder: &Path) -> bool {
-    // Most answers are no. Where the two first differ within a name, that shows without parsing them.
+    // Most answers show without parsing: the one starts with the other, or they first differ within a name.
     let [path_bytes, folder_bytes] = [path, folder].map(|it| it.as_os_str().as_encoded_bytes());
+    if path_bytes.strip_prefix(folder_bytes).is_some_and(|rest| rest.starts_with(b"/")) {
+        return true;
+    }
     let difference = path_bytes.iter().zip(folder_bytes).find(|(left, right)| left != right);
     if !cfg!(target_os = "macos")
         && difference.is_some_and(|(left, right)| !b"/.".contains(left) && !b"/.".contains(right))

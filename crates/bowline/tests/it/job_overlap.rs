@@ -105,7 +105,7 @@ fn git_does_not_remove_a_protected_path_that_a_person_makes_during_a_command() {
         wait_until(|| world.exists(".git/go"));
         let pause = || std::thread::sleep(std::time::Duration::from_millis(800));
         pause();
-        world.write(".vscode/settings.json", "mine");
+        world.write(".vscode/settings.json", "{mine");
         if is_idle {
             pause();
             world.write(".git/go", "\n");
@@ -114,10 +114,10 @@ fn git_does_not_remove_a_protected_path_that_a_person_makes_during_a_command() {
         // If the command was not seen to be idle, it cannot be told whose the path is, so it is put aside.
         let result = last_result(&provider);
         let moved = result.split_once("was moved to ").and_then(|(_, place)| place.split(" (").next());
-        assert_eq!(world.read(&format!("{}/settings.json", moved.unwrap_or(".vscode"))), "mine", "{tidy}");
+        assert_eq!(world.read(&format!("{}/settings.json", moved.unwrap_or(".vscode"))), "{mine", "{tidy}");
         if moved.is_none() {
             world.bowline(&["undo"]).exits(0);
-            assert_eq!(world.read(".vscode/settings.json"), "mine", "it is not the turn's to undo");
+            assert_eq!(world.read(".vscode/settings.json"), "{mine", "it is not the turn's to undo");
         }
     }
 }

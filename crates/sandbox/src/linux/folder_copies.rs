@@ -15,8 +15,8 @@ use super::layout::{Layer, Layout};
 use crate::Profile;
 use crate::paths::create_folder;
 
-const BRANCH_COMMANDS: [&str; 9] =
-    ["checkout", "cherry-pick", "merge", "pull", "rebase", "reset", "restore", "stash", "switch"];
+const BRANCH_COMMANDS: [&str; 8] =
+    ["checkout", "cherry-pick", "merge", "pull", "rebase", "reset", "restore", "switch"];
 /// A larger folder stays read-only.
 const MAX_BYTES: usize = 16 << 20;
 

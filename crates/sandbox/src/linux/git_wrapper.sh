@@ -4,9 +4,10 @@
 # Git runs on a copy of the index in which those files have the skip-worktree mark. The copy then replaces the index,
 # without the marks and under git's own lock, so the real index is never marked.
 #
-# Beside this script are `top`, a link to the work tree, and lists whose entries end in a NUL: its `hidden`, `protected`
-# and `unstashable` paths, and `ignored`, the patterns that `git clean` must spare. `stashes` has a line for each stash
-# from before the command.
+# What a person has changed in a protected file is passed over in the same way by the commands that would take it back.
+#
+# Beside this script are `top`, a link to the work tree, and lists whose entries end in a NUL: its `hidden` and
+# `protected` paths, and `ignored`, the patterns that `git clean` and `git stash` must spare.
 #
 # A checkout succeeds even if it cannot replace a read-only file, and a commit would then put the old content on the new
 # branch. So git's complaints are kept in `left`, and nothing is committed after one.
@@ -15,6 +16,7 @@ here=${0%/*}
 PATH=${PATH//"$here:"/}
 arguments=("$@")
 options=()
+nothing_stashed='Nothing was stashed, because only protected files have changed.'
 while [[ ${1-} == -* ]]; do
   case $1 in
     -C | -c | --config-env | --git-dir | --namespace | --work-tree) options+=("$1") && shift ;;
@@ -37,9 +39,13 @@ if [[ ${1-} =~ ^(checkout|switch)$ && -z ${BOWLINE_IN_CHECKOUT-} ]] && messages=
 fi
 # The files in the copy of a protected folder are new to the index, and these would take them for changed.
 [[ " $* " =~ \ --(abort|keep|merge)\  ]] && git "${options[@]}" update-index -q --refresh > /dev/null 2>&1
-if [[ "${1-} ${2-}" =~ ^(add\ |commit\ |stash\ (pop|apply)) && -s $here/left ]]; then
-  echo "git $1 was not run, because git could not change a read-only file before; run it in a new command" >&2
+if [[ ${1-} =~ ^(add|commit)$ ]] && grep -qF ': unable to unlink ' "$here/left"; then
+  echo "git $1 was not run, because the checkout has left read-only files behind; run it in a new command" >&2
   exit 1
+fi
+# It would otherwise take an older stash of the person's.
+if [[ "${1-} ${2-}" =~ ^stash\ (apply|drop|pop)$ ]] && grep -qxF "$nothing_stashed" "$here/left"; then
+  exit 0
 fi
 
 case ${1-} in
@@ -65,28 +71,20 @@ plumbing() {
   git -C "$top" --literal-pathspecs -c core.hooksPath=/dev/null "$@"
 }
 
-# Ends the script if git has named a file.
-refuse_stash() {
-  [[ -n $1 ]] || return 0
-  echo "git stash was not run, because the user has changed ${1%%$'\n'*}, which is protected; $2" | tee -a "$here/left" >&2
-  exit 1
-}
-
 mapfile -d '' protected < "$here/protected"
-mapfile -d '' unstashable < "$here/unstashable"
-if [[ $1 == stash && ${2-} =~ ^(|push|save|-.*)$ && " $* " != *" -- "* && ${#unstashable[@]} -gt 0 ]]; then
-  # It could not take the change back, and would stop half way.
-  refuse_stash "$(plumbing diff --name-only HEAD -- "${unstashable[@]}" 2> /dev/null)" \
-    'name the other files, as in git stash push -- FILE…'
-elif [[ $1 == stash && ${2-} =~ ^(pop|branch)$ && ${#protected[@]} -gt 0 ]]; then
-  # An earlier stash would be dropped, though its change had reached only the folder's copy.
+if [[ $1 == stash && ${2-} =~ ^(apply|branch|drop|pop)$ && ${#protected[@]} -gt 0 ]]; then
   entry=0
-  [[ ${!#} =~ ^(stash@\{)?([0-9]+)\}?$ ]] && entry=${BASH_REMATCH[2]}
-  if stash=$(plumbing rev-parse -q --verify "stash@{$entry}") && grep -qxF "$stash" "$here/stashes"; then
-    refuse_stash "$(
-      plumbing diff --name-only "$stash^" "$stash" -- "${protected[@]}"
-      plumbing ls-tree -r --name-only "$stash^3" -- "${protected[@]}" 2> /dev/null
-    )" 'leave that stash to them'
+  for word in "${@:3}"; do
+    [[ $word =~ ^((refs/)?stash@\{)?([0-9]+)\}?$ ]] && entry=${BASH_REMATCH[3]}
+  done
+  held=$(
+    exec 2> /dev/null
+    plumbing diff --name-only "stash@{$entry}^" "stash@{$entry}" -- "${protected[@]}"
+    plumbing ls-tree -r --name-only "stash@{$entry}^3" -- "${protected[@]}"
+  )
+  if [[ -n $held ]]; then
+    echo "git stash $2 was not run, because that stash holds the user's change to ${held%%$'\n'*}, which is protected" >&2
+    exit 1
   fi
 fi
 
@@ -116,6 +114,22 @@ restore_entries() {
 
 index=$git_folder/index
 mapfile -d '' hidden < "$here/hidden"
+changed=()
+if [[ $1 =~ ^(checkout|merge|pull|rebase|reset|restore|stash)$ && ${#protected[@]} -gt 0 ]]; then
+  mapfile -d '' changed < <(
+    exec 2> /dev/null
+    plumbing diff --name-only --no-renames -z -- "${protected[@]}"
+    # What is staged may be the work of a merge, which the other commands must be able to take back.
+    [[ $1 != stash ]] || plumbing diff --cached --name-only --no-renames -z -- "${protected[@]}"
+  )
+  hidden+=("${changed[@]}")
+fi
+if [[ $1 == stash ]] && excludes=$(mktemp); then
+  own=$(plumbing config --path core.excludesFile || echo "${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore")
+  { cat "$own" 2> /dev/null; echo; tr '\0' '\n' < "$here/ignored"; } > "$excludes"
+  arguments=(-c "core.excludesFile=$excludes" "${arguments[@]}")
+  stashes=$(git "${options[@]}" stash list)
+fi
 [[ ${#hidden[@]} -gt 0 && -f $index && -n $(plumbing ls-files -- "${hidden[@]}") ]] || run_unchanged
 scratch=$(mktemp -d) || run_unchanged
 # With a handler, the shell waits for git to end, and then finishes its own work.
@@ -146,6 +160,9 @@ $is_stopped && exit 1
 
 git "${arguments[@]}"
 status=$?
+if [[ $1 == stash && ${2-} =~ ^(|push|save|-.*)$ && $status == 0 && ${#changed[@]} -gt 0 ]]; then
+  [[ $(git "${options[@]}" stash list) != "${stashes-}" ]] || echo "$nothing_stashed" >> "$here/left"
+fi
 
 if $writes_index; then
   trap '' HUP INT TERM

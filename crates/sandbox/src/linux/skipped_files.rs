@@ -54,8 +54,8 @@ pub(super) fn skip(
         let files = files.or_insert(SkippedFiles { git, hidden: Vec::new(), absent: Vec::new() });
         if is_hidden { files.hidden.push(relative) } else { files.absent.push(relative) }
     }
-    // The wrapper also notices a checkout that leaves files behind.
-    if changes_branch(script)
+    // The wrapper also guards the protected files that exist.
+    if (may_remove_untracked || changes_branch(script))
         && let Some(git) = HostGit::around(&profile.workspace, profile.home.as_deref())
     {
         by_top.entry(git.folder.clone()).or_insert(SkippedFiles {
@@ -64,7 +64,7 @@ pub(super) fn skip(
             absent: Vec::new(),
         });
     }
-    let prepared = by_top.values().map(|files| files.prepare(script, profile, layout, command));
+    let prepared = by_top.values().map(|files| files.prepare(profile, layout, command));
     prepared
         .filter_map(|it| it.inspect_err(|error| tracing::warn!(%error, "could not make git skip files")).ok())
         .collect()
@@ -76,51 +76,33 @@ pub(super) fn complaints(folder: &Path) -> Option<String> {
 }
 
 impl SkippedFiles {
-    fn prepare(
-        &self,
-        script: &str,
-        profile: &Profile,
-        layout: &mut Layout,
-        command: &mut Command,
-    ) -> io::Result<TempDir> {
+    fn prepare(&self, profile: &Profile, layout: &mut Layout, command: &mut Command) -> io::Result<TempDir> {
         let parent = profile.cache_dir.join("tmp");
         create_folder(&parent)?;
         let scratch = tempfile::tempdir_in(parent)?;
-        self.provide_wrapper(scratch.path(), script, layout, command)?;
+        self.provide_wrapper(scratch.path(), layout, command)?;
         if let Err(error) = self.ignore(scratch.path(), profile, layout) {
             tracing::warn!(%error, "could not make git ignore files");
         }
         Ok(scratch)
     }
 
-    fn provide_wrapper(
-        &self,
-        folder: &Path,
-        script: &str,
-        layout: &mut Layout,
-        command: &mut Command,
-    ) -> io::Result<()> {
+    fn provide_wrapper(&self, folder: &Path, layout: &mut Layout, command: &mut Command) -> io::Result<()> {
         let wrapper = folder.join("git");
         fs::write(&wrapper, WRAPPER.replacen("/bin/bash", crate::running::interpreter(), 1))?;
         fs::set_permissions(&wrapper, fs::Permissions::from_mode(0o755))?;
         symlink(&self.git.folder, folder.join("top"))?;
         let hidden = self.hidden.iter().map(|path| path.as_os_str().as_bytes().to_vec());
         fs::write(folder.join("hidden"), each_ended_by(0, hidden))?;
-        let protected = layout.frozen.iter().filter_map(|path| path.strip_prefix(&self.git.folder).ok());
-        let protected = protected.filter(|path| {
-            !path.starts_with(".git") && *path != Path::new("") && !self.hidden.iter().any(|it| it == path)
-        });
-        // The copy of a folder can be stashed, if the same command puts it back.
-        let puts_back = script.contains("stash pop") || script.contains("stash apply");
-        let unstashable =
-            protected.clone().filter(|path| !(puts_back && self.git.folder.join(path).is_dir()));
-        let bytes = |path: &Path| path.as_os_str().as_bytes().to_vec();
-        fs::write(folder.join("protected"), each_ended_by(0, protected.map(bytes)))?;
-        fs::write(folder.join("unstashable"), each_ended_by(0, unstashable.map(bytes)))?;
-        let stashes =
-            script.contains("stash").then(|| self.git.output(["rev-list", "--walk-reflogs", "refs/stash"]));
-        fs::write(folder.join("stashes"), stashes.flatten().unwrap_or_default())?;
-        fs::write(folder.join("ignored"), each_ended_by(0, self.patterns()))?;
+        let protected = layout.frozen.iter().chain(&layout.absent);
+        let protected: Vec<_> = protected
+            .filter_map(|path| path.strip_prefix(&self.git.folder).ok())
+            .filter(|path| !path.starts_with(".git") && *path != Path::new(""))
+            .collect();
+        let names = protected.iter().map(|path| path.as_os_str().as_bytes().to_vec());
+        fs::write(folder.join("protected"), each_ended_by(0, names))?;
+        let spared = self.hidden.iter().map(PathBuf::as_path).chain(protected);
+        fs::write(folder.join("ignored"), each_ended_by(0, spared.map(pattern)))?;
         layout.readable.push(folder.to_owned());
         layout.add(folder, Layer::ReadOnly(folder.to_owned()));
         let left = folder.join("left");
@@ -159,22 +141,21 @@ impl SkippedFiles {
         }
         let own = read_text(&exclude).ok_or(io::ErrorKind::NotFound)?.into_bytes();
         let copy = scratch.join("exclude");
-        fs::write(&copy, each_ended_by(b'\n', [own].into_iter().chain(self.patterns())))?;
+        let patterns = self.hidden.iter().chain(&self.absent).map(|path| pattern(path));
+        fs::write(&copy, each_ended_by(b'\n', [own].into_iter().chain(patterns)))?;
         layout.add(exclude, Layer::ReadOnly(copy));
         Ok(())
     }
+}
 
-    /// Each path as a line of `.gitignore`.
-    fn patterns(&self) -> impl Iterator<Item = Vec<u8>> {
-        self.hidden.iter().chain(&self.absent).map(|path| {
-            let mut pattern = vec![b'/'];
-            for &byte in path.as_os_str().as_bytes() {
-                pattern.extend(b"\\*?[ ".contains(&byte).then_some(b'\\'));
-                pattern.push(if byte == b'\n' { b'?' } else { byte });
-            }
-            pattern
-        })
+/// The path as a line of `.gitignore`.
+fn pattern(path: &Path) -> Vec<u8> {
+    let mut pattern = vec![b'/'];
+    for &byte in path.as_os_str().as_bytes() {
+        pattern.extend(b"\\*?[ ".contains(&byte).then_some(b'\\'));
+        pattern.push(if byte == b'\n' { b'?' } else { byte });
     }
+    pattern
 }
 
 fn each_ended_by(end: u8, entries: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {

@@ -3,10 +3,12 @@
 use std::cell::RefCell;
 use std::io::{self, BufRead, Cursor, Read};
 
+use aho_corasick::AhoCorasick;
 use bowline_core::Secrets;
 use grep_matcher::{Match, Matcher, NoCaptures, NoError};
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
+use regex_syntax::hir::literal::{ExtractKind, Extractor};
 
 use super::disk;
 use super::listing::Listing;
@@ -19,14 +21,15 @@ const MAX_LINE_BYTES: usize = 16 << 20;
 /// The most that the searcher holds of a file: the current line, and the lines that may be shown before it.
 const MAX_BUFFER_BYTES: usize = 256 << 20;
 const MAX_REGEX_CACHE_BYTES: usize = 10 << 20;
+const MIN_ENDING_BYTES: usize = 3;
+const MAX_ENDINGS: usize = 8;
 const BLOCK_BYTES: u64 = 64 << 10;
 
 /// One call's pattern and options, which are used for each file in turn.
 pub(super) struct Search {
     matcher: RegexMatcher,
-    /// A matcher that stays within a line, and so can look first for a text that every match must hold. There is none
-    /// for a pattern that it would treat differently.
-    line_matcher: Option<RegexMatcher>,
+    /// Finds the texts that a match must end in, if those are known. That is much quicker than the pattern.
+    endings: Option<AhoCorasick>,
     searcher: Searcher,
     options: SearchOptions,
     /// Whether the pattern may be anchored to the ends of the text, which in a search by line are each line's ends.
@@ -63,15 +66,13 @@ impl Search {
     pub fn new(pattern: &str, options: SearchOptions) -> Result<Self, PatternError> {
         // The matcher wraps the pattern in a group. It would accept `a)(b`, and quote that group in its errors.
         regex::bytes::Regex::new(pattern)?;
-        let mut builder = RegexMatcherBuilder::new();
-        builder
+        let matcher = RegexMatcherBuilder::new()
             .case_insensitive(options.ignores_case)
             .multi_line(true)
             .dot_matches_new_line(options.is_multiline)
-            .dfa_size_limit(MAX_REGEX_CACHE_BYTES);
-        let matcher = builder.build(pattern)?;
-        let line_matcher =
-            builder.line_terminator(Some(b'\n')).build(pattern).ok().filter(|_| !options.is_multiline);
+            .dfa_size_limit(MAX_REGEX_CACHE_BYTES)
+            .build(pattern)?;
+        let endings = endings(pattern, options.ignores_case);
         let mut searcher = SearcherBuilder::new();
         // The text arrives already decoded.
         searcher.bom_sniffing(false).multi_line(options.is_multiline).heap_limit(Some(MAX_BUFFER_BYTES));
@@ -81,14 +82,16 @@ impl Search {
         let has_text_anchors = pattern.contains(r"\A")
             || pattern.contains(r"\z")
             || (pattern.contains("(?") && pattern.contains('-'));
-        Ok(Self { matcher, line_matcher, searcher: searcher.build(), options, has_text_anchors })
+        Ok(Self { matcher, endings, searcher: searcher.build(), options, has_text_anchors })
     }
 
     /// A quick test of a whole text, which is true for every text that [`Self::run`] would find something in.
     pub fn prefilter(&self) -> Option<impl Fn(String) -> bool + Sync + use<>> {
-        let matcher = self.line_matcher.as_ref().unwrap_or(&self.matcher).clone();
-        let may_match =
-            move |text: String| !matches!(matcher.find_candidate_line(&crlf_to_lf(text.into())), Ok(None));
+        let (matcher, endings) = (self.matcher.clone(), self.endings.clone());
+        let may_match = move |text: String| {
+            let text = crlf_to_lf(text.into());
+            endings.as_ref().is_none_or(|it| it.is_match(&text)) && matcher.is_match(&text).unwrap_or(true)
+        };
         (!self.has_text_anchors).then_some(may_match)
     }
 
@@ -112,6 +115,19 @@ impl Search {
         }
         Ok(())
     }
+}
+
+/// `None` unless the endings are few and long enough to be rare.
+fn endings(pattern: &str, ignores_case: bool) -> Option<AhoCorasick> {
+    let mut parser = regex_syntax::ParserBuilder::new();
+    let tree =
+        parser.case_insensitive(ignores_case).multi_line(true).utf8(false).build().parse(pattern).ok()?;
+    let endings = Extractor::new().kind(ExtractKind::Suffix).extract(&tree);
+    // If they are the whole pattern, the matcher looks for the same.
+    let helps = !endings.is_exact()
+        && endings.min_literal_len()? >= MIN_ENDING_BYTES
+        && endings.len()? <= MAX_ENDINGS;
+    AhoCorasick::new(endings.literals().filter(|_| helps)?).ok()
 }
 
 /// Receives one file's matching lines and their context from the searcher.

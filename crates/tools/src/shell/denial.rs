@@ -134,7 +134,8 @@ fn explain_line(policy: &Policy, command: &str, line: &str) -> Option<String> {
         // The first path is often the program that complains.
         return Some(write_denial(policy, paths().filter(|path| !is_program(path, line)).last()));
     }
-    if says(BUSY) {
+    // A forced checkout stops in this way at a person's change in a protected file.
+    if says(BUSY) || says(&["not uptodate"]) {
         return paths().find(|path| policy.is_protected(path)).map(|path| protected(&path));
     }
     if says(&["failed to sign the data"]) {

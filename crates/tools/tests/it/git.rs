@@ -167,10 +167,18 @@ async fn an_aborted_merge_and_a_stash_leave_a_protected_folder_as_the_person_had
     put(&session.path(".vscode/a"), "mine\n");
     session.ok("echo b > sub/a; git stash -q && git checkout -qb other && git stash pop -q").await;
     assert_eq!(files(), " M .vscode/a\n M sub/a\nmine\n");
-    assert!(session.run("git stash -q").await.is_err());
-    assert_eq!(files() + &as_person(&session.path(""), "git stash list"), " M .vscode/a\n M sub/a\nmine\n");
+    put(&session.path(".vscode/new"), "");
+    session.ok("git stash -uq").await;
+    session.ok("git rebase -q main && git reset -q --hard").await;
+    session.ok("git stash pop -q").await;
+    assert_eq!(files(), " M .vscode/a\n M sub/a\n?? .vscode/new\nmine\n");
+    as_person(&session.path(""), "git stash push -q sub");
+    session.ok("git stash; git stash pop").await;
+    assert_eq!(files(), " M .vscode/a\n?? .vscode/new\nmine\n", "the older stash stays");
     as_person(&session.path(""), "git stash -q");
-    assert!(session.run("git stash pop").await.is_err());
+    for command in ["git stash pop", "git stash apply; git stash drop", "git stash pop stash@{0} -q"] {
+        assert!(session.run(command).await.is_err(), "{command}");
+    }
     assert_eq!(as_person(&session.path(""), "git show stash:.vscode/a"), "mine\n");
 }
 
@@ -185,7 +193,7 @@ async fn git_takes_nothing_from_a_protected_folder_that_a_person_has_not_committ
         let files = || as_person(&session.path(""), "cat .vscode/*");
         as_person(&session.path(""), &format!("git checkout -q two; {person}"));
         let before = files();
-        assert_eq!(session.run(command).await.is_ok(), person.is_empty(), "{command}");
+        session.ok(command).await;
         assert_eq!(files(), before, "{command}");
     }
 }
