@@ -48,7 +48,7 @@ async fn grep_finds_the_same_in_a_large_folder_as_in_each_file() {
     workspace.put("0/a", "\u{FEFF}word\r\nx\r\n");
     workspace.put("2/b", "x\nword");
     workspace.put("2/large", "x\n".repeat(600_000) + "word\nx\n");
-    for pattern in ["^word$", r"\Aword\z", "(?-m)^word$", r"\bword\b"] {
+    for pattern in ["^word$", r"\Aword\z", "(?-m)^word$", r"\bword\b", r"\w+ord$"] {
         assert_eq!(
             workspace.text("Grep", json!({"pattern": pattern})).await,
             "0/a\n2/b\n2/large",
