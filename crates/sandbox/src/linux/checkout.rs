@@ -218,9 +218,10 @@ impl Checkout {
         // It is as git had it when the command started, so no change of the person's is lost.
         let is_committed = |bytes: &Vec<u8>| {
             self.id_of(bytes).is_some_and(|id| {
-                let entry = format!(" {id} 0\t{}\0", path.display());
-                self.staged_at_start.contains(&entry)
-                    && versions.iter().any(|version| version.get(1) == Some(&&*id))
+                // In a conflict, stage 2 holds the branch's own version.
+                let is_at =
+                    |stage| self.staged_at_start.contains(&format!(" {id} {stage}\t{}\0", path.display()));
+                (is_at(0) || is_at(2)) && versions.iter().any(|version| version.get(1) == Some(&&*id))
             })
         };
         let old = match small_file(real) {

@@ -16,7 +16,6 @@ here=${0%/*}
 PATH=${PATH//"$here:"/}
 arguments=("$@")
 options=()
-nothing_stashed='Nothing was stashed, because only protected files have changed.'
 while [[ ${1-} == -* ]]; do
   case $1 in
     -C | -c | --config-env | --git-dir | --namespace | --work-tree) options+=("$1") && shift ;;
@@ -43,10 +42,6 @@ if [[ ${1-} =~ ^(add|commit)$ ]] && grep -qF ': unable to unlink ' "$here/left";
   echo "git $1 was not run, because the checkout has left read-only files behind; run it in a new command" >&2
   exit 1
 fi
-# It would otherwise take an older stash of the person's.
-if [[ "${1-} ${2-}" =~ ^stash\ (apply|drop|pop)$ ]] && grep -qxF "$nothing_stashed" "$here/left"; then
-  exit 0
-fi
 
 case ${1-} in
   describe | diff | status) writes_index=false ;;
@@ -63,7 +58,7 @@ esac
 if [[ $1 == clean ]]; then
   mapfile -d '' ignored < "$here/ignored"
   # With -X it is the ignored files that are removed.
-  [[ " $*" =~ \ -[a-z]*X ]] && ignored=("${ignored[@]/#/!}")
+  [[ " $*" =~ \ -[a-z]*X ]] && ignored=("${ignored[@]/#/!}") && ignored+=("${ignored[@]/%//**}")
   exec git "${options[@]}" clean "${ignored[@]/#/--exclude=}" "${@:2}"
 fi
 
@@ -72,20 +67,57 @@ plumbing() {
 }
 
 mapfile -d '' protected < "$here/protected"
-if [[ $1 == stash && ${2-} =~ ^(apply|branch|drop|pop)$ && ${#protected[@]} -gt 0 ]]; then
-  entry=0
+
+# Lists with this git command the protected files alone.
+protected_in() {
+  ((${#protected[@]} == 0)) || plumbing "$@" -- "${protected[@]}" 2> /dev/null
+}
+
+# Ends the script if it is given the name of a protected file. The command may have relied on the stash, so git changes
+# nothing more in it.
+refuse_stash_of() {
+  [[ -z $1 ]] && return
+  echo "git stash was not run, because it would touch the user's work in ${1%%$'\n'*}, which is protected" |
+    tee -a "$here/left" >&2
+  exit 1
+}
+
+if $writes_index && grep -F 'git stash was not run' "$here/left" >&2; then
+  exit 1
+fi
+if [[ $1 == stash && ${2-} =~ ^(apply|branch|clear|drop|pop)$ ]]; then
+  entries=('stash@{0}')
   for word in "${@:3}"; do
-    [[ $word =~ ^((refs/)?stash@\{)?([0-9]+)\}?$ ]] && entry=${BASH_REMATCH[3]}
+    [[ $word =~ ^((refs/)?stash@\{)?([0-9]+)\}?$ ]] && entries=("stash@{${BASH_REMATCH[3]}}")
   done
-  held=$(
-    exec 2> /dev/null
-    plumbing diff --name-only "stash@{$entry}^" "stash@{$entry}" -- "${protected[@]}"
-    plumbing ls-tree -r --name-only "stash@{$entry}^3" -- "${protected[@]}"
-  )
-  if [[ -n $held ]]; then
-    echo "git stash $2 was not run, because that stash holds the user's change to ${held%%$'\n'*}, which is protected" >&2
-    exit 1
+  [[ $2 == clear ]] && mapfile -t entries < <(plumbing stash list --format=%H)
+  for entry in "${entries[@]}"; do
+    refuse_stash_of "$(protected_in diff --name-only "$entry^" "$entry")"
+    refuse_stash_of "$(protected_in ls-tree -r --name-only "$entry^3")"
+  done
+elif [[ $1 == stash && ${2-} =~ ^(|push|save|-.*)$ && -z ${BOWLINE_IN_STASH-} ]] && excludes=$(mktemp); then
+  own=$(plumbing config --path core.excludesFile || echo "${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore")
+  { cat "$own" 2> /dev/null; echo; tr '\0' '\n' < "$here/ignored"; } > "$excludes"
+  untracked=no
+  if [[ " $* " =~ \ (-[kq]*a[kq]*|--all)\  ]]; then
+    refuse_stash_of "$(protected_in ls-files --others)"
+  elif [[ " $* " =~ \ (-[kq]*u[kmq]*|--include-untracked)\  ]]; then
+    # A line of .gitignore outranks the patterns.
+    refuse_stash_of "$(protected_in -c "core.excludesFile=$excludes" ls-files --others --exclude-standard)"
+    untracked=normal
   fi
+  stashes=$(plumbing stash list)
+  BOWLINE_IN_STASH=1 "$0" -c "core.excludesFile=$excludes" "${arguments[@]}"
+  status=$?
+  rm -f "$excludes"
+  # Plain git would have made a stash. Without one, the pop that follows would take an older one of the person's.
+  if [[ $status == 0 && $(plumbing stash list) == "$stashes" && " $* " != *" -- "* &&
+    -n $(protected_in --no-optional-locks status --porcelain "--untracked-files=$untracked") ]]; then
+    note='empty, because only protected files have changed'
+    of_index=$(plumbing commit-tree -p HEAD -m "$note" 'HEAD^{tree}') &&
+      plumbing stash store -m "$note" "$(plumbing commit-tree -p HEAD -p "$of_index" -m "$note" 'HEAD^{tree}')"
+  fi
+  exit "$status"
 fi
 
 # Prints the hidden files that have this tag in `git ls-files -t`: S with the mark, and H without.
@@ -114,21 +146,14 @@ restore_entries() {
 
 index=$git_folder/index
 mapfile -d '' hidden < "$here/hidden"
-changed=()
-if [[ $1 =~ ^(checkout|merge|pull|rebase|reset|restore|stash)$ && ${#protected[@]} -gt 0 ]]; then
-  mapfile -d '' changed < <(
-    exec 2> /dev/null
-    plumbing diff --name-only --no-renames -z -- "${protected[@]}"
-    # What is staged may be the work of a merge, which the other commands must be able to take back.
-    [[ $1 != stash ]] || plumbing diff --cached --name-only --no-renames -z -- "${protected[@]}"
+if [[ $1 =~ ^(checkout|merge|pull|rebase|reset|restore|stash)$ ]]; then
+  # A conflict is a merge's work, and so may what is staged be. Commands other than stash must be able to take that back.
+  mapfile -d '' -O "${#hidden[@]}" hidden < <(
+    protected_in --no-optional-locks status --porcelain --no-renames --untracked-files=no -z |
+      while IFS= read -rd '' entry; do
+        [[ $entry =~ ^(.U|U.|AA|DD) || ($1 != stash && $entry == ?\ *) ]] || printf '%s\0' "${entry:3}"
+      done
   )
-  hidden+=("${changed[@]}")
-fi
-if [[ $1 == stash ]] && excludes=$(mktemp); then
-  own=$(plumbing config --path core.excludesFile || echo "${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore")
-  { cat "$own" 2> /dev/null; echo; tr '\0' '\n' < "$here/ignored"; } > "$excludes"
-  arguments=(-c "core.excludesFile=$excludes" "${arguments[@]}")
-  stashes=$(git "${options[@]}" stash list)
 fi
 [[ ${#hidden[@]} -gt 0 && -f $index && -n $(plumbing ls-files -- "${hidden[@]}") ]] || run_unchanged
 scratch=$(mktemp -d) || run_unchanged
@@ -160,9 +185,6 @@ $is_stopped && exit 1
 
 git "${arguments[@]}"
 status=$?
-if [[ $1 == stash && ${2-} =~ ^(|push|save|-.*)$ && $status == 0 && ${#changed[@]} -gt 0 ]]; then
-  [[ $(git "${options[@]}" stash list) != "${stashes-}" ]] || echo "$nothing_stashed" >> "$here/left"
-fi
 
 if $writes_index; then
   trap '' HUP INT TERM

@@ -173,10 +173,14 @@ async fn an_aborted_merge_and_a_stash_leave_a_protected_folder_as_the_person_had
     session.ok("git stash pop -q").await;
     assert_eq!(files(), " M .vscode/a\n M sub/a\n?? .vscode/new\nmine\n");
     as_person(&session.path(""), "git stash push -q sub");
-    session.ok("git stash; git stash pop").await;
+    session.ok("git stash").await;
+    session.ok("git stash pop; git stash -u; git stash drop").await;
+    assert!(session.run("git stash -a; git reset --hard").await.is_err());
     assert_eq!(files(), " M .vscode/a\n?? .vscode/new\nmine\n", "the older stash stays");
     as_person(&session.path(""), "git stash -q");
-    for command in ["git stash pop", "git stash apply; git stash drop", "git stash pop stash@{0} -q"] {
+    for command in
+        ["git stash pop", "git stash clear", "git stash apply; git stash drop", "git stash pop stash@{0} -q"]
+    {
         assert!(session.run(command).await.is_err(), "{command}");
     }
     assert_eq!(as_person(&session.path(""), "git show stash:.vscode/a"), "mine\n");
