@@ -57,6 +57,12 @@ impl HostGit {
         self.output_with(args, &[])
     }
 
+    /// Like [`Self::output`], as trimmed text.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn text(&self, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Option<String> {
+        Some(String::from_utf8(self.output(args)?).ok()?.trim().to_owned())
+    }
+
     /// Like [`Self::output`], with input.
     pub(crate) fn output_with(
         &self,

@@ -75,6 +75,12 @@ pub fn path_words(text: &str) -> impl Iterator<Item = &str> {
     words.filter(|word| word.contains('/') || word.starts_with('.'))
 }
 
+/// The words of a command, any of which may name a file.
+pub fn command_words(command: &str) -> impl Iterator<Item = &str> {
+    let words = command.split(|letter: char| letter.is_whitespace() || "'\"`;=<>|&()".contains(letter));
+    words.filter(|word| !word.is_empty())
+}
+
 /// Makes a folder that only this user can enter.
 pub(crate) fn create_folder(path: &Path) -> io::Result<()> {
     use std::os::unix::fs::DirBuilderExt;

@@ -4,18 +4,17 @@
 //! changed while all of a command's processes slept is not the command's work. Beside a busy command, a path stays
 //! if it would be harmless whoever made it, and neither the command nor its script names it.
 
-use std::fs::{File, Metadata};
-use std::io::{self, Read};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::fs::Metadata;
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::harmless;
+use super::small_files::{MAX_ENTRIES, entries, small_file};
+use crate::paths::command_words;
 
-/// A protected folder with more entries than this is never taken for a person's.
-pub(super) const MAX_ENTRIES: usize = 1000;
 /// How many of a command's words are tried as the names of files.
 const MAX_WORDS: usize = 64;
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// What is at and below a path. It is the default if nothing is.
 #[derive(Default, PartialEq)]
@@ -76,7 +75,7 @@ impl Arrivals {
     fn names(&self, path: &Path) -> bool {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let unquoted = self.script.replace(['\'', '"'], "");
-        let words = unquoted.split(|letter: char| letter.is_whitespace() || "`;=<>|&()".contains(letter));
+        let words = command_words(&unquoted);
         let files = words.take(MAX_WORDS).map(|word| path.with_file_name("").join(word));
         let mut texts = files.filter(|file| file.is_file()).filter_map(|file| small_file(&file));
         self.script.contains(&*name) || texts.any(|text| String::from_utf8_lossy(&text).contains(&*name))
@@ -118,23 +117,6 @@ impl Frozen {
     }
 }
 
-/// A path and the entries below it, nearest first. There is one more than the limit if they are not all.
-pub(super) fn entries(top: &Path) -> Vec<(PathBuf, io::Result<Metadata>)> {
-    let mut entries = vec![(top.to_owned(), top.symlink_metadata())];
-    let mut next = 0;
-    while let Some((path, found)) = entries.get(next) {
-        if found.as_ref().is_ok_and(Metadata::is_dir) {
-            let room = MAX_ENTRIES + 1 - entries.len();
-            match path.read_dir() {
-                Ok(inner) => entries.extend(inner.flatten().take(room).map(|it| (it.path(), it.metadata()))),
-                Err(error) => entries[next].1 = Err(error),
-            }
-        }
-        next += 1;
-    }
-    entries
-}
-
 fn has_second_name(entry: &Metadata) -> bool {
     entry.is_file() && entry.nlink() > 1
 }
@@ -164,13 +146,4 @@ fn state(top: &Path) -> Option<State> {
     below.sort();
     let content = if top.is_dir() { Vec::new() } else { small_file(top)? };
     (below.len() < MAX_ENTRIES).then_some(State { top: Some((inode, content)), below })
-}
-
-pub(super) fn small_file(path: &Path) -> Option<Vec<u8>> {
-    // The command may have put a pipe there since, which must not block this.
-    let file =
-        File::options().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOFOLLOW).open(path).ok()?;
-    let mut content = Vec::new();
-    let length = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut content).ok()?;
-    (length as u64 <= MAX_FILE_BYTES).then_some(content)
 }

@@ -3,7 +3,6 @@
 //! Git moves `HEAD` and reports success even if it cannot replace a file. Such a file gets its content here, after
 //! the command, if that content was committed by none of the session's commands and nothing uncommitted is lost.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -14,12 +13,11 @@ use std::{fs, iter};
 
 use parking_lot::Mutex;
 
-use super::arrivals::small_file;
+use super::history::{History, tips};
+use super::small_files::small_file;
 use crate::host_git::HostGit;
 use crate::paths::follow_links;
 
-/// The most branches and tags whose history counts as the person's, the latest first.
-const MAX_TIPS: usize = 2000;
 const MAX_FILES: usize = 500;
 const ABSENT: &str = "000000";
 const EXECUTABLE: &str = "100755";
@@ -29,15 +27,6 @@ const VERSIONS: &str = "-c log.follow=false log --max-count=500 --full-history -
 
 /// A file that a command has changed or removed in a copy, by its real path, with its new content.
 pub(super) type Change = (PathBuf, Option<Vec<u8>>);
-
-/// Tells the person's commits from those of a session's commands, by when they appear.
-#[derive(Debug, Default)]
-pub(super) struct History {
-    /// The commits that refs named before the first command, or came to name while none ran. The latest is first.
-    persons_tips: Option<Vec<String>>,
-    /// The commits that refs named when the last command ended. It is `None` while one runs.
-    tips_when_idle: Option<HashSet<String>>,
-}
 
 /// One repository as it was when a command started.
 pub(super) struct Checkout {
@@ -58,40 +47,6 @@ struct Difference {
     is_executable: bool,
 }
 
-/// The commit of `HEAD`, and then those of the other refs. `None` if there is no commit yet.
-fn tips(git: &HostGit) -> Option<Vec<String>> {
-    Some(text(git, ["rev-parse", "HEAD", "--all"])?.lines().map(str::to_owned).collect())
-}
-
-impl History {
-    /// Notes that a command starts where there is no repository, so that all which is found later may be its work.
-    pub(super) fn start_without_repository(&mut self) {
-        *self = Self { persons_tips: Some(Vec::new()), tips_when_idle: None };
-    }
-
-    /// Notes that a command starts, and takes what has been committed since the last one for the person's.
-    fn update(&mut self, git: &HostGit, tips: &[String]) {
-        let before = self.tips_when_idle.take();
-        let Some(persons) = &mut self.persons_tips else {
-            let count = format!("--count={MAX_TIPS}");
-            let latest =
-                text(git, ["for-each-ref", "--sort=-committerdate", &count, "--format=%(objectname)"]);
-            let head = tips.first().map(String::as_str);
-            self.persons_tips =
-                Some(head.into_iter().chain(latest.unwrap_or_default().lines()).map(str::to_owned).collect());
-            return;
-        };
-        if let Some(before) = before {
-            persons.splice(..0, tips.iter().filter(|tip| !before.contains(*tip)).cloned());
-            persons.truncate(MAX_TIPS);
-        }
-    }
-}
-
-fn text(git: &HostGit, args: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Option<String> {
-    Some(String::from_utf8(git.output(args)?).ok()?.trim().to_owned())
-}
-
 impl Checkout {
     pub(super) fn before_command(
         git: HostGit,
@@ -109,7 +64,7 @@ impl Checkout {
     pub(super) fn paths_to_copy(&mut self) -> Vec<PathBuf> {
         if !self.protected.is_empty() {
             self.staged_at_start =
-                text(&self.git, self.with_paths(&["ls-files", "--stage", "-z"])).unwrap_or_default();
+                self.git.text(self.with_paths(&["ls-files", "--stage", "-z"])).unwrap_or_default();
         }
         self.protected.iter().map(|path| self.git.folder.join(path)).collect()
     }
@@ -175,7 +130,7 @@ impl Checkout {
         }
         // Unless it is a hard one, which complains about each file, a reset is meant to leave the files alone.
         let is_reset =
-            text(&self.git, ["reflog", "-1", "--format=%gs"]).is_some_and(|last| last.starts_with("reset"));
+            self.git.text(["reflog", "-1", "--format=%gs"]).is_some_and(|last| last.starts_with("reset"));
         let difference = |[header, path]: &[&[u8]; 2]| {
             let words: Vec<_> = str::from_utf8(header).ok()?.trim_start_matches(':').split(' ').collect();
             let [old_mode, new_mode, old_id, new_id, _] = words[..] else { return None };
@@ -198,7 +153,7 @@ impl Checkout {
     fn difference_in_copy(&self, (real, left): &Change) -> Option<Difference> {
         let path = real.strip_prefix(&self.git.folder).ok()?;
         let ask = |args: &[&str]| {
-            text(&self.git, args.iter().map(OsStr::new).chain(["--".as_ref(), path.as_os_str()]))
+            self.git.text(args.iter().map(OsStr::new).chain(["--".as_ref(), path.as_os_str()]))
         };
         let tips = self.history.lock().persons_tips.clone().filter(|tips| !tips.is_empty())?;
         let log = ask(&VERSIONS.split(' ').chain(tips.iter().map(String::as_str)).collect::<Vec<_>>())?;
@@ -250,11 +205,11 @@ impl Checkout {
     fn is_the_persons(&self, new_head: &str) -> bool {
         let persons_tips = self.history.lock().persons_tips.clone().unwrap_or_default();
         let tips = || persons_tips.iter().map(String::as_str);
-        match text(&self.git, self.with_paths(&["rev-list", "-1", new_head])).as_deref() {
+        match self.git.text(self.with_paths(&["rev-list", "-1", new_head])).as_deref() {
             // No commit in this history has such a path. That counts only if the history is not all new.
             Some("") => self.git.output(["merge-base", new_head].into_iter().chain(tips())).is_some(),
             Some(last) => {
-                text(&self.git, ["rev-list", "-1", last, "--not"].into_iter().chain(tips())).as_deref()
+                self.git.text(["rev-list", "-1", last, "--not"].into_iter().chain(tips())).as_deref()
                     == Some("")
             }
             None => false,

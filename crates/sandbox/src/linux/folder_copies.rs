@@ -9,9 +9,9 @@ use std::{fs, io};
 
 use tempfile::TempDir;
 
-use super::arrivals::{entries, small_file};
 use super::checkout::Change;
 use super::layout::{Layer, Layout};
+use super::small_files::{MAX_ENTRIES, entries, small_file};
 use crate::Profile;
 use crate::paths::create_folder;
 
@@ -39,7 +39,7 @@ fn files_in(folder: &Path) -> Option<Files> {
     let mut files = Files::new();
     let mut bytes_left = MAX_BYTES;
     let all = entries(folder);
-    if all.len() > super::arrivals::MAX_ENTRIES {
+    if all.len() > MAX_ENTRIES {
         return None;
     }
     for (path, found) in all {

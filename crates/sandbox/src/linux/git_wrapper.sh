@@ -10,7 +10,7 @@
 # `protected` paths, and `ignored`, the patterns that `git clean` and `git stash` must spare.
 #
 # A checkout succeeds even if it cannot replace a read-only file, and a commit would then put the old content on the new
-# branch. So git's complaints are kept in `left`, and nothing is committed after one.
+# branch. So git's complaints are kept in `left`, and nothing is committed after one. A refused stash is noted there too.
 
 here=${0%/*}
 PATH=${PATH//"$here:"/}
@@ -40,6 +40,10 @@ fi
 [[ " $* " =~ \ --(abort|keep|merge)\  ]] && git "${options[@]}" update-index -q --refresh > /dev/null 2>&1
 if [[ ${1-} =~ ^(add|commit)$ ]] && grep -qF ': unable to unlink ' "$here/left"; then
   echo "git $1 was not run, because the checkout has left read-only files behind; run it in a new command" >&2
+  exit 1
+fi
+if [[ ${1-} =~ ^(add|am|apply|checkout|cherry-pick|clean|commit|merge|mv|pull|rebase|reset|restore|revert|rm|stash|switch)$ &&
+  ! ${2-} =~ ^(list|show)$ ]] && grep -m 1 '^git stash was not run' "$here/left" >&2; then
   exit 1
 fi
 
@@ -73,8 +77,8 @@ protected_in() {
   ((${#protected[@]} == 0)) || plumbing "$@" -- "${protected[@]}" 2> /dev/null
 }
 
-# Ends the script if it is given the name of a protected file. The command may have relied on the stash, so git changes
-# nothing more in it.
+# Refuses the stash if $1 names a file. The rest of the shell command may rely on that stash, so later git commands that
+# write are refused too.
 refuse_stash_of() {
   [[ -z $1 ]] && return
   echo "git stash was not run, because it would touch the user's work in ${1%%$'\n'*}, which is protected" |
@@ -82,9 +86,6 @@ refuse_stash_of() {
   exit 1
 }
 
-if $writes_index && grep -F 'git stash was not run' "$here/left" >&2; then
-  exit 1
-fi
 if [[ $1 == stash && ${2-} =~ ^(apply|branch|clear|drop|pop)$ ]]; then
   entries=('stash@{0}')
   for word in "${@:3}"; do
@@ -99,9 +100,14 @@ elif [[ $1 == stash && ${2-} =~ ^(|push|save|-.*)$ && -z ${BOWLINE_IN_STASH-} ]]
   own=$(plumbing config --path core.excludesFile || echo "${XDG_CONFIG_HOME:-$HOME/.config}/git/ignore")
   { cat "$own" 2> /dev/null; echo; tr '\0' '\n' < "$here/ignored"; } > "$excludes"
   untracked=no
-  if [[ " $* " =~ \ (-[kq]*a[kq]*|--all)\  ]]; then
+  flags=' '
+  for word in "${@:2}"; do
+    [[ $word == -- ]] && break
+    [[ $word == -* && $word != *' '* ]] && flags+="$word "
+  done
+  if [[ $flags =~ \ (-[kqu]*a|--all) ]]; then
     refuse_stash_of "$(protected_in ls-files --others)"
-  elif [[ " $* " =~ \ (-[kq]*u[kmq]*|--include-untracked)\  ]]; then
+  elif [[ $flags =~ \ (-[kq]*u|--include-untracked) ]]; then
     # A line of .gitignore outranks the patterns.
     refuse_stash_of "$(protected_in -c "core.excludesFile=$excludes" ls-files --others --exclude-standard)"
     untracked=normal
@@ -111,11 +117,12 @@ elif [[ $1 == stash && ${2-} =~ ^(|push|save|-.*)$ && -z ${BOWLINE_IN_STASH-} ]]
   status=$?
   rm -f "$excludes"
   # Plain git would have made a stash. Without one, the pop that follows would take an older one of the person's.
-  if [[ $status == 0 && $(plumbing stash list) == "$stashes" && " $* " != *" -- "* &&
+  if [[ $status == 0 && $(plumbing stash list) == "$stashes" &&
     -n $(protected_in --no-optional-locks status --porcelain "--untracked-files=$untracked") ]]; then
     note='empty, because only protected files have changed'
     of_index=$(plumbing commit-tree -p HEAD -m "$note" 'HEAD^{tree}') &&
-      plumbing stash store -m "$note" "$(plumbing commit-tree -p HEAD -p "$of_index" -m "$note" 'HEAD^{tree}')"
+      plumbing stash store -m "$note" "$(plumbing commit-tree -p HEAD -p "$of_index" -m "$note" 'HEAD^{tree}')" &&
+      echo 'An empty stash was made, because only protected files have changed. Pop it as usual.'
   fi
   exit "$status"
 fi
@@ -147,7 +154,8 @@ restore_entries() {
 index=$git_folder/index
 mapfile -d '' hidden < "$here/hidden"
 if [[ $1 =~ ^(checkout|merge|pull|rebase|reset|restore|stash)$ ]]; then
-  # A conflict is a merge's work, and so may what is staged be. Commands other than stash must be able to take that back.
+  # A conflict comes from a merge, and a staged change may too. So git sees conflicts, and every command but stash sees
+  # changes that are only staged.
   mapfile -d '' -O "${#hidden[@]}" hidden < <(
     protected_in --no-optional-locks status --porcelain --no-renames --untracked-files=no -z |
       while IFS= read -rd '' entry; do

@@ -14,6 +14,7 @@ mod git;
 mod git_config;
 mod git_outside;
 mod harmless;
+mod history;
 mod jail;
 mod landlock;
 mod layout;
@@ -25,6 +26,7 @@ mod quarantine;
 mod review;
 mod seccomp;
 mod skipped_files;
+mod small_files;
 mod watchdog;
 
 use std::io;
@@ -34,9 +36,10 @@ use std::sync::{Arc, OnceLock};
 
 pub use active::{is_watched, note_own_write, stop_violating_commands, take_persons_paths};
 use bowline_core::ShellCommand;
-use checkout::{Checkout, History};
+use checkout::Checkout;
 use folder_copies::FolderCopy;
 use git_outside::OutsideRepository;
+use history::History;
 use jail::Jail;
 use layout::{Layer, Layout};
 use namespaces::Namespaces;

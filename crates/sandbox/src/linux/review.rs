@@ -2,7 +2,7 @@
 //!
 //! The supervisor first renames them to harmless names, which it does even when Bowline has been killed.
 //! Bowline then moves them out of the workspace. What may stay is put back.
-//! Nothing is deleted, because they may have made the rest too.
+//! Nothing is deleted, because a person may have made the rest too.
 
 use std::ffi::CString;
 use std::path::{Path, PathBuf};
@@ -14,13 +14,13 @@ use bowline_core::CancellationToken;
 use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use super::active::{ActiveCommand, note_persons_path};
-use super::arrivals::small_file;
 use super::checkout::{Checkout, is_same_text};
 use super::folder_copies::FolderCopy;
 use super::git::RepositoryScan;
 use super::layout::Layout;
 use super::private_tmp::PrivateTmp;
 use super::quarantine::Quarantine;
+use super::small_files::small_file;
 use super::{c_path, skipped_files};
 
 const MAX_DROPPED_NOTES: usize = 10;
@@ -77,7 +77,7 @@ impl Review {
         self.command.clone()
     }
 
-    /// What git has said of the files that it could not replace, wherever the command sent git's output.
+    /// What git's wrapper has noted of files left behind and refused stashes, wherever the command sent git's output.
     pub(crate) fn git_complaints(&self) -> String {
         self.git_scratch.iter().filter_map(|folder| skipped_files::complaints(folder.path())).collect()
     }

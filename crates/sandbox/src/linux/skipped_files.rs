@@ -1,5 +1,6 @@
-//! Makes git pass over two kinds of path: those that a rule hides from a command, at which `git add -A` and
-//! `git stash` would stop, and protected ones that a person makes meanwhile, which `git clean` would delete.
+//! Makes git pass over three kinds of path: those that a rule hides from a command, at which `git add -A` and
+//! `git stash` would stop; protected ones that a person makes meanwhile, which `git clean` would delete; and protected
+//! ones with a person's uncommitted changes.
 //!
 //! An untracked path is ignored, through a copy of `info/exclude` that only the command sees. For a tracked one, the
 //! command finds `git_wrapper.sh` in its `PATH` before git. Nothing here changes what the person's own git sees.
@@ -70,7 +71,7 @@ pub(super) fn skip(
         .collect()
 }
 
-/// What the wrapper in this folder has noted of the files that a checkout could not replace.
+/// What the wrapper in this folder has noted: files that a checkout could not replace, and refused stashes.
 pub(super) fn complaints(folder: &Path) -> Option<String> {
     read_text(&folder.join("left"))
 }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 
 use bowline_formats::text_of;
-use bowline_sandbox::paths::path_words;
+use bowline_sandbox::paths::{command_words, path_words};
 
 use super::{Policy, folders};
 
@@ -137,8 +137,7 @@ impl Policy {
 
     /// Learns the private keys in the files that a command names, which may print a key without its heading.
     pub(crate) fn learn_private_keys_named_by(&self, command: &str) {
-        let words = command.split(|letter: char| letter.is_whitespace() || "'\"`;=<>|&()".contains(letter));
-        for word in words.filter(|word| !word.is_empty()).take(MAX_NAMED_PATHS) {
+        for word in command_words(command).take(MAX_NAMED_PATHS) {
             self.learn_private_keys_in(&self.absolute(Path::new(word)));
         }
     }

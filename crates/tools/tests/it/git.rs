@@ -175,7 +175,14 @@ async fn an_aborted_merge_and_a_stash_leave_a_protected_folder_as_the_person_had
     as_person(&session.path(""), "git stash push -q sub");
     session.ok("git stash").await;
     session.ok("git stash pop; git stash -u; git stash drop").await;
-    assert!(session.run("git stash -a; git reset --hard").await.is_err());
+    session.ok("git stash push -m 'try ls -a' -- . && git stash drop").await;
+    for stash in ["git stash -a", "git stash push -am wip"] {
+        let command = format!(
+            "echo b > sub/a; touch sub/u; {stash}; git reset --hard; git clean -fd; git switch -f main"
+        );
+        assert!(session.run(&command).await.is_err());
+        as_person(&session.path(""), "grep b sub/a; rm sub/u; git checkout sub");
+    }
     assert_eq!(files(), " M .vscode/a\n?? .vscode/new\nmine\n", "the older stash stays");
     as_person(&session.path(""), "git stash -q");
     for command in
