@@ -113,12 +113,14 @@ impl Environment {
         let allowed = self.allowed_variables.iter();
         kept.extend(allowed.filter_map(|name| Some((name.into(), std::env::var_os(name)?))));
         // Git refuses to run if one of its numbered settings is missing, so a withheld one gives way to a dummy.
-        let withheld = std::env::vars_os().filter(|(name, _)| kept.iter().all(|(own, _)| own != name));
         let number = |name: &OsStr| {
             let name = name.to_str()?;
             name.strip_prefix("GIT_CONFIG_KEY_").or(name.strip_prefix("GIT_CONFIG_VALUE_")).map(str::to_owned)
         };
-        for number in withheld.filter_map(|(name, _)| number(&name)).collect::<Vec<_>>() {
+        let is_withheld = |name: &OsStr| kept.iter().all(|(own, _)| own != name);
+        let withheld =
+            std::env::vars_os().filter_map(|(name, _)| number(&name).filter(|_| is_withheld(&name)));
+        for number in withheld.collect::<Vec<_>>() {
             for (part, value) in [("KEY", "bowline.withheld"), ("VALUE", "")] {
                 kept.push((format!("GIT_CONFIG_{part}_{number}").into(), value.into()));
             }

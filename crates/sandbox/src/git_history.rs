@@ -7,6 +7,9 @@ use std::path::{Path, PathBuf};
 
 use crate::HostGit;
 
+/// Lists each change to a file with its modes and blob ids, whatever the person's settings are.
+pub(crate) const RAW_LOG: &str = "-c log.follow=false log --full-history --root --diff-merges=first-parent \
+     --no-patch --raw --no-renames --no-abbrev --no-color --no-notes --format=";
 /// The most commits that are looked at, of those that change one of the files.
 const MAX_COMMITS: &str = "--max-count=5000";
 /// The most content that one call reads.
@@ -44,10 +47,7 @@ impl HostGit {
 
     /// Their versions in every branch, tag, stash and reflog, the latest first.
     pub fn committed_versions(&self, pathspecs: &[OsString]) -> Vec<Version> {
-        let log = format!(
-            "-c log.follow=false log {MAX_COMMITS} --all --reflog --full-history --root --diff-merges=first-parent \
-             --no-patch --raw -z --no-renames --no-abbrev --no-color --no-notes --format="
-        );
+        let log = format!("{RAW_LOG} {MAX_COMMITS} --all --reflog -z");
         let listing = self.listing(&log, pathspecs);
         let fields: Vec<_> = listing.split(|&byte| byte == 0).filter(|field| !field.is_empty()).collect();
         let mut versions = Vec::new();

@@ -67,7 +67,7 @@ impl Review {
     }
 
     pub(crate) fn git_complaints(&self) -> String {
-        String::new()
+        match *self {}
     }
 
     pub(crate) fn finish(self, _: &str) -> (Vec<String>, Vec<PathBuf>) {

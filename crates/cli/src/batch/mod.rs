@@ -1,10 +1,11 @@
 //! `bowline batch`: runs one task over many files or rows.
 //!
-//! `sources` lists the files or rows, and `items` makes a task of each, with its `dependencies`. The `ledger` remembers across runs what has passed
-//! and what was spent, and `decision` decides from it what to do with each item. Each `worker` runs items one after another
-//! in a copy of the workspace, with their requests held to one budget by the `pacer`. The items' sessions are children of
-//! the batch's own `session`, whose turn holds all that they deliver. `results` and `merge` say how it went. With
-//! `--server`, a worker has its items run on a `remote` `gateway`.
+//! `sources` lists the files or rows, and `items` makes a task of each, with its `dependencies`. The `ledger` remembers
+//! across runs what has passed and what was spent, and `decision` decides from it what to do with each item.
+//!
+//! Each `worker` runs items one after another in a copy of the workspace, with their requests held to one budget by the
+//! `pacer`. The items' sessions are children of the batch's own `session`, whose turn holds all that they deliver.
+//! `results` and `merge` say how it went. With `--server`, a worker has its items run on a `remote` `gateway`.
 
 mod decision;
 mod dependencies;

@@ -48,7 +48,7 @@ fn describe_series(series: &Element, counts_from_1904: bool) -> String {
         ["cat", "xVal"].iter().find_map(|name| series.child(name)?.find("formatCode")).map(Element::text);
     let category_text = |category: &Element| {
         let text = category.text().trim().to_owned();
-        let days = text.parse().ok().zip(format.as_deref().filter(|it| !it.eq_ignore_ascii_case("general")));
+        let days = text.parse().ok().zip(format.as_deref());
         days.and_then(|(days, format)| date_text(days, format, counts_from_1904)).unwrap_or(text)
     };
     let describe_point =

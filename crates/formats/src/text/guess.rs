@@ -101,6 +101,7 @@ pub(super) fn window_start(bytes: &[u8]) -> usize {
 }
 
 /// The legacy encoding that a file declares, in the manner of XML, HTML, CSS, Python, Ruby or Emacs.
+/// The escape sequences of ISO-2022-JP count as a declaration.
 pub(super) fn declared(bytes: &[u8]) -> Option<&'static Encoding> {
     let start = &bytes[..bytes.len().min(WINDOW_BYTES)];
     let lines = &start[..memchr::memrchr(b'\n', start).unwrap_or(start.len())];

@@ -13,7 +13,8 @@ pub(crate) const ERRORS: [&str; 9] =
     ["#REF!", "#DIV/0!", "#NAME?", "#VALUE!", "#N/A", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"];
 
 /// What makes a formula [`Kind::Malformed`], for messages.
-pub(crate) const SYNTAX_ERRORS: &str = "brackets or quotation marks that do not match, an operator without a value, too few or too many arguments, ; in place of a comma, \
+pub(crate) const SYNTAX_ERRORS: &str = "brackets or quotation marks that do not match, an operator without a value, \
+     too few or too many arguments, ; in place of a comma, \
      == or != in place of = or <>, or text that is not in straight double quotes";
 
 /// A piece of a formula that is more than a constant or an operator.

@@ -15,15 +15,15 @@ use parking_lot::Mutex;
 
 use super::history::{History, tips};
 use super::small_files::small_file;
+use crate::git_history::RAW_LOG;
 use crate::host_git::HostGit;
 use crate::paths::follow_links;
 
 const MAX_FILES: usize = 500;
 const ABSENT: &str = "000000";
 const EXECUTABLE: &str = "100755";
-/// Lists the latest versions of a file.
-const VERSIONS: &str = "-c log.follow=false log --max-count=500 --full-history --root --diff-merges=first-parent \
-     --no-patch --raw --no-renames --no-abbrev --no-color --no-notes --format=";
+/// The most versions of a file that are looked at.
+const MAX_VERSIONS: &str = "--max-count=500";
 
 /// A file that a command has changed or removed in a copy, by its real path, with its new content.
 pub(super) type Change = (PathBuf, Option<Vec<u8>>);
@@ -54,7 +54,7 @@ impl Checkout {
         protected: &[PathBuf],
     ) -> Option<Self> {
         let tips = tips(&git).unwrap_or_default();
-        history.lock().update(&git, &tips);
+        history.lock().start_command(&git, &tips);
         let relative = protected.iter().filter_map(|path| path.strip_prefix(&git.folder).ok());
         let protected: Vec<_> = relative.map(Path::to_owned).collect();
         Some(Self { git, head: tips.into_iter().next()?, history, protected, staged_at_start: String::new() })
@@ -82,10 +82,7 @@ impl Checkout {
         let is_alone = || super::active::overlapping(&self.git.folder).len() == 1;
         let was_alone = is_alone();
         let tips = tips(&self.git).unwrap_or_default();
-        let mut history = self.history.lock();
-        history.tips_when_idle =
-            (was_alone && is_alone() && !tips.is_empty()).then(|| tips.iter().cloned().collect());
-        drop(history);
+        self.history.lock().end_command(&tips, || was_alone && is_alone());
         let Some(new_head) =
             tips.first().filter(|_| !self.protected.is_empty() && changes.len() <= MAX_FILES)
         else {
@@ -150,13 +147,14 @@ impl Checkout {
 
     /// A change in a copy counts if git has staged it, and it leads from one of the person's versions to another. That
     /// covers a rebase, whose commits are new, and a merge that is not yet committed or has been aborted.
-    fn difference_in_copy(&self, (real, left): &Change) -> Option<Difference> {
+    fn difference_in_copy(&self, (real, in_copy): &Change) -> Option<Difference> {
         let path = real.strip_prefix(&self.git.folder).ok()?;
         let ask = |args: &[&str]| {
             self.git.text(args.iter().map(OsStr::new).chain(["--".as_ref(), path.as_os_str()]))
         };
         let tips = self.history.lock().persons_tips.clone().filter(|tips| !tips.is_empty())?;
-        let log = ask(&VERSIONS.split(' ').chain(tips.iter().map(String::as_str)).collect::<Vec<_>>())?;
+        let command = RAW_LOG.split(' ').chain([MAX_VERSIONS]);
+        let log = ask(&command.chain(tips.iter().map(String::as_str)).collect::<Vec<_>>())?;
         // A line holds the old and the new mode, and then the old and the new id.
         let versions: Vec<Vec<_>> =
             log.lines().map(|line| line.split(' ').skip(1).step_by(2).take(2).collect()).collect();
@@ -183,9 +181,9 @@ impl Checkout {
             Some(present) => Some([with_lf(&present), present].into_iter().rev().find(is_committed)?),
             None => None,
         };
-        is_same_text(left, &new).then(|| {
+        is_same_text(in_copy, &new).then(|| {
             // A new file has only git's copy to tell which line ends it is to have.
-            let new = if old.is_none() { left.clone() } else { new };
+            let new = if old.is_none() { in_copy.clone() } else { new };
             Difference { path: path.into(), old, new, is_executable: mode == EXECUTABLE }
         })
     }

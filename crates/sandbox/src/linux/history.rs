@@ -13,7 +13,7 @@ pub(super) struct History {
     /// The commits that refs named before the first command, or came to name while none ran. The latest is first.
     pub persons_tips: Option<Vec<String>>,
     /// The commits that refs named when the last command ended. It is `None` while one runs.
-    pub tips_when_idle: Option<HashSet<String>>,
+    tips_when_idle: Option<HashSet<String>>,
 }
 
 /// The commit of `HEAD`, and then those of the other refs. `None` if there is no commit yet.
@@ -28,7 +28,7 @@ impl History {
     }
 
     /// Notes that a command starts, and takes what has been committed since the last one for the person's.
-    pub(super) fn update(&mut self, git: &HostGit, tips: &[String]) {
+    pub(super) fn start_command(&mut self, git: &HostGit, tips: &[String]) {
         let before = self.tips_when_idle.take();
         let Some(persons) = &mut self.persons_tips else {
             let count = format!("--count={MAX_TIPS}");
@@ -43,5 +43,11 @@ impl History {
             persons.splice(..0, tips.iter().filter(|tip| !before.contains(*tip)).cloned());
             persons.truncate(MAX_TIPS);
         }
+    }
+
+    /// Notes that a command has ended. Unless it `is_alone`, what is committed next may be another command's work.
+    /// That is asked here, under the caller's lock, so that a command which starts meanwhile is not missed.
+    pub(super) fn end_command(&mut self, tips: &[String], is_alone: impl FnOnce() -> bool) {
+        self.tips_when_idle = (is_alone() && !tips.is_empty()).then(|| tips.iter().cloned().collect());
     }
 }

@@ -1,7 +1,8 @@
 //! Puts one command in its namespaces. Only [`Jail::new`] may allocate or log: the rest runs after `fork`.
 //!
-//! The supervisor enters the session's namespaces, and stays outside the command's own. Its child is process 1 inside them. That process builds the
-//! mounts, starts the command and exits when the command does, and the kernel then kills whatever is left.
+//! The supervisor enters the session's namespaces, and stays outside the command's own. Its child is process 1 inside
+//! them. That process builds the mounts, starts the command and exits when the command does, and the kernel then kills
+//! whatever is left.
 
 #![expect(unsafe_code)]
 

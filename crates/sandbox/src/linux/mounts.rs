@@ -50,6 +50,7 @@ struct Step {
     is_restriction: bool,
     /// Whether the command must end if the path is removed, since it could then make one of its own.
     must_exist: bool,
+    /// When the path was first found missing. A program that saves a file may remove it for a moment.
     missing_since: Option<Instant>,
     /// The source, which is opened before any layer can cover it.
     source: Option<File>,

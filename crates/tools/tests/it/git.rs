@@ -8,6 +8,10 @@ use bowline_tools::Access;
 
 use crate::session::{Session, put};
 
+/// Commits a change to a protected file on the branch `planted`, without touching the file.
+const PLANT: &str = "git update-index --cacheinfo 100644,$(echo planted | git hash-object -w --stdin),.vscode/a; \
+     git branch planted $(git commit-tree -p HEAD -m x $(git write-tree)); git reset -q";
+
 /// Runs a script as the person, outside the sandbox.
 fn as_person(folder: &Path, script: &str) -> String {
     let mut shell = Command::new("sh");
@@ -105,9 +109,7 @@ async fn a_checkout_changes_protected_files_that_were_committed_before() {
 #[tokio::test]
 async fn a_checkout_brings_nothing_that_a_command_committed_and_loses_nothing() {
     let session = with_branches();
-    let plant = "git update-index --cacheinfo 100644,$(echo planted | git hash-object -w --stdin),.vscode/a; \
-                 git branch planted $(git commit-tree -p HEAD -m x $(git write-tree)); git reset -q";
-    session.ok(plant).await;
+    session.ok(PLANT).await;
     session.denied("git checkout -q planted", "--permissions full").await;
     assert_eq!(fs::read_to_string(session.path(".vscode/a")).unwrap(), "1\n");
 
@@ -120,9 +122,7 @@ async fn a_checkout_brings_nothing_that_a_command_committed_and_loses_nothing() 
 #[tokio::test]
 async fn a_checkout_brings_what_a_person_has_committed_between_two_commands() {
     let session = with_branches();
-    let plant = "git update-index --cacheinfo 100644,$(echo planted | git hash-object -w --stdin),.vscode/a; \
-                 git branch planted $(git commit-tree -p HEAD -m x $(git write-tree)); git reset -q";
-    session.ok(plant).await;
+    session.ok(PLANT).await;
     as_person(
         &session.path(""),
         "git checkout -qb three; echo 3 > .vscode/a; git commit -qam 3; git checkout -q one",
