@@ -7,13 +7,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use tempfile::TempDir;
-
 use super::checkout::Change;
 use super::layout::{Layer, Layout};
+use super::scratch::ScratchFolder;
 use super::small_files::{MAX_ENTRIES, entries, small_file};
 use crate::Profile;
-use crate::paths::create_folder;
 
 const BRANCH_COMMANDS: [&str; 8] =
     ["checkout", "cherry-pick", "merge", "pull", "rebase", "reset", "restore", "switch"];
@@ -25,7 +23,7 @@ type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 pub(super) struct FolderCopy {
     original: PathBuf,
-    copy: TempDir,
+    copy: ScratchFolder,
     at_start: Files,
 }
 
@@ -62,9 +60,7 @@ impl FolderCopy {
         let Some(at_start) = (is_plain && is_folder).then(|| files_in(original)).flatten() else {
             return Ok(None);
         };
-        let parent = profile.cache_dir.join("tmp");
-        create_folder(&parent)?;
-        let copy = tempfile::tempdir_in(parent)?;
+        let copy = ScratchFolder::create(&profile.cache_dir)?;
         for (name, content) in &at_start {
             let path = copy.path().join(name);
             fs::create_dir_all(path.parent().unwrap_or(&path))?;

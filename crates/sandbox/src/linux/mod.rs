@@ -24,6 +24,7 @@ mod private_tmp;
 mod processes;
 mod quarantine;
 mod review;
+mod scratch;
 mod seccomp;
 mod skipped_files;
 mod small_files;

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 use std::{fs, io};
 
 use parking_lot::Mutex;
-use tempfile::TempDir;
 
 use super::create_folder;
 use super::layout::{Layer, Layout};
+use super::scratch::{ScratchFolder, remove_abandoned};
 use crate::Profile;
 use crate::paths::path_words;
 
@@ -17,8 +16,6 @@ const TMP: &str = "/tmp";
 /// The largest file of the host's `/tmp` that is copied in for a command that names it.
 const MAX_COPIED_BYTES: u64 = 64 << 20;
 const MAX_HOST_FOLDERS: usize = 64;
-/// A folder that no running session has locked is removed at this age.
-const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// A folder in the cache that is mounted at `/tmp`. It is removed when this is dropped.
 #[derive(Debug)]
@@ -26,29 +23,21 @@ pub(super) struct PrivateTmp {
     path: PathBuf,
     /// The bytes that its disk had free.
     pub(super) free_at_creation: u64,
-    _folder: TempDir,
-    /// Tells other sessions that the folder is in use.
-    _lock: fs::File,
+    _folder: ScratchFolder,
     /// The entries of `/tmp` at which commands see the host's files instead of this folder's.
     from_host: Mutex<BTreeSet<PathBuf>>,
 }
 
 impl PrivateTmp {
     pub(super) fn create(cache_dir: &Path) -> io::Result<Self> {
-        let parent = cache_dir.join("tmp");
-        create_folder(&parent)?;
-        remove_abandoned(&parent);
-        let folder = tempfile::Builder::new().prefix("").tempdir_in(parent)?;
-        let lock = fs::File::open(folder.path())?;
-        // On a file system without locks this fails, but so does the lock that `remove_abandoned` needs.
-        _ = lock.try_lock();
+        remove_abandoned(cache_dir);
+        let folder = ScratchFolder::create(cache_dir)?;
         let path = folder.path().join("tmp");
         create_folder(&path)?;
         Ok(Self {
             free_at_creation: super::watchdog::free_bytes(&path),
             path,
             _folder: folder,
-            _lock: lock,
             from_host: Mutex::default(),
         })
     }
@@ -116,18 +105,4 @@ fn top_entry(path: &Path) -> Option<PathBuf> {
 
 fn named_entries(script: &str) -> impl Iterator<Item = PathBuf> {
     path_words(script).filter_map(|word| top_entry(Path::new(word)))
-}
-
-/// Removes the folders of sessions that were killed.
-fn remove_abandoned(parent: &Path) {
-    for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
-        let age =
-            entry.metadata().and_then(|folder| folder.modified()).ok().and_then(|time| time.elapsed().ok());
-        if age > Some(ABANDONED_AFTER)
-            && fs::File::open(entry.path()).is_ok_and(|folder| folder.try_lock().is_ok())
-            && let Err(error) = fs::remove_dir_all(entry.path())
-        {
-            tracing::debug!(folder = ?entry.path(), %error, "could not remove an abandoned /tmp");
-        }
-    }
 }

@@ -20,6 +20,7 @@ use super::git::RepositoryScan;
 use super::layout::Layout;
 use super::private_tmp::PrivateTmp;
 use super::quarantine::Quarantine;
+use super::scratch::ScratchFolder;
 use super::small_files::small_file;
 use super::{c_path, skipped_files};
 
@@ -35,7 +36,7 @@ pub(crate) struct Review {
     pub(super) checkout: Option<Checkout>,
     pub(super) copies: Vec<FolderCopy>,
     /// Folders that the command sees, and that are removed with its review.
-    pub(super) git_scratch: Vec<tempfile::TempDir>,
+    pub(super) git_scratch: Vec<ScratchFolder>,
 }
 
 impl Review {
@@ -82,8 +83,8 @@ impl Review {
         self.git_scratch.iter().filter_map(|folder| skipped_files::complaints(folder.path())).collect()
     }
 
-    /// Runs the review. Returns a note for each path that it moved away or left unchanged, and the protected files that it checked
-    /// out. `output` is the command's.
+    /// Runs the review. Returns a note for each path that it moved away or left unchanged, and the protected files
+    /// that it checked out. `output` is the command's.
     pub(crate) fn finish(mut self, output: &str) -> (Vec<String>, Vec<PathBuf>) {
         // Whatever is at a protected path now was not renamed, and must go before anything is checked out there.
         let is_clear = self.renames.iter().all(|(path, _)| path.symlink_metadata().is_err());

@@ -14,12 +14,11 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use tempfile::TempDir;
-
 use super::folder_copies::changes_branch;
 use super::git::{git_folder, read_text};
 use super::layout::{Layer, Layout};
-use crate::paths::{create_folder, follow_links};
+use super::scratch::ScratchFolder;
+use crate::paths::follow_links;
 use crate::{HostGit, Profile};
 
 const WRAPPER: &str = include_str!("git_wrapper.sh");
@@ -39,7 +38,7 @@ pub(super) fn skip(
     profile: &Profile,
     layout: &mut Layout,
     command: &mut Command,
-) -> Vec<TempDir> {
+) -> Vec<ScratchFolder> {
     let is_near = |git: &HostGit| {
         profile.roots.iter().any(|root| root.starts_with(&git.folder) || git.folder.starts_with(root))
     };
@@ -77,10 +76,13 @@ pub(super) fn complaints(folder: &Path) -> Option<String> {
 }
 
 impl SkippedFiles {
-    fn prepare(&self, profile: &Profile, layout: &mut Layout, command: &mut Command) -> io::Result<TempDir> {
-        let parent = profile.cache_dir.join("tmp");
-        create_folder(&parent)?;
-        let scratch = tempfile::tempdir_in(parent)?;
+    fn prepare(
+        &self,
+        profile: &Profile,
+        layout: &mut Layout,
+        command: &mut Command,
+    ) -> io::Result<ScratchFolder> {
+        let scratch = ScratchFolder::create(&profile.cache_dir)?;
         self.provide_wrapper(scratch.path(), layout, command)?;
         if let Err(error) = self.ignore(scratch.path(), profile, layout) {
             tracing::warn!(%error, "could not make git ignore files");
