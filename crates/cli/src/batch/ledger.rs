@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs::{File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use bowline_runtime::Outcome;
 use parking_lot::Mutex;
@@ -16,6 +17,9 @@ use crate::Error;
 use crate::report::replace_file;
 
 const FILE: &str = "ledger.jsonl";
+/// A child that a killed batch was just starting shares its lock for a moment, so the next run waits this long for it.
+const LOCK_WAIT: Duration = Duration::from_secs(2);
+const LOCK_RETRY_PAUSE: Duration = Duration::from_millis(10);
 
 /// The SHA-256 of each file, by its path in the workspace.
 pub type Hashes = BTreeMap<PathBuf, String>;
@@ -125,6 +129,23 @@ fn encode(line: &Line) -> io::Result<Vec<u8>> {
     Ok([serde_json::to_vec(line)?, vec![b'\n']].concat())
 }
 
+fn take_lock(folder: &Path) -> Result<File, Error> {
+    let file = File::create(folder.join("lock"))?;
+    let started = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(file),
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+            Err(TryLockError::WouldBlock) if started.elapsed() < LOCK_WAIT => {
+                std::thread::sleep(LOCK_RETRY_PAUSE)
+            }
+            Err(TryLockError::WouldBlock) => {
+                return Err(Error::usage("this batch is running already; wait for it to end"));
+            }
+        }
+    }
+}
+
 impl Ledger {
     pub fn exists(folder: &Path) -> bool {
         folder.join(FILE).exists()
@@ -132,14 +153,7 @@ impl Ledger {
 
     pub fn open(folder: &Path, will_write: bool) -> Result<Self, Error> {
         let path = folder.join(FILE);
-        let lock = will_write.then(|| File::create(folder.join("lock"))).transpose()?;
-        match lock.as_ref().map_or(Ok(()), File::try_lock) {
-            Err(TryLockError::WouldBlock) => {
-                return Err(Error::usage("this batch is running already; wait for it to end"));
-            }
-            Err(TryLockError::Error(error)) => return Err(error.into()),
-            Ok(()) => {}
-        }
+        let lock = will_write.then(|| take_lock(folder)).transpose()?;
         let bytes = match std::fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read?,
@@ -237,5 +251,21 @@ impl Ledger {
             .flat_map(|ended| ended.outputs.keys().filter(|path| !ended.in_place.contains(path)))
             .cloned()
             .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_that_is_about_to_be_freed_is_waited_for() {
+        let folder = tempfile::tempdir().unwrap();
+        let held = take_lock(folder.path()).unwrap();
+        std::thread::spawn(move || {
+            std::thread::sleep(5 * LOCK_RETRY_PAUSE);
+            drop(held);
+        });
+        assert!(Ledger::open(folder.path(), true).is_ok());
     }
 }

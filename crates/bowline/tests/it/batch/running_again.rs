@@ -91,7 +91,8 @@ pub fn kill_repeatedly(
         let mut running = command().spawn().unwrap();
         wait_until(|| provider.request_count() >= goal || running.try_wait().unwrap().is_some());
         std::thread::sleep(Duration::from_millis(random.u64(0..150)));
-        if running.try_wait().unwrap().is_some() {
+        if let Some(status) = running.try_wait().unwrap() {
+            assert!(status.success(), "the batch ended with {status} after {kills} kills");
             break;
         }
         running.kill().unwrap();
